@@ -1,0 +1,15 @@
+"""Waiting on conditions, with a deadline that only a broken run reaches."""
+
+import time
+
+
+def wait_until(condition, what, timeout=30):
+    """Return the first truthy value of `condition()`. `what` is text, or a function giving it."""
+    deadline = time.monotonic() + timeout
+    pause = 0.002
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout} s for {what() if callable(what) else what}")
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.1)
+    return value
