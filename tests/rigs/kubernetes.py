@@ -1,0 +1,158 @@
+"""The real one-node cluster, for tests that `tests/rigs/cluster/run.sh` has started inside it."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+from signal import SIGTERM
+
+from tests.rigs.waiting import wait_until
+
+NODE = "rig"
+IMAGE = "localhost/busybox:rig"
+KUBELET_SOCKET = "/var/lib/kubelet/device-plugins/kubelet.sock"
+KUBELET_SCRIPT = Path(__file__).parent / "cluster" / "kubelet.sh"
+
+# What kubectl says when an exec never reached the container, as just after a kubelet restart.
+NOT_DELIVERED = ("error dialing backend", "unable to upgrade connection")
+
+
+class CommandError(AssertionError):
+    """A command ended with a status other than 0. The message holds its output."""
+
+
+class Cluster:
+    def __init__(self):
+        # Anywhere else, kubectl would act on whichever cluster the developer last used.
+        if "DEVHERD_TEST_CLUSTER" not in os.environ or socket.gethostname() != NODE:
+            raise RuntimeError("not inside the test cluster: use tests/rigs/cluster/run.sh")
+        self.logs = Path(os.environ["DEVHERD_TEST_CLUSTER"]) / "log"
+
+    def kubectl(self, *args, stdin=None):
+        """Return the standard output, or raise `CommandError`."""
+        return _run("kubectl", *args, stdin=stdin)
+
+    def run_pod(self, name, limits, *, shell_code=None, **spec):
+        """Create a busybox pod without waiting. It idles unless given `shell_code`.
+
+        Other keywords become fields of the pod's spec, such as `nodeName=NODE`.
+        """
+        container = {
+            "name": "main",
+            "image": IMAGE,
+            "imagePullPolicy": "Never",
+            "resources": {"limits": limits},
+        }
+        if shell_code:
+            container["command"] = ["sh", "-c", shell_code]
+        defaults = {
+            "containers": [container],
+            "restartPolicy": "Always",
+            "terminationGracePeriodSeconds": 0,
+            "automountServiceAccountToken": False,
+        }
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}
+        manifest = json.dumps(pod | {"spec": defaults | spec})
+        self.kubectl("create", "--validate=false", "--filename=-", stdin=manifest)
+
+    def pod(self, name):
+        return self._get("pod", name)
+
+    def wait_running(self, name, timeout=60):
+        """Return the pod once its container runs. Fail at once if the pod has ended for good."""
+
+        def running():
+            pod = self.pod(name)
+            phase = pod["status"]["phase"]
+            assert phase not in ("Failed", "Succeeded"), f"pod {name} {phase}: {self.events(name)}"
+            return pod if "running" in _container_status(pod).get("state", {}) else None
+
+        return wait_until(running, lambda: f"pod {name} to run: {self.events(name)}", timeout)
+
+    def exec(self, name, shell_code):
+        """Return what `shell_code` prints in the pod, or raise `CommandError` if it fails."""
+        output = refusal = None
+
+        def delivered():
+            nonlocal output, refusal
+            try:
+                output = self.kubectl("exec", name, "--", "sh", "-c", shell_code)
+            except CommandError as error:
+                if not any(text in str(error) for text in NOT_DELIVERED):
+                    raise
+                refusal = error
+            return output is not None
+
+        wait_until(delivered, lambda: f"a shell in pod {name}: {refusal}")
+        return output
+
+    def restart_container(self, name, *, wait=True):
+        """Kill the pod's container and, by default, wait until the kubelet has started another."""
+        container = _container_status(self.wait_running(name))
+        task = container["containerID"].removeprefix("containerd://")
+        _run("ctr", "tasks", "kill", "--signal", "KILL", task)
+
+        def replaced():
+            # However short the back-off, the kubelet looks again only after 10 s or a pod update.
+            self.kubectl("annotate", "--overwrite", "pod", name, f"nudged={time.monotonic()}")
+            return _container_status(self.pod(name))["restartCount"] > container["restartCount"]
+
+        if wait:
+            wait_until(replaced, lambda: f"pod {name} to restart: {self.events(name)}", 60)
+            self.wait_running(name)
+
+    def delete_pod(self, name):
+        """Return once the pod, if there is one, has stopped and is gone. Needs the kubelet."""
+        # With no grace period the API server would drop the pod while its container still ran.
+        self.kubectl("delete", "pod", name, "--grace-period=1", "--ignore-not-found")
+
+    def events(self, name):
+        """The events of a pod that still exists, oldest first, each as "Reason: message"."""
+        uid = self.pod(name)["metadata"]["uid"]
+        events = self._get("events", f"--field-selector=involvedObject.uid={uid}")["items"]
+        events.sort(key=lambda event: int(event["metadata"]["resourceVersion"]))
+        return [f"{event['reason']}: {event['message']}" for event in events]
+
+    def allocatable(self, resource):
+        """How many of an extended resource the node offers: 0 if it has never heard of it."""
+        count = self._get("node", NODE)["status"]["allocatable"].get(resource, "0")
+        # Kubernetes writes 1000 as "1k".
+        return int(count.replace("k", "000"))
+
+    def stop_kubelet(self, signal=SIGTERM):
+        """Return once the kubelet has exited. Containers keep running."""
+        _run(KUBELET_SCRIPT, "stop", int(signal))
+
+    def start_kubelet(self):
+        """Start the kubelet unless it runs, and return once device plugins can register."""
+        _run(KUBELET_SCRIPT, "start")
+        wait_until(_kubelet_listens, f"the kubelet to listen (see {self.logs}/kubelet.log)")
+
+    def restart_kubelet(self, signal=SIGTERM):
+        self.stop_kubelet(signal)
+        self.start_kubelet()
+
+    def _get(self, *args):
+        return json.loads(self.kubectl("get", *args, "--output=json"))
+
+
+def _run(*args, stdin=None):
+    command = [str(arg) for arg in args]
+    result = subprocess.run(
+        command, input=stdin or "", capture_output=True, text=True, timeout=90, check=False
+    )
+    if result.returncode:
+        raise CommandError(f"{command} exited {result.returncode}: {result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def _container_status(pod):
+    return pod["status"].get("containerStatuses", [{}])[0]
+
+
+def _kubelet_listens():
+    # The socket file outlives the kubelet, so only a connection proves anything.
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(KUBELET_SOCKET) == 0
