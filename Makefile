@@ -1,0 +1,58 @@
+# Every target installs what it needs into .venv, from the locked versions.
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
+TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: demo test test-cluster soak lint format protos lock
+
+demo: .venv/runtime
+	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
+	@.venv/bin/devherd demo
+
+# Without the packages, the tiers that need them are left out by name.
+test: .venv/development
+	-@scripts/need-packages $(TEST_PACKAGES)
+	.venv/bin/pytest --numprocesses 3 --dist worksteal
+
+test-cluster: .venv/development
+	@scripts/need-packages $(TEST_PACKAGES)
+	tests/rigs/cluster/install.sh
+	tests/rigs/cluster/run.sh .venv/bin/pytest tests/cluster
+
+soak: .venv/development
+	@scripts/need-packages $(TEST_PACKAGES)
+	.venv/bin/python -m tests.soak $(SOAK_ARGS)
+
+lint: .venv/development
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+format: .venv/development
+	.venv/bin/ruff format .
+	.venv/bin/ruff check --fix .
+
+protos: .venv/development
+	scripts/generate-stubs .
+
+# Needs uv. Keeps the locked versions where pyproject.toml allows them.
+lock:
+	$(LOCK) pyproject.toml -o requirements.lock
+	$(LOCK) pyproject.toml --extra dev -c requirements.lock -o requirements-dev.lock
+
+.venv/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "devherd needs Python 3.11 or later; name one with PYTHON=" >&2; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/need-packages python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: requirements.lock pyproject.toml | .venv/bin/pip
+	.venv/bin/pip install --quiet --requirement requirements.lock
+	.venv/bin/pip install --quiet --no-deps --constraint requirements-dev.lock --editable .
+	@touch $@
+
+.venv/development: requirements-dev.lock .venv/runtime
+	.venv/bin/pip install --quiet --requirement requirements-dev.lock
+	@touch $@

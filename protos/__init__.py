@@ -1,0 +1,1 @@
+"""The kubelet's APIs and our bus messages. `make protos` regenerates the stubs."""
