@@ -1,0 +1,43 @@
+"""Waking tasks that wait for some state to change."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Bell:
+    """Rung when there is a reason to look again. It carries no news: a waiter checks the state."""
+
+    def __init__(self) -> None:
+        self._waiters: set[asyncio.Future[None]] = set()
+
+    def ring(self) -> None:
+        for waiter in self._waiters:
+            _wake(waiter)
+
+    async def wait(self, timeout: float | None = None) -> None:
+        loop = asyncio.get_running_loop()
+        waiter = loop.create_future()
+        timer = None if timeout is None else loop.call_later(timeout, _wake, waiter)
+        self._waiters.add(waiter)
+        try:
+            await waiter
+        finally:
+            self._waiters.discard(waiter)
+            if timer is not None:
+                timer.cancel()
+
+    async def wait_for(self, condition: Callable[[], T], timeout: float | None = None) -> T:
+        """The first truthy value of `condition()`, or its last value once `timeout` has passed."""
+        clock = asyncio.get_running_loop().time
+        deadline = None if timeout is None else clock() + timeout
+        while not (value := condition()) and (deadline is None or clock() < deadline):
+            await self.wait(None if deadline is None else deadline - clock())
+        return value
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)

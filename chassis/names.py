@@ -1,0 +1,55 @@
+"""Resource names: what the kubelet accepts, and the process and socket names made from them."""
+
+import hashlib
+import re
+
+DISCOVERY = "discovery"
+KEEPER = "keeper"
+SUPERVISORD = "supervisord"
+
+# A DNS subdomain has 253 characters, less the "requests." that quotas put in front.
+MAX_DOMAIN = 244
+MAX_NAME = 63
+_MAX_PROCESS_NAME = 100
+
+_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+_DOMAIN = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
+
+
+def domain_fault(domain: str) -> str | None:
+    if len(domain) > MAX_DOMAIN:
+        return f"a domain has at most {MAX_DOMAIN} characters"
+    if not _DOMAIN.fullmatch(domain):
+        return "a domain is lower-case DNS labels joined by dots, such as example.com"
+    if domain.endswith("kubernetes.io") or domain.startswith("requests."):
+        return "Kubernetes keeps 'kubernetes.io' and 'requests.' for itself; use your own domain"
+    return None
+
+
+def name_fault(name: str) -> str | None:
+    """What is wrong with the part of a resource name after the slash, if anything."""
+    if len(name) > MAX_NAME:
+        return f"a resource name has at most {MAX_NAME} characters"
+    if not _NAME.fullmatch(name):
+        return "a resource name has letters, digits and -_. only, and starts and ends without -_."
+    return None
+
+
+def resource_fault(resource: str) -> str | None:
+    domain, _, name = resource.partition("/")
+    return domain_fault(domain) or name_fault(name)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def shortened(text: str, limit: int) -> str:
+    """`text` if it fits, else its start and a digest of the whole, so that names stay distinct."""
+    return text if len(text) <= limit else f"{text[: limit - 9]}-{digest(text)}"
+
+
+def process_name(resource: str) -> str:
+    """supervisord refuses "/". No domain has a "_", so no two resources meet in one name."""
+    return shortened(resource.replace("/", "_"), _MAX_PROCESS_NAME)

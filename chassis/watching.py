@@ -1,0 +1,145 @@
+"""Learning that something in a directory may have changed: by inotify, else by polling."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from asyncinotify import Event, Inotify, Mask, Watch
+from loguru import logger
+
+from chassis.bell import Bell
+from chassis.files import try_lock
+from chassis.settings import RuntimeDirectory
+
+NameFilter = Callable[[str], object]
+Interests = Mapping[Path, NameFilter]
+
+POLL_INTERVAL = 0.1
+_RETRY_INOTIFY_AFTER = 10.0
+_BATCH = 1000
+
+_NAMES = Mask.CREATE | Mask.DELETE | Mask.MOVED_FROM | Mask.MOVED_TO
+_ITSELF = Mask.DELETE_SELF | Mask.MOVE_SELF
+_MAX_INSTANCES = Path("/proc/sys/fs/inotify/max_user_instances")
+
+
+class DirectoryWatcher:
+    """Calls `on_change` when a name of interest comes or goes. It may call needlessly.
+
+    The directories need not exist. Their ancestors are watched too, since a directory's own
+    deletion is not reported while a socket is bound in it, and its creation never is.
+    """
+
+    def __init__(self, runtime: RuntimeDirectory, on_change: Callable[[], None]) -> None:
+        self._runtime = runtime
+        self._on_change = on_change
+        self._interests: Interests = {}
+        self._inotify: Inotify | None = None
+        self._slot: int | None = None
+        self._filters: dict[Watch, list[NameFilter]] = {}
+        self._fell_back = Bell()
+        self._polling_since: float | None = None
+
+    @property
+    def method(self) -> str:
+        return "inotify" if self._polling_since is None else "polling"
+
+    def watch(self, interests: Interests) -> bool:
+        """Replace the interests. True if a directory is newly watched: look at it again."""
+        self._interests = interests
+        if not interests and self._inotify is None:
+            return False
+        return self._polling_since is None and self._arm()
+
+    async def run(self) -> None:
+        clock = asyncio.get_running_loop().time
+        try:
+            while True:
+                since = await self._fell_back.wait_for(lambda: self._polling_since)
+                await asyncio.sleep(POLL_INTERVAL)
+                if since and clock() - since > _RETRY_INOTIFY_AFTER:
+                    self._arm()
+                self._on_change()
+        finally:
+            self._close()
+
+    def _arm(self) -> bool:
+        try:
+            added = self._add_watches(self._inotify or self._open())
+        except OSError as error:
+            self._close()
+            if self._polling_since is None:
+                logger.warning("no inotify; polling instead", reason=error, every=POLL_INTERVAL)
+            self._polling_since = asyncio.get_running_loop().time()
+            self._fell_back.ring()
+            return True
+        if self._polling_since is not None:
+            logger.info("inotify is available again")
+            self._polling_since = None
+        return added
+
+    def _open(self) -> Inotify:
+        self._slot = _take_slot(self._runtime)
+        self._inotify = Inotify(sync_timeout=0)
+        asyncio.get_running_loop().add_reader(self._inotify.fd, self._read, self._inotify)
+        return self._inotify
+
+    def _close(self) -> None:
+        if self._inotify is not None:
+            asyncio.get_running_loop().remove_reader(self._inotify.fd)
+            self._inotify.close()
+        if self._slot is not None:
+            os.close(self._slot)
+        self._inotify, self._slot, self._filters = None, None, {}
+
+    def _add_watches(self, inotify: Inotify) -> bool:
+        wanted: dict[Path, list[NameFilter]] = {}
+        for directory, accepts in self._interests.items():
+            for child in reversed([directory, *directory.parents][:-1]):
+                wanted.setdefault(child.parent, []).append(child.name.__eq__)
+            wanted.setdefault(directory, []).append(accepts)
+        before, self._filters = self._filters, {}
+        # Parents come first, so a directory made meanwhile is either watched or announced.
+        for directory, filters in wanted.items():
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                watch = inotify.add_watch(directory, _NAMES | _ITSELF | Mask.ONLYDIR)
+                self._filters.setdefault(watch, []).extend(filters)
+        for watch in before.keys() - self._filters.keys():
+            with contextlib.suppress(OSError):  # The kernel drops a deleted directory's watch.
+                inotify.rm_watch(watch)
+        return bool(self._filters.keys() - before.keys())
+
+    def _read(self, inotify: Inotify) -> None:
+        if inotify is not self._inotify:
+            return
+        batch = list(itertools.islice(inotify, _BATCH))
+        if len(batch) == _BATCH:  # The library may hold more, which no descriptor would announce.
+            asyncio.get_running_loop().call_soon(self._read, inotify)
+        events = [event for event in batch if self._matters(event)]
+        if any(event.mask & Mask.Q_OVERFLOW for event in events):
+            logger.warning("inotify overflowed; looking again")
+        if events:
+            self._arm()
+            self._on_change()
+
+    def _matters(self, event: Event) -> bool:
+        if event.watch is None:
+            return bool(event.mask & Mask.Q_OVERFLOW)
+        if event.watch not in self._filters:
+            return False
+        return event.name is None or any(f(str(event.name)) for f in self._filters[event.watch])
+
+
+def _take_slot(runtime: RuntimeDirectory) -> int:
+    """Instances are counted per user across the node; all our processes share a quarter."""
+    try:
+        share = max(int(_MAX_INSTANCES.read_text()) // 4, 1)
+    except (OSError, ValueError):
+        share = 32
+    for slot in range(share):
+        if (lock := try_lock(runtime.lock(f"inotify-{slot}"))) is not None:
+            return lock
+    raise OSError(f"devherd has taken its share of inotify instances ({share})")
