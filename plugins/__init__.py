@@ -1,0 +1,1 @@
+"""Subscribers that offer discovery's resources to the kubelet."""

@@ -1,0 +1,5 @@
+"""The device plugin. It serves one resource and knows nothing of its kind.
+
+`offer` and `starts` decide the answers, `service` gives them over gRPC, `directory` watches the
+kubelet's plugin directory, and `registration` keeps the kubelet connected.
+"""

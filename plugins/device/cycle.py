@@ -1,0 +1,151 @@
+"""One registration: serve on a fresh socket, register, wait for any sign of loss, stop and join."""
+
+import asyncio
+import contextlib
+import time
+from dataclasses import dataclass
+
+import grpc
+from loguru import logger
+
+from chassis.files import connect_error
+from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS
+from plugins.device.directory import PinnedFile, PluginDirectory
+from plugins.device.service import Service
+from plugins.device.state import PluginState
+from protos.deviceplugin_pb2 import RegisterRequest
+from protos.deviceplugin_pb2_grpc import RegistrationStub, add_DevicePluginServicer_to_server
+
+# For Register to be answered, and then again for the stream to open.
+DEADLINE = 5.0
+# For what no event announces, such as a file system mounted over the directory.
+LOOK_AGAIN_AFTER = 2.0
+_LOOK_AGAIN_SOON = 0.1
+# Long enough for a twin that is only between two registrations to be back.
+_TWIN_GONE_AFTER = 0.3
+
+
+@dataclass(frozen=True)
+class Loss:
+    cause: str  # a metric label
+    reason: str
+
+
+class Cycle:
+    def __init__(
+        self,
+        state: PluginState,
+        directory: PluginDirectory,
+        kubelet: PinnedFile,
+        *,
+        dispute_patience: float,
+    ) -> None:
+        self._state = state
+        self._directory = directory
+        self._kubelet = kubelet
+        self._dispute_patience = dispute_patience
+        self._service = Service(state, directory.path)
+        self._socket = directory.fresh_socket()
+        self._twin_seen_at: float | None = None
+        self._disputed_since: float | None = None
+        self.connected_at: float | None = None
+
+    async def run(self, cause: str) -> Loss:
+        self._directory.remove_dead_sockets()
+        server = grpc.aio.server()
+        add_DevicePluginServicer_to_server(self._service, server)
+        try:
+            server.add_insecure_port(f"unix:{self._socket}")
+        except RuntimeError:
+            return Loss("serve_failed", f"cannot bind a socket in {self._directory.path}")
+        try:
+            await server.start()
+            return await self._register() or await self._serve(cause)
+        finally:
+            # With any grace, the open stream would be waited for in full.
+            await asyncio.shield(server.stop(None))
+            await self._state.bell.wait_for(lambda: not self._service.open_streams)
+
+    async def _register(self) -> Loss | None:
+        state = self._state
+        state.endpoint = self._socket.name
+        request = RegisterRequest(
+            version=API_VERSION,
+            endpoint=self._socket.name,
+            resource_name=state.resource,
+            options=self._service.options,
+        )
+        target = f"unix:{self._directory.kubelet_socket}"
+        async with grpc.aio.insecure_channel(target, CHANNEL_OPTIONS) as channel:
+            call = RegistrationStub(channel).Register(request, timeout=DEADLINE)
+            call.add_done_callback(lambda _: state.bell.ring())
+            await state.bell.wait_for(lambda: call.done() or self._directory_loss())
+            if not call.done():
+                return self._directory_loss()
+            try:
+                await call
+            except grpc.aio.AioRpcError as error:
+                if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+                    return Loss("register_failed", f"Register was not answered in {DEADLINE:g} s")
+                return Loss("register_failed", f"Register failed: {error.details()}")
+        opened = await state.bell.wait_for(
+            lambda: self._service.listed_at or self._connection_loss(), DEADLINE
+        )
+        if not opened:
+            return Loss("no_stream", f"the kubelet opened no stream in {DEADLINE:g} s")
+        return self._connection_loss()
+
+    async def _serve(self, cause: str) -> Loss:
+        state = self._state
+        self.connected_at = time.monotonic()
+        state.registrations[cause] += 1
+        logger.info("registered", resource=state.resource, cause=cause, endpoint=state.endpoint)
+        while not (loss := self._connection_loss() or self._twin_left() or self._displaced()):
+            unsettled = self._twin_seen_at or self._disputed_since
+            await state.bell.wait(_LOOK_AGAIN_SOON if unsettled else LOOK_AGAIN_AFTER)
+        return loss
+
+    def _directory_loss(self) -> Loss | None:
+        if self._kubelet.replaced():
+            return Loss("kubelet_restarted", "kubelet.sock was removed or replaced")
+        with contextlib.suppress(OSError):
+            if self._socket.is_socket():
+                return None
+        return Loss("socket_removed", "our socket was removed")
+
+    def _connection_loss(self) -> Loss | None:
+        if self._service.stream_end:  # The kubelet never redials.
+            return Loss("stream_ended", self._service.stream_end)
+        if self._service.options.pre_start_required != self._state.offer.resource.guard_starts:
+            return Loss("options_changed", "the kubelet reads our options only when we register")
+        return self._directory_loss()
+
+    def _twin_left(self) -> Loss | None:
+        """Up to 1.35, when a later plugin leaves, the kubelet keeps our stream but ignores us."""
+        now = time.monotonic()
+        if self._state.directory_changed or self._twin_seen_at:
+            self._state.directory_changed = False
+            twins = self._directory.sockets_besides(self._socket)
+            if twins and not self._twin_seen_at:
+                logger.warning(
+                    "another devherd serves this resource", resource=self._state.resource
+                )
+                self._twin_seen_at = now
+            elif any(connect_error(twin) is None for twin in twins):
+                self._twin_seen_at = now
+        if self._twin_seen_at and now - self._twin_seen_at > _TWIN_GONE_AFTER:
+            return Loss("rival_left", "another devherd served this resource and has left")
+        return None
+
+    def _displaced(self) -> Loss | None:
+        """Discovery saw the kubelet believe another list. We keep serving while we back off."""
+        reason = "the kubelet has another list than ours; another plugin may have this resource"
+        if self._state.offer.resource.disputed_at <= (self._service.listed_at or 0):
+            self._disputed_since = None
+            self._state.set_disconnected("")
+            return None
+        self._state.set_disconnected(reason)
+        self._disputed_since = self._disputed_since or time.monotonic()
+        if time.monotonic() - self._disputed_since >= self._dispute_patience:
+            return Loss("displaced", reason)
+        return None

@@ -1,0 +1,88 @@
+"""The kubelet's plugin directory: its socket, and the names of ours."""
+
+import contextlib
+import os
+import secrets
+from pathlib import Path
+
+from chassis.errors import UsageError
+from chassis.files import MAX_SOCKET_PATH, connect_error
+from chassis.kubelet import KUBELET_SOCKET
+from chassis.names import digest
+
+SOCKET_PREFIX = "devherd-"
+# The prefix, the resource's digest, a random part and ".sock".
+_SHORTEST_NAME = len(SOCKET_PREFIX) + len("12345678-123456.sock")
+_LONGEST_HINT = 24
+
+
+class PinnedFile:
+    """A file held open, so that its inode number cannot pass to its replacement."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor = os.open(path, os.O_PATH)
+        self._status = os.fstat(self._descriptor)
+
+    def replaced(self) -> bool:
+        """True also if it is gone."""
+        try:
+            return not os.path.samestat(os.stat(self._path), self._status)
+        except OSError:
+            return True
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def room_for_names(directory: Path) -> int:
+    """Bytes to spare in the name of a socket in `directory`."""
+    room = MAX_SOCKET_PATH - len(bytes(directory)) - len("/") - _SHORTEST_NAME
+    if room < 0:
+        raise UsageError(
+            f"--plugin-directory {directory}: {-room} characters too long for a socket path"
+        )
+    return room
+
+
+def remove_dead_sockets(directory: Path, prefix: str = SOCKET_PREFIX) -> None:
+    """A killed plugin leaves its socket, and the kubelet sweeps only when it starts."""
+    for name in _names(directory):
+        if name.startswith(prefix) and name.endswith(".sock"):
+            path = directory / name
+            if isinstance(connect_error(path), ConnectionRefusedError):
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
+
+def _names(directory: Path) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
+
+
+class PluginDirectory:
+    """The directory as one resource sees it."""
+
+    def __init__(self, path: Path, resource: str) -> None:
+        self.path = path
+        self.kubelet_socket = path / KUBELET_SOCKET
+        hint = resource.partition("/")[2][: min(max(room_for_names(path) - 1, 0), _LONGEST_HINT)]
+        self._prefix = f"{SOCKET_PREFIX}{digest(resource)}-"
+        self._suffix = f"-{hint}.sock" if hint else ".sock"
+
+    def concerns_us(self, name: str) -> bool:
+        return name == KUBELET_SOCKET or name.startswith(self._prefix)
+
+    def fresh_socket(self) -> Path:
+        """Never a name used before: a stopping server unlinks its path whoever has it now."""
+        return self.path / f"{self._prefix}{secrets.token_hex(3)}{self._suffix}"
+
+    def remove_dead_sockets(self) -> None:
+        remove_dead_sockets(self.path, self._prefix)
+
+    def sockets_besides(self, own: Path) -> list[Path]:
+        """Those of another devherd that serves this resource."""
+        names = (name for name in _names(self.path) if name.startswith(self._prefix))
+        return [self.path / name for name in names if name != own.name]

@@ -1,0 +1,100 @@
+"""The five RPCs, for the length of one registration."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Any
+
+import grpc
+from loguru import logger
+
+from plugins.device.offer import Refusal
+from plugins.device.starts import check_start
+from plugins.device.state import PluginState
+from protos import deviceplugin_pb2 as api
+from protos.deviceplugin_pb2_grpc import DevicePluginServicer
+
+
+class Service(DevicePluginServicer):
+    def __init__(self, state: PluginState, plugin_directory: Path) -> None:
+        self._state = state
+        self._plugin_directory = plugin_directory
+        self.options = api.DevicePluginOptions(
+            pre_start_required=state.offer.resource.guard_starts,
+            get_preferred_allocation_available=True,
+        )
+        self.open_streams = 0
+        self.listed_at: float | None = None
+        self.stream_end = ""  # why a stream ended, once one has
+
+    async def GetDevicePluginOptions(
+        self, request: api.Empty, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> api.DevicePluginOptions:
+        return self.options
+
+    # The stubs expect a generator, but only `write` shows us why a send failed.
+    async def ListAndWatch(  # type: ignore[override]
+        self, request: api.Empty, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> None:
+        state = self._state
+        sent = None
+        self.open_streams += 1
+        try:
+            while True:
+                # The kubelet rewrites its checkpoint for every list, so send only changes.
+                if sent is not state.offer.listing and sent != state.offer.listing:
+                    sent = state.offer.listing
+                    await context.write(sent)
+                    self.listed_at = time.monotonic()
+                    state.bell.ring()
+                else:
+                    sent = state.offer.listing
+                    await state.bell.wait()
+        except asyncio.CancelledError:
+            self.stream_end = "the kubelet closed the stream"
+            raise
+        except Exception as error:  # gRPC's errors for a failed write share no public base.
+            self.stream_end = f"sending the list failed: {type(error).__name__}: {error}"
+        finally:
+            self.open_streams -= 1
+            state.bell.ring()
+
+    async def GetPreferredAllocation(
+        self, request: api.PreferredAllocationRequest, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> api.PreferredAllocationResponse:
+        response = api.PreferredAllocationResponse()
+        for container in request.container_requests:
+            response.container_responses.add(deviceIDs=self._state.offer.prefer(container))
+        return response
+
+    async def Allocate(
+        self, request: api.AllocateRequest, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> api.AllocateResponse:
+        state = self._state
+        state.report_soon()
+        try:
+            answers = [state.offer.allocate(c.devices_ids) for c in request.container_requests]
+        except Refusal as refusal:
+            state.allocation_errors += 1
+            logger.warning("allocation refused", resource=state.resource, reason=refusal)
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(refusal))
+        for container in request.container_requests:
+            state.allocations += 1
+            logger.info("allocated", resource=state.resource, ids=",".join(container.devices_ids))
+        return api.AllocateResponse(container_responses=answers)
+
+    async def PreStartContainer(
+        self, request: api.PreStartContainerRequest, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> api.PreStartContainerResponse:
+        state = self._state
+        try:
+            if state.offer.resource.guard_starts:
+                check_start(state.offer, frozenset(request.devices_ids), self._plugin_directory)
+        except Refusal as refusal:
+            state.refused_starts += 1
+            state.report_soon()
+            logger.error("container start refused", resource=state.resource, reason=refusal)
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(refusal))
+        return api.PreStartContainerResponse()
