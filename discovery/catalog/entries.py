@@ -1,0 +1,55 @@
+"""The units of one resource, present and departed."""
+
+from dataclasses import dataclass, field, replace
+
+from discovery.catalog.vacated import Vacated
+from discovery.model import Unit
+
+# Rewriting a partition table removes and adds each partition three times in about a second.
+_FLAP_COUNT = 3
+_FLAP_WINDOW = 3.0
+QUIET = 1.0
+
+
+@dataclass
+class Entry:
+    unit: Unit  # as last seen
+    gone_since: float | None = None
+    _failures: list[float] = field(default_factory=list)
+
+    @property
+    def quiet_at(self) -> float:
+        """When it may be Healthy again, if it keeps coming and going; else 0."""
+        if len(self._failures) < _FLAP_COUNT:
+            return 0.0
+        is_flapping = self._failures[-1] - self._failures[0] < _FLAP_WINDOW
+        return self._failures[-1] + QUIET if is_flapping else 0.0
+
+    def see(self, unit: Unit, now: float) -> None:
+        if unit.problem:
+            self._note_failure(now)
+        self.unit, self.gone_since = unit, None
+
+    def depart(self, now: float, problem: str = "the device is gone") -> None:
+        if self.gone_since is None:
+            self._note_failure(now)
+            self.gone_since = now
+        self.unit = replace(self.unit, problem=problem, own_nodes={})
+
+    def _note_failure(self, now: float) -> None:
+        if not self.unit.problem:
+            self._failures = [*self._failures[1 - _FLAP_COUNT :], now]
+
+
+@dataclass
+class Roster:
+    rule: str = ""  # the label of the rule that gives this resource, if one has been chosen
+    entries: dict[str, Entry] = field(default_factory=dict)  # by unit name
+
+
+@dataclass
+class Memory:
+    """What outlasts a restart."""
+
+    rosters: dict[str, Roster] = field(default_factory=dict)  # by resource
+    vacated: list[Vacated] = field(default_factory=list)

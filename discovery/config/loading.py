@@ -1,0 +1,122 @@
+"""Checking a config, with every error found in one run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from chassis.text import suggestion
+from discovery.config.binding import Binding, Location, path_of
+from discovery.config.document import Value, entries_of, parse
+from discovery.config.problems import ConfigError, Problem, quoted
+from discovery.config.schema import MAX_RESOURCES, NATIVE_KEYS, RULE_LISTS, Config
+from discovery.config.source import ConfigText
+
+_ADVICE = {
+    "int_parsing": "write a whole number",
+    "int_parsing_size": "write a smaller number",
+    "int_type": "write a whole number",
+    "bool_parsing": "write true or false",
+    "bool_type": "write true or false",
+    "string_type": "write text; quote it if it starts with '[' or '{{'",
+    "list_type": "write a list, with '- ' before each entry",
+    "model_type": "write 'key: value' pairs",
+    "dict_type": "write 'key: value' pairs",
+    "greater_than_equal": "write {ge} or more",
+    "less_than_equal": "write at most {le}",
+    "literal_error": "write {expected}",
+    "too_short": "give at least one entry",
+    "value_error": "{error}",
+}
+
+
+@dataclass(frozen=True)
+class LoadedConfig:
+    config: Config
+    warnings: list[Problem]
+
+
+def load_config(text: ConfigText) -> LoadedConfig:
+    document = parse(text)
+    if not document.is_mapping:
+        found = "is empty" if document.data is None else "is not a mapping"
+        advice = "it needs 'domain:' and a list such as 'resources:' or 'partitions:'"
+        raise ConfigError(Problem(document.position, f"the config {found}; {advice}"))
+    binding = Binding()
+    plain = binding.bind_mapping(document, Config, (), tolerant=_is_borrowed(document))
+    errors = binding.errors + list(_errors_across_entries(plain, binding))
+    try:
+        config = Config.model_validate(plain)
+    except ValidationError as invalid:
+        errors += [_problem(e, binding) for e in invalid.errors() if e["loc"] not in binding.meant]
+    else:
+        if not errors:
+            return LoadedConfig(config, binding.warnings)
+    raise ConfigError(*errors, *binding.warnings)
+
+
+def _is_borrowed(document: Value) -> bool:
+    """Whether this is a file for one of the tools that we replace, and nothing of our own."""
+    keys = [entry.key.lower() for entry in entries_of(document)]
+    has_rules = any(rule_list.lower() in keys for rule_list in RULE_LISTS)
+    return has_rules and not any(suggestion(key, NATIVE_KEYS) for key in keys)
+
+
+def _problem(error: ErrorDetails, binding: Binding) -> Problem:
+    location: Location = error["loc"]
+    if error["type"] == "missing":
+        parent = _nearest_written(location[:-1], binding)
+        text = f"{path_of(parent)}: the key '{location[-1]}' is missing; add it"
+        return Problem(binding.values[parent].position, text)
+    written = _nearest_written(location, binding)
+    value = binding.values[written]
+    advice = _ADVICE.get(error["type"], "").format(**error.get("ctx", {})) or error["msg"]
+    if value.is_mapping and error["type"] == "value_error":
+        return Problem(value.position, f"{path_of(written)}: {advice}")
+    return Problem(value.position, f"{path_of(written)} is {_described(value)}: {advice}")
+
+
+def _nearest_written(location: Location, binding: Binding) -> Location:
+    """A single value may stand for a list of one, whose index was then never written."""
+    written: Location = ()
+    for step in location:
+        if (*written, step) in binding.values:
+            written = (*written, step)
+    return written
+
+
+def _described(value: Value) -> str:
+    if isinstance(value.data, str):
+        return quoted(value.data)
+    return "empty" if not value.data else "a mapping" if value.is_mapping else "a list"
+
+
+def _errors_across_entries(plain: dict[str, Any], binding: Binding) -> Iterator[Problem]:
+    """These work on the plain data, so that they are found beside the errors within entries."""
+    top = binding.values[()].position
+    entries = [
+        ((key, index), entry)
+        for key in RULE_LISTS
+        if isinstance(plain.get(key), list)
+        for index, entry in enumerate(plain[key])
+        if isinstance(entry, dict)
+    ]
+    if not any(plain.get(key) or (key,) in binding.meant for key in RULE_LISTS):
+        yield Problem(top, f"the config offers nothing; add one of {', '.join(RULE_LISTS)}")
+    if len(entries) > MAX_RESOURCES:
+        yield Problem(top, f"{len(entries)} rules; a node takes at most {MAX_RESOURCES}")
+    has_domain = "domain" in plain or ("domain",) in binding.meant
+    if not has_domain and any("domain" not in entry for _, entry in entries):
+        yield Problem(top, "the key 'domain' is missing; add a line such as 'domain: example.com'")
+    first_use: dict[str, Location] = {}
+    for location, entry in entries:
+        if isinstance(name := entry.get("name"), str):
+            identity = f"{location[0]} {entry.get('domain', plain.get('domain'))}/{name}"
+            if (first := first_use.setdefault(identity, location)) != location:
+                yield Problem(
+                    binding.values[(*location, "name")].position,
+                    f"{path_of(location)}.name is {quoted(name)}, as is {path_of(first)}.name; "
+                    "rename one",
+                )

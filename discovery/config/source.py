@@ -1,0 +1,70 @@
+"""Fetching a config's text: from `PATH`, `file:PATH`, `env:VARIABLE` or `stdin`."""
+
+import codecs
+import os
+import sys
+from dataclasses import dataclass
+
+from chassis.errors import UsageError
+from discovery.config.problems import ConfigError, Position, Problem
+
+# The most that a ConfigMap holds.
+MAX_BYTES = 1024 * 1024
+
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class ConfigText:
+    name: str  # for messages
+    text: str
+
+
+def read_config(source: str) -> ConfigText:
+    if source in ("stdin", "-"):
+        name, data = "stdin", sys.stdin.buffer.read(MAX_BYTES + 1)
+    elif source.startswith("env:"):
+        variable = source.removeprefix("env:")
+        if variable not in os.environ:
+            raise UsageError(f"--config {source}: the variable {variable} is not set")
+        name, data = source, os.fsencode(os.environ[variable])
+    else:
+        name = source.removeprefix("file:")
+        try:
+            with open(name, "rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise UsageError(
+                f"cannot read the config {name}: {error.strerror}; name one with --config"
+            ) from error
+    if len(data) > MAX_BYTES:
+        raise ConfigError(Problem(Position(name), "a config is at most 1 MiB; this one is larger"))
+    return ConfigText(name, _decoded(data, name))
+
+
+def _decoded(data: bytes, name: str) -> str:
+    encoding = _encoding_of(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        lines = error.object[: error.start].decode(encoding, errors="replace").split("\n")
+        position = Position(name, len(lines), len(lines[-1]) + 1)
+        byte = error.object[error.start]
+        text = f"byte 0x{byte:02x} is not valid {error.encoding.upper()}; save the file as UTF-8"
+        raise ConfigError(Problem(position, text)) from None
+
+
+def _encoding_of(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # YAML starts with an ASCII character, so a zero byte gives away UTF-16 without a mark.
+    if b"\0" in data[:2]:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8-sig"

@@ -1,0 +1,64 @@
+"""The kinds of value that a config holds. Each error says how to write the value."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from chassis.names import domain_fault, name_fault
+from discovery.globs import parse_glob
+from discovery.patterns import Pattern
+
+MAX_SHARES = 10_000
+
+_SECONDS_IN = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
+_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)")
+
+
+def _seconds(text: object) -> float:
+    is_duration = isinstance(text, str) and not _DURATION_PART.sub("", text)
+    parts = _DURATION_PART.findall(str(text)) if is_duration else []
+    seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
+    if seconds <= 0:
+        raise ValueError("write a positive duration with its unit, such as 30s or 1m30s")
+    return seconds
+
+
+def _free_of(fault_of: Callable[[str], str | None]) -> AfterValidator:
+    def check(text: str) -> str:
+        if fault := fault_of(text):
+            raise ValueError(fault)
+        return text
+
+    return AfterValidator(check)
+
+
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+def _permissions_fault(text: str) -> str | None:
+    if text and set(text) <= set("rwm") and len(set(text)) == len(text):
+        return None
+    return "combine r (read), w (write) and m (mknod), such as rw"
+
+
+def _path_fault(text: str) -> str | None:
+    if text.startswith("/") and text.isprintable() and ".." not in text.split("/"):
+        return None
+    return "write an absolute path without '..', such as /dev/zigbee"
+
+
+Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]
+Domain = Annotated[str, _free_of(domain_fault)]
+Name = Annotated[str, _free_of(name_fault)]
+Glob = Annotated[str, _parsed_by(parse_glob)]
+Regex = Annotated[str, _parsed_by(Pattern)]
+Permissions = Annotated[str, _free_of(_permissions_fault)]
+AbsolutePath = Annotated[str, _free_of(_path_fault)]
+Shares = Annotated[int, Field(ge=1, le=MAX_SHARES)]

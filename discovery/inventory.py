@@ -1,0 +1,214 @@
+"""The devices of this node, kept true through events and scans. No I/O of its own.
+
+An event only means "read this device again", except `remove`, which is believed at once. We hear
+each event twice: from the kernel, and then from udevd once it has recorded the device. The
+kernel's tells us of a removal sooner, and tells us when udevd's never comes.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from discovery.model import Device
+
+# sysfs can outlive `remove` for a moment.
+_BELIEVE_REMOVAL_FOR = 0.5
+_WAIT_FOR_UDEVD = 1.0
+_WAIT_FOR_BUSY_UDEVD = 5.0
+_LOOK_AT_BUSY_UDEVD_EVERY = 0.2
+_REMEMBERED_EVENTS = 4096
+
+
+@dataclass(frozen=True)
+class Uevent:
+    action: str
+    syspath: str
+    subsystem: str
+    sequence: int
+    from_udevd: bool
+    former_syspath: str = ""  # of a device that was renamed
+    record: str = ""  # see `record_of`
+
+
+class DeviceReader(Protocol):
+    def udevd_expected(self) -> bool: ...
+
+    def udevd_busy(self) -> bool: ...
+
+    def list(self, subsystem: str) -> Iterator[str]: ...
+
+    def read(self, syspath: str, outdated_records: Container[str]) -> Device | None:
+        """None if it is gone. A record of udevd's that is among `outdated_records` is ignored."""
+
+
+def record_of(device: Device) -> str:
+    """Names udevd's record of the device; empty if there is none."""
+    return device.properties.get("USEC_INITIALIZED", "")
+
+
+@dataclass
+class _Wait:
+    since: float
+    until: float
+    sequence: int = 0
+    for_event: bool = False  # udevd owes us one
+
+
+class Inventory:
+    def __init__(self, reader: DeviceReader, subsystems: frozenset[str]) -> None:
+        self.devices: dict[str, Device] = {}
+        self.changed: set[str] = set()  # subsystems; the owner clears it
+        self.drift = 0  # changes that only a periodic scan found
+        self.deaf = False
+        self._reader = reader
+        self._scanned = subsystems
+        self._followed = set(subsystems)
+        self._heard_udevd_at = float("-inf")
+        self._heard_anything = False
+        self._to_read: dict[str, None] = {}
+        self._waiting: dict[str, _Wait] = {}
+        self._scan: Iterator[str] | None = None
+        self._scan_counts_drift = False
+        self._suspects: set[str] = set()
+        self._processed: OrderedDict[str, int] = OrderedDict()
+        # If udevd is down, the record of a removed disk passes to the next with its number.
+        self._outdated: OrderedDict[str, int] = OrderedDict()
+        self._claimants: dict[str, set[str]] = {}  # by link
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._to_read or self._suspects) or self._scan is not None
+
+    @property
+    def complete(self) -> bool:
+        return not self.busy and not self._waiting
+
+    @property
+    def next_deadline(self) -> float | None:
+        return min((wait.until for wait in self._waiting.values()), default=None)
+
+    def follow(self, syspath: str, subsystem: str) -> None:
+        """Keep a device that a path leads to, although no rule asks for its whole subsystem."""
+        self._followed.add(subsystem)
+        if syspath not in self.devices and syspath not in self._waiting:
+            self._to_read[syspath] = None
+
+    def start_scan(self, *, counts_drift: bool) -> None:
+        self._scan_counts_drift = counts_drift and self._scan is None
+        self._scan = self._everything()
+
+    def events_were_lost(self, now: float) -> None:
+        for wait in self._waiting.values():
+            wait.until, wait.for_event = now, False
+        self.start_scan(counts_drift=False)
+
+    def on_event(self, event: Uevent, now: float) -> None:
+        self._heard_anything = True
+        if event.from_udevd:
+            self._heard_udevd_at, self.deaf = now, False
+        if event.subsystem not in self._followed:
+            return
+        syspath = event.syspath
+        self._suspects.discard(syspath)
+        wait = self._waiting.get(syspath)
+        if event.from_udevd:
+            _remember(self._processed, syspath, event.sequence)
+            if wait and wait.sequence > event.sequence:
+                return  # udevd has yet to catch up with the kernel.
+        elif 0 < event.sequence <= self._processed.get(syspath, 0):
+            return
+        if event.former_syspath:
+            self._store(event.former_syspath, None)
+        if event.action == "remove":
+            if (device := self.devices.get(syspath)) and record_of(device):
+                _remember(self._outdated, record_of(device), 0)
+            self._store(syspath, None)
+            self._wait(syspath, _Wait(now, now + _BELIEVE_REMOVAL_FOR, event.sequence))
+        elif event.from_udevd or not self._reader.udevd_expected():
+            self._waiting.pop(syspath, None)
+            self._outdated.pop(event.record, None)
+            self._to_read[syspath] = None
+        elif wait and wait.for_event:
+            wait.sequence = event.sequence  # The deadline stays, so a storm cannot put it off.
+        else:
+            self._wait(syspath, _Wait(now, now + _WAIT_FOR_UDEVD, event.sequence, for_event=True))
+
+    def work(self, now: float, has_time: Callable[[], bool]) -> None:
+        """Read what is due. Call it after taking in the events that have arrived."""
+        self._count_drift()
+        self._end_waits(now)
+        while self._to_read and has_time():
+            syspath = next(iter(self._to_read))
+            del self._to_read[syspath]
+            self._refresh(syspath, now)
+        while self._scan is not None and has_time():
+            scanned = next(self._scan, None)
+            if scanned is None:
+                self._scan = None
+            elif self._refresh(scanned, now) and self._scan_counts_drift:
+                self._suspects.add(scanned)  # Its event may be on its way.
+
+    def _everything(self) -> Iterator[str]:
+        unseen = set(self.devices)
+        for subsystem in sorted(self._scanned):
+            for syspath in self._reader.list(subsystem):
+                unseen.discard(syspath)
+                yield syspath
+        yield from unseen
+
+    def _count_drift(self) -> None:
+        self.drift += len(self._suspects)
+        self.deaf |= bool(self._suspects) and not self._heard_anything
+        self._suspects.clear()
+
+    def _wait(self, syspath: str, wait: _Wait) -> None:
+        self._to_read.pop(syspath, None)
+        self._waiting[syspath] = wait
+
+    def _end_waits(self, now: float) -> None:
+        due = [(syspath, wait) for syspath, wait in self._waiting.items() if wait.until <= now]
+        udevd_busy = bool(due) and self._reader.udevd_busy()
+        for syspath, wait in due:
+            if udevd_busy and now < wait.since + _WAIT_FOR_BUSY_UDEVD:
+                wait.until = now + _LOOK_AT_BUSY_UDEVD_EVERY
+                continue
+            del self._waiting[syspath]
+            self.deaf |= wait.for_event and self._heard_udevd_at < wait.since
+            self._store(syspath, self._reader.read(syspath, self._outdated))
+
+    def _refresh(self, syspath: str, now: float) -> bool:
+        if syspath in self._waiting:
+            return False
+        device = self._reader.read(syspath, self._outdated)
+        is_new = syspath not in self.devices and syspath not in self._processed
+        if device and is_new and not record_of(device) and self._reader.udevd_busy():
+            self._wait(syspath, _Wait(now, now + _LOOK_AT_BUSY_UDEVD_EVERY))
+            return False
+        return self._store(syspath, device)
+
+    def _store(self, syspath: str, device: Device | None) -> bool:
+        before = self.devices.get(syspath)
+        if device == before:
+            return False
+        if device is None:
+            del self.devices[syspath]
+        else:
+            self.devices[syspath] = device
+        self.changed.update(each.subsystem for each in (before, device) if each)
+        had, has = (set(each.links) if each else set() for each in (before, device))
+        for link in had ^ has:
+            # udevd moves a contested link with no event for the device that loses or gains it.
+            claimants = self._claimants.setdefault(link, set())
+            claimants ^= {syspath}
+            self._to_read.update(dict.fromkeys(claimants - {syspath}))
+            if not claimants:
+                del self._claimants[link]
+        return True
+
+
+def _remember(recent: OrderedDict[str, int], key: str, value: int) -> None:
+    recent[key] = value
+    recent.move_to_end(key)
+    if len(recent) > _REMEMBERED_EVENTS:
+        recent.popitem(last=False)

@@ -1,0 +1,114 @@
+"""Putting listings on the bus, and logging each change with its reason."""
+
+import time
+from collections.abc import Iterable, Mapping, Set
+
+from loguru import logger
+
+from chassis.bus import CATALOG_TOPIC
+from chassis.bus.publisher import Publisher
+from discovery.catalog.catalog import Listing
+from discovery.rules.partitions import variable_name
+from protos import bus_pb2
+
+
+def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> bus_pb2.Resource:
+    rule = listing.rule
+    message = bus_pb2.Resource(
+        name=name,
+        guard_starts=rule.guard_starts,
+        placement=rule.placement,
+        paths_variable=variable_name(f"{name.replace('/', '_')}_PATHS") if rule.lists_paths else "",
+        disputed_at=disputed_at,
+    )
+    for unit in listing.units:
+        message.units.add(
+            name=unit.name,
+            ids=unit.ids,
+            problem=unit.problem,
+            numa_node=unit.numa_node,
+            nodes=[bus_pb2.Node(**vars(node)) for node in unit.nodes],
+            mounts=[bus_pb2.Mount(**vars(mount)) for mount in unit.mounts],
+            env=unit.env,
+            own_nodes=unit.own_nodes,
+        )
+    return message
+
+
+class Announcer:
+    """Publishes listings, and checks afterwards that the kubelet believes them."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self._listings: dict[str, Listing] = {}
+        self._published_at: dict[str, float] = {}
+        self._doubted: set[str] = set()
+        self._disputed: set[str] = set()
+
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self._doubted)
+
+    def announce(self, listings: Mapping[str, Listing], changed: Iterable[str]) -> None:
+        before = {}
+        for name in sorted(changed):
+            before[name] = self._listings.pop(name, None)
+            self._doubted.discard(name)
+            self._disputed.discard(name)
+            if name in listings:
+                self._listings[name] = listings[name]
+                self._published_at[name] = time.monotonic()
+                self._publish(name)
+            else:
+                # Its plugin may outlast it if the keeper is down.
+                self._publisher.publish(name, bus_pb2.Resource(name=name).SerializeToString())
+                self._publisher.journal.retire(name)
+                del self._published_at[name]
+        catalog = bus_pb2.Catalog(resources=sorted(self._listings))
+        self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
+        for name, listing in before.items():
+            _log_changes(name, listing, listings.get(name))
+
+    def audit(self, believed: Mapping[str, Set[str]] | None, asked_at: float) -> None:
+        """A plugin cannot see that another has displaced it, but the kubelet's list shows it.
+
+        One differing reading may be a list on its way. Two in a row are a dispute.
+        """
+        for name, listing in self._listings.items():
+            if self._published_at[name] > asked_at:
+                continue
+            healthy = {i for unit in listing.units if not unit.problem for i in unit.ids}
+            if believed is None or healthy == believed.get(name, set()):
+                self._doubted.discard(name)
+                if name in self._disputed:
+                    self._disputed.discard(name)
+                    self._publish(name)
+            elif name in self._doubted:
+                self._disputed.add(name)
+                self._publish(name, disputed_at=asked_at)
+            else:
+                self._doubted.add(name)
+
+    def _publish(self, name: str, disputed_at: float = 0.0) -> None:
+        message = resource_message(name, self._listings[name], disputed_at)
+        self._publisher.publish(name, message.SerializeToString(deterministic=True))
+
+
+def _log_changes(resource: str, before: Listing | None, after: Listing | None) -> None:
+    log = logger.bind(resource=resource)
+    if after is None:
+        log.info("resource withdrawn", reason="no device or rule is left for it")
+        return
+    if before is None:
+        log.info("resource offered", rule=after.rule.label, units=len(after.units))
+    former = {unit.name: unit for unit in before.units} if before else {}
+    for unit in after.units:
+        was = former.pop(unit.name, None)
+        if unit.problem and (was is None or was.problem != unit.problem):
+            log.warning("unit is unhealthy", unit=unit.name, reason=unit.problem)
+        elif not unit.problem and (was is None or was.problem or was.nodes != unit.nodes):
+            reason = "found" if was is None else "recovered" if was.problem else "its path changed"
+            paths = ",".join(node.host_path for node in unit.nodes)
+            log.info("unit is healthy", unit=unit.name, reason=reason, host_paths=paths)
+    for name in former:
+        log.info("unit forgotten", unit=name, reason="gone for long, and no pod holds it")

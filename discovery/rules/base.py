@@ -1,0 +1,74 @@
+"""What every rule is."""
+
+import abc
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from discovery.model import Device, Hardware, Notice, Unit
+from protos.bus_pb2 import Resource
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What has to be read for a rule. Nothing else is."""
+
+    subsystems: frozenset[str] = frozenset()
+    attributes: frozenset[str] = frozenset()
+    globs: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(
+            self.subsystems | other.subsystems,
+            self.attributes | other.attributes,
+            self.globs | other.globs,
+        )
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A unit that a rule puts forward for a resource."""
+
+    resource: str
+    rule: "Rule"
+    unit: Unit
+
+
+class Rule(abc.ABC):
+    # Names the rule to the operator, and in the state file as a resource's incumbent.
+    label: str
+    needs = Needs()
+    # Registered from the start, with or without devices.
+    fixed_resource: str | None = None
+    # Leaves alone any device that an earlier rule has taken.
+    yields_to_others = False
+    guard_starts = True
+    placement: Resource.Placement.ValueType = Resource.ANY
+    lists_paths = False
+
+    @abc.abstractmethod
+    def evaluate(self, hardware: Hardware) -> Iterable[Candidate | Notice]: ...
+
+    def covers(self, resource: str) -> bool:
+        """Whether some device could make this rule give `resource`."""
+        return resource == self.fixed_resource
+
+
+class PerDevice(Generic[T]):
+    """Applies a function to each device, reusing its results for those that have not changed."""
+
+    def __init__(self, function: Callable[[Device], T | None]) -> None:
+        self._function = function
+        self._results: dict[str, tuple[Device, T | None]] = {}
+
+    def over(self, hardware: Hardware) -> list[T]:
+        known = self._results
+        self._results = {
+            syspath: result
+            if (result := known.get(syspath)) and result[0] is device
+            else (device, self._function(device))
+            for syspath, device in hardware.devices.items()
+        }
+        return [result for _, result in self._results.values() if result is not None]

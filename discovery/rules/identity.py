@@ -1,0 +1,76 @@
+"""Telling hardware apart by what survives a replug and a reboot: serial, else port."""
+
+import re
+
+from chassis.kubelet import MAX_ID
+from chassis.names import digest, shortened
+from discovery.model import Device
+
+# Room for the longest suffix of a share.
+_MAX_UNIT_NAME = MAX_ID - len("#9999")
+
+
+def partition_uuid(device: Device) -> str:
+    return device.properties.get("ID_PART_ENTRY_UUID") or device.properties.get("PARTUUID", "")
+
+
+def _joined(device: Device, anchor: str) -> str:
+    return "-".join(filter(None, (_kind(device), anchor, device.function)))
+
+
+def _kind(device: Device) -> str:
+    """The kernel's name without the number that it hands out in order of arrival."""
+    if device.subsystem in ("block", "net", "usb", "pci"):
+        return "disk" if device.subsystem == "block" else device.subsystem
+    if device.subsystem == "sound":
+        return re.sub(r"C\d+", "", device.name)
+    return device.name.rstrip("0123456789-")
+
+
+def name_by_serial(device: Device) -> str:
+    anchor = device.serial or device.wwid
+    return _joined(device, anchor) if anchor else ""
+
+
+def name_by_port(device: Device) -> str:
+    return _joined(device, device.port) if device.port else ""
+
+
+def stable_name(device: Device) -> str:
+    """Empty for a device with nothing lasting about it but its path, such as /dev/fuse."""
+    if name := name_by_serial(device) or name_by_port(device):
+        return name
+    return f"part-{uuid}" if (uuid := partition_uuid(device)) else ""
+
+
+def hardware_key(device: Device) -> str:
+    """The same for this device under any label, node or rule."""
+    if uuid := partition_uuid(device):  # A cloned disk has it too, so the serial counts as well.
+        return f"{uuid} {device.serial or device.wwid}".strip()
+    return stable_name(device) or device.node or device.syspath
+
+
+def host_path(device: Device, *, by_port: bool = False) -> str:
+    """A link bound to this very hardware, else the kernel node.
+
+    The kubelet replays the path at every start. by-partlabel and by-diskseq can pass to other
+    hardware, and so can by-id when there is no serial in it.
+    """
+    folders = ["/by-partuuid/"]
+    if by_port or not (device.serial or device.wwid):
+        folders.append("/by-path/")
+    else:
+        folders.append("/by-id/")
+    links = (link for folder in folders for link in device.live_links if folder in link)
+    return next(links, device.node)
+
+
+def unit_name(text: str) -> str:
+    """`text` as a device ID. Replacing characters could merge two, so a digest keeps them apart."""
+    clean = re.sub(r"[^A-Za-z0-9._:@-]+", "_", text)
+    return shortened(clean if clean == text else f"{clean}-{digest(text)}", _MAX_UNIT_NAME)
+
+
+def share_ids(name: str, shares: int) -> tuple[str, ...]:
+    """The first has no suffix, so that a change of `shares` keeps the IDs that pods hold."""
+    return (name, *(f"{name}#{number}" for number in range(1, shares)))

@@ -1,0 +1,1 @@
+"""Where discovery learns things: udev, the file system and the kubelet."""

@@ -1,0 +1,88 @@
+"""Expanding globs, and saying which directories could change the result."""
+
+import os
+import stat
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from chassis.text import from_device
+from chassis.watching import Interests, NameFilter
+from discovery.globs import Component, parse_glob
+from discovery.model import FileKind, PathMatch
+from discovery.sources.sysfs import list_directory
+
+_MOST_LINKS = 40  # as the kernel
+
+
+class PathFinder:
+    def __init__(self, globs: Iterable[str]) -> None:
+        self.matches: dict[str, tuple[PathMatch, ...]] = dict.fromkeys(globs, ())
+        self._filters: dict[str, list[NameFilter]] = {}
+
+    @property
+    def interests(self) -> Interests:
+        return {Path(folder): _any_of(filters) for folder, filters in self._filters.items()}
+
+    def refresh(self) -> set[str]:
+        """Returns the globs whose matches have changed."""
+        self._filters = {}
+        changed = set()
+        for glob, before in self.matches.items():
+            known = {(match.target, match.inode): match for match in before}
+            found = (_examined(path, known) for path in self._expand(parse_glob(glob)))
+            if (now := tuple(filter(None, found))) != before:
+                self.matches[glob] = now
+                changed.add(glob)
+        return changed
+
+    def _expand(self, components: tuple[Component, ...]) -> list[str]:
+        paths = ["/"]
+        for component in components:
+            folders, paths = paths, []
+            for folder in folders:
+                self._filters.setdefault(folder, []).append(component.matches)
+                names = list_directory(folder) if component.literal is None else [component.literal]
+                paths += [os.path.join(folder, name) for name in names if component.matches(name)]
+            for path in paths:
+                self._follow_links(path)
+        # A path that is not UTF-8 cannot be sent to the kubelet.
+        return sorted((path for path in paths if from_device(path) == path), key=os.fsencode)
+
+    def _follow_links(self, path: str) -> None:
+        for _ in range(_MOST_LINKS):
+            try:
+                target = os.readlink(path)
+            except OSError:
+                return
+            path = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(path)), target))
+            folder, name = os.path.split(path)
+            self._filters.setdefault(folder, []).append(name.__eq__)
+
+
+def _any_of(filters: list[NameFilter]) -> NameFilter:
+    return lambda name: any(accepts(name) for accepts in filters)
+
+
+def _examined(path: str, known: dict[tuple[str, int], PathMatch]) -> PathMatch | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    target = from_device(os.path.realpath(path))
+    if stat.S_ISDIR(status.st_mode):
+        return PathMatch(path, target, FileKind.DIRECTORY)
+    is_block = stat.S_ISBLK(status.st_mode)
+    if not is_block and not stat.S_ISCHR(status.st_mode):
+        return PathMatch(path, target, FileKind.OTHER)
+    match = PathMatch(path, target, FileKind.NODE, status.st_ino)
+    family = "block" if is_block else "char"
+    entry = f"/sys/dev/{family}/{os.major(status.st_rdev)}:{os.minor(status.st_rdev)}"
+    if os.path.exists(entry):
+        return replace(match, syspath=from_device(os.path.realpath(entry)))
+    # Ptys and nodes that load their module on first use have no entry. For other nodes, it
+    # means that the node has outlived its device.
+    before = known.get((target, status.st_ino))
+    if before and before.syspath and "/virtual/" not in before.syspath:
+        return replace(match, syspath=before.syspath)
+    return None if is_block and os.path.exists("/sys/dev/block") else match

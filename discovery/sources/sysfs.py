@@ -1,0 +1,144 @@
+"""A device's ancestry in sysfs, and the facts that lie along it."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from chassis.text import from_device
+
+_ROOT = "/sys/devices"
+_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_USB_DEVICE = re.compile(r"usb\d+|\d+-(?P<port>[\d.]+)")
+_USB_ROOT_HUB = re.compile(r"usb\d+")
+_USB_INTERFACE = re.compile(r"\d+-[\d.]+:\d+\.(?P<number>\d+)")
+_SCSI_DEVICE = re.compile(r"\d+:(?P<channel>\d+):(?P<target>\d+):(?P<lun>\d+)")
+_NVME_CONTROLLER = re.compile(r"nvme\d+")
+
+
+def read_attribute(directory: str, name: str) -> str | None:
+    """None if there is no such file. A file that cannot be read now, like `speed`, is empty."""
+    try:
+        descriptor = os.open(f"{directory}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        return ""
+    try:
+        return from_device(os.read(descriptor, 4096)).strip()
+    except IsADirectoryError:
+        return None
+    except OSError:
+        return ""
+    finally:
+        os.close(descriptor)
+
+
+def link_name(directory: str, name: str) -> str:
+    try:
+        return from_device(os.path.basename(os.readlink(f"{directory}/{name}")))
+    except OSError:
+        return ""
+
+
+def list_directory(directory: str) -> list[str]:
+    try:
+        return sorted(os.listdir(directory))
+    except OSError:
+        return []
+
+
+@dataclass(frozen=True)
+class _Ancestor:
+    path: str
+    name: re.Match[str]
+
+
+class Ancestry:
+    """A device and the directories above it, nearest first."""
+
+    def __init__(self, syspath: str) -> None:
+        self._syspath = syspath
+        self._paths = list(_upwards(syspath))
+        self._usb = self._nearest(_USB_DEVICE)
+        self._pci = self._nearest(_PCI_ADDRESS)
+        # Hubs have a serial and IDs too, which are not the device's.
+        self._own = (
+            self._paths[: self._paths.index(self._usb.path) + 1] if self._usb else self._paths
+        )
+
+    def attribute(self, name: str) -> str | None:
+        """From the nearest directory that has the file, so a NIC's `speed` is never its bus's."""
+        values = (read_attribute(path, name) for path in self._own)
+        return next((value for value in values if value is not None), None)
+
+    def first_filled(self, name: str) -> str:
+        return next(filter(None, (read_attribute(path, name) for path in self._own)), "")
+
+    def driver(self) -> str:
+        return next(filter(None, (link_name(path, "driver") for path in self._own)), "")
+
+    def usb_id(self) -> str:
+        return _vendor_and_product(self._usb, "idVendor", "idProduct")
+
+    def pci_id(self) -> str:
+        return _vendor_and_product(self._pci, "vendor", "device")
+
+    def numa_node(self) -> int | None:
+        values = {next(filter(None, (read_attribute(p, "numa_node") for p in self._paths)), "")}
+        if "/nvme-subsystem/" in self._syspath:  # A multipath disk is not below its controllers.
+            values = {
+                read_attribute(f"{path}/{name}", "numa_node") or ""
+                for path in self._paths
+                if os.path.basename(path).startswith("nvme-subsys")
+                for name in list_directory(path)
+                if _NVME_CONTROLLER.fullmatch(name)
+            }
+        value = values.pop() if len(values) == 1 else ""
+        return int(value) if value.isdecimal() else None  # -1 means none.
+
+    def port(self) -> str:
+        """USB bus and SCSI host numbers follow the order of probing, so neither is part of it."""
+        controller = self._pci.name[0] if self._pci else ""
+        if self._usb:
+            if not controller and (root_hub := self._nearest(_USB_ROOT_HUB)):
+                controller = os.path.basename(os.path.dirname(root_hub.path))
+            return f"{controller}-usb-{self._usb.name['port'] or 0}"
+        if controller and (scsi := self._nearest(_SCSI_DEVICE)):
+            return f"{controller}-scsi-{scsi.name['channel']}:{scsi.name['target']}"
+        return controller
+
+    def function(self) -> str:
+        """What tells this device from others of its kind on one piece of hardware."""
+        interface, scsi = self._nearest(_USB_INTERFACE), self._nearest(_SCSI_DEVICE)
+        numbers = {
+            "if": interface.name["number"] if interface else None,
+            "port": self.attribute("port_number") if interface else None,
+            "lun": scsi.name["lun"] if scsi else None,
+            "index": read_attribute(self._syspath, "index"),
+            "n": self.attribute("nsid") if "/nvme" in self._syspath else None,
+            "part": read_attribute(self._syspath, "partition"),
+        }
+        return "-".join(f"{key}{value}" for key, value in numbers.items() if value and value != "0")
+
+    def _nearest(self, pattern: re.Pattern[str]) -> _Ancestor | None:
+        for path in self._paths:
+            # A NIC can be given any name, and "usb0" is a common one.
+            is_net = os.path.basename(os.path.dirname(path)) == "net"
+            if not is_net and (name := pattern.fullmatch(os.path.basename(path))):
+                return _Ancestor(path, name)
+        return None
+
+
+def _upwards(syspath: str) -> Iterator[str]:
+    while syspath.startswith(f"{_ROOT}/"):
+        yield syspath
+        syspath = os.path.dirname(syspath)
+
+
+def _vendor_and_product(ancestor: _Ancestor | None, *names: str) -> str:
+    if ancestor is None:
+        return ""
+    return ":".join(
+        (read_attribute(ancestor.path, name) or "").removeprefix("0x") for name in names
+    )

@@ -1,0 +1,106 @@
+"""Listing and reading devices through libudev."""
+
+import contextlib
+import os
+from collections.abc import Container, Iterator
+
+import pyudev
+
+from chassis.errors import UserError
+from chassis.text import from_device
+from discovery.model import Device
+from discovery.sources.sysfs import Ancestry, read_attribute
+
+CONTROL_SOCKET = "/run/udev/control"
+_RECORDS = "/run/udev/data"
+_QUEUE_FLAG = "/run/udev/queue"
+
+
+def open_context() -> pyudev.Context:
+    try:
+        return pyudev.Context()
+    except ImportError as error:
+        raise UserError("libudev is missing; install it (Debian: libudev1)") from error
+
+
+class UdevReader:
+    def __init__(self, context: pyudev.Context, attributes: frozenset[str]) -> None:
+        self._context = context
+        self._attributes = attributes
+
+    def udevd_expected(self) -> bool:
+        """Both files outlive udevd, so this is no proof that it runs."""
+        return os.path.exists(CONTROL_SOCKET) or os.path.exists(_RECORDS)
+
+    def udevd_busy(self) -> bool:
+        return os.path.exists(_QUEUE_FLAG)
+
+    def list(self, subsystem: str) -> Iterator[str]:
+        for device in self._context.list_devices(subsystem=subsystem):
+            # A name that is not UTF-8 could not be sent to the kubelet anyway.
+            with contextlib.suppress(UnicodeDecodeError):
+                yield device.sys_path
+
+    def read(self, syspath: str, outdated_records: Container[str] = ()) -> Device | None:
+        try:
+            # A pyudev device caches what it reads, so each reading needs a new one.
+            found = pyudev.Devices.from_sys_path(self._context, syspath)
+        except pyudev.DeviceNotFoundError:
+            return None
+        properties = _properties(found)
+        subsystem = properties.get("SUBSYSTEM", "")
+        if properties.get("USEC_INITIALIZED") in outdated_records:
+            properties = _kernel_properties(syspath)
+        device = self._described(syspath, subsystem, properties)
+        # Half a reading of a device that left meanwhile would look like other hardware.
+        return device if subsystem and os.path.exists(f"{syspath}/uevent") else None
+
+    def _described(self, syspath: str, subsystem: str, properties: dict[str, str]) -> Device:
+        ancestry = Ancestry(syspath)
+        node = os.path.join("/dev", properties["DEVNAME"]) if "DEVNAME" in properties else ""
+        inode = _inode(node)
+        links = tuple(sorted(properties.pop("DEVLINKS", "").split()))  # Their order varies.
+        attributes = {name: ancestry.attribute(name) for name in self._attributes}
+        return Device(
+            syspath=syspath,
+            subsystem=subsystem,
+            name=os.path.basename(syspath),
+            devtype=properties.get("DEVTYPE", ""),
+            driver=ancestry.driver(),
+            node=node,
+            node_inode=inode,
+            links=links,
+            live_links=tuple(link for link in links if inode and _inode(link) == inode),
+            properties=properties,
+            attributes={name: value for name, value in attributes.items() if value is not None},
+            serial=ancestry.first_filled("serial"),
+            wwid=ancestry.first_filled("wwid"),
+            port=ancestry.port(),
+            function=ancestry.function(),
+            usb=ancestry.usb_id(),
+            pci=ancestry.pci_id(),
+            numa_node=ancestry.numa_node(),
+        )
+
+
+def _properties(device: pyudev.Device) -> dict[str, str]:
+    properties = {}
+    for key in device.properties:
+        with contextlib.suppress(UnicodeDecodeError, KeyError):
+            properties[key] = from_device(device.properties[key])
+    for key in ("TAGS", "CURRENT_TAGS"):  # Their order varies between readings.
+        if key in properties:
+            properties[key] = ":".join(["", *sorted(filter(None, properties[key].split(":"))), ""])
+    return properties
+
+
+def _kernel_properties(syspath: str) -> dict[str, str]:
+    lines = (read_attribute(syspath, "uevent") or "").split("\n")
+    return {key: value for key, _, value in (line.partition("=") for line in lines) if key}
+
+
+def _inode(path: str) -> int:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return 0

@@ -1,0 +1,187 @@
+"""The state file: the catalog's memory, kept through restarts and reboots.
+
+Serving never waits for it and never depends on it.
+"""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+from typing import Literal
+
+from loguru import logger
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from chassis.bell import Bell
+from chassis.files import write_atomically
+from chassis.names import resource_fault
+from discovery.catalog.entries import Entry, Memory, Roster
+from discovery.catalog.vacated import UnitKey, Vacated
+from discovery.model import Notice, Unit
+
+FILE_NAME = "catalog.json"
+FORMAT = 1
+_RETRY_AFTER = 2.0
+# Lets the change reach the kubelet first.
+_SAVE_DELAY = 0.02
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class _Header(_Stored):
+    format: int
+
+
+class _StoredUnit(_Stored):
+    name: str
+    ids: tuple[str, ...]
+    numa_node: int | None
+    hardware: list[str]
+    place: str
+    gone_since: int | None  # Unix time
+
+
+class _StoredResource(_Stored):
+    rule: str
+    units: list[_StoredUnit]
+
+
+class _StoredVacated(_Stored):
+    unit: UnitKey
+    ids: tuple[str, ...]
+    hardware: str
+    alongside: list[UnitKey]
+
+
+class _StoredMemory(_Stored):
+    format: Literal[1]
+    resources: dict[str, _StoredResource]
+    vacated: list[_StoredVacated]
+
+
+class UnusableState(Exception):
+    pass
+
+
+def encode(memory: Memory, clock_offset: float) -> bytes:
+    """`clock_offset` is Unix time less monotonic time."""
+
+    def stored_unit(entry: Entry) -> _StoredUnit:
+        unit = entry.unit
+        return _StoredUnit(
+            name=unit.name,
+            ids=unit.ids,
+            numa_node=unit.numa_node,
+            hardware=sorted(unit.hardware),
+            place=unit.place,
+            gone_since=None if entry.gone_since is None else round(entry.gone_since + clock_offset),
+        )
+
+    resources = {
+        name: _StoredResource(
+            rule=roster.rule, units=[stored_unit(e) for _, e in sorted(roster.entries.items())]
+        )
+        for name, roster in sorted(memory.rosters.items())
+    }
+    vacated = [
+        _StoredVacated(unit=v.unit, ids=v.ids, hardware=v.hardware, alongside=sorted(v.alongside))
+        for v in memory.vacated
+    ]
+    return _StoredMemory(format=1, resources=resources, vacated=vacated).model_dump_json().encode()
+
+
+def decode(data: bytes, clock_offset: float, now: float) -> Memory:
+    try:
+        if (found := _Header.model_validate_json(data).format) != FORMAT:
+            raise UnusableState(f"it has format {found}, and this release reads format {FORMAT}")
+        stored = _StoredMemory.model_validate_json(data)
+    except ValidationError as error:
+        raise UnusableState(f"it is corrupt ({error.errors()[0]['msg']})") from error
+    if any(resource_fault(name) for name in stored.resources):
+        raise UnusableState("it is corrupt (a resource name is invalid)")
+
+    def entry(unit: _StoredUnit) -> Entry:
+        hardware = frozenset(unit.hardware)
+        return Entry(
+            Unit(
+                unit.name, unit.ids, numa_node=unit.numa_node, hardware=hardware, place=unit.place
+            ),
+            gone_since=None
+            if unit.gone_since is None
+            else min(unit.gone_since - clock_offset, now),
+        )
+
+    return Memory(
+        rosters={
+            name: Roster(resource.rule, {unit.name: entry(unit) for unit in resource.units})
+            for name, resource in stored.resources.items()
+        },
+        vacated=[
+            Vacated(v.unit, v.ids, v.hardware, now, frozenset(v.alongside)) for v in stored.vacated
+        ],
+    )
+
+
+class Store:
+    def __init__(self, state_dir: Path) -> None:
+        self._path = state_dir / FILE_NAME
+        self._clock_offset = time.time() - time.monotonic()
+        self._bell = Bell()
+        self._outdated = False
+        self._written = b""
+        self._must_set_aside = False
+        self._load_notice: Notice | None = None
+        self._write_notice: Notice | None = None
+
+    @property
+    def notices(self) -> set[Notice]:
+        return {notice for notice in (self._load_notice, self._write_notice) if notice}
+
+    def load(self) -> Memory:
+        """Changes nothing on disk: a file that is of no use is set aside by the first save."""
+        try:
+            self._written = self._path.read_bytes()
+            return decode(self._written, self._clock_offset, time.monotonic())
+        except (FileNotFoundError, NotADirectoryError):
+            return Memory()
+        except (OSError, UnusableState) as error:
+            self._must_set_aside, self._written = True, b""
+            detail = f"{self._path}: {error}; it is kept beside the new one"
+            self._load_notice = Notice("the state file is set aside", detail)
+            return Memory()
+
+    def save_soon(self) -> None:
+        self._outdated = True
+        self._bell.ring()
+
+    async def keep_saved(self, memory: Memory, on_change: Bell) -> None:
+        while True:
+            await self._bell.wait_for(lambda: self._outdated)
+            await asyncio.sleep(_SAVE_DELAY)
+            self._outdated = False
+            data = encode(memory, self._clock_offset)
+            if data == self._written and not self._write_notice:
+                continue
+            try:
+                await asyncio.to_thread(self._write, data)  # A sick disk must not stall the loop.
+            except OSError as error:
+                detail = f"{self._path}: {error.strerror}; departed devices are not remembered"
+                self._write_notice = Notice("cannot save the state", detail)
+                self._outdated = True
+                on_change.ring()
+                await asyncio.sleep(_RETRY_AFTER)
+            else:
+                if self._write_notice:
+                    self._write_notice = None
+                    logger.info("the state is saved again")
+                    on_change.ring()
+
+    def _write(self, data: bytes) -> None:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self._must_set_aside and os.path.lexists(self._path):
+            self._path.rename(f"{self._path}.set-aside-{time.time_ns()}")
+        self._must_set_aside = False
+        write_atomically(self._path, data, durable=True)
+        self._written = data
