@@ -1,0 +1,5 @@
+import sys
+
+from devherd.cli import main
+
+sys.exit(main())

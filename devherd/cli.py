@@ -1,0 +1,116 @@
+"""The command line. A command's module is imported only when it is chosen."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from typing import NoReturn
+
+from chassis.errors import UsageError, UserError
+from chassis.settings import DEFAULTS, LOG_LEVELS, Settings, variable_of
+from chassis.text import printable, suggestion
+from devherd import __version__
+
+_EXAMPLES = """\
+examples:
+  devherd demo                        see it work here, without root or a cluster
+  devherd check --config config.yaml  what would this node offer?
+  devherd run --config config.yaml    the service
+  devherd status                      is every resource in sync with the kubelet?
+  devherd logs -f example.com/zigbee  follow one plugin
+  devherd restart example.com/zigbee  replace that plugin's process and no other
+
+Each option is also a variable: --runtime-dir is DEVHERD_RUNTIME_DIR.
+"""
+
+_OPTIONS = {
+    "config": ("SOURCE", "PATH, file:PATH, env:VARIABLE or stdin"),
+    "plugin_directory": ("DIR", "where the kubelet has its kubelet.sock"),
+    "kubelet_root": ("DIR", "the kubelet's --root-dir, which holds pod-resources/"),
+    "runtime_dir": ("DIR", "sockets, reports and logs of the running service"),
+    "state_dir": ("DIR", "what is remembered through a reboot"),
+    "listen": ("[HOST]:PORT", "for /healthz, /readyz and /metrics"),
+    "log_level": ("LEVEL", ", ".join(LOG_LEVELS)),
+}
+
+# What each command does, and the options that matter to it. It accepts the others too.
+_COMMANDS = {
+    "run": ("run the service", tuple(_OPTIONS)),
+    "demo": ("show the real process tree at work, against a stand-in kubelet", ()),
+    "check": ("validate a config and show what this node would offer", ("config", "state_dir")),
+    "status": ("show each resource's health, and whether the kubelet knows", ("runtime_dir",)),
+    "logs": ("show the log: readable on a terminal, JSON otherwise", ("runtime_dir",)),
+    "restart": ("replace one process, leaving the others alone", ("runtime_dir",)),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="devherd",
+        description="Offer a node's devices to pods, always in sync with the kubelet.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"devherd {__version__}")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = {}
+    for name, (summary, shown) in _COMMANDS.items():
+        commands[name] = subparsers.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False
+        )
+        for option, (metavar, meaning) in _OPTIONS.items():
+            explained = f"{meaning} (${variable_of(option)}; default {DEFAULTS[option]})"
+            commands[name].add_argument(
+                f"--{option.replace('_', '-')}",
+                metavar=metavar,
+                help=explained if option in shown else argparse.SUPPRESS,
+            )
+    for name in ("check", "status", "logs"):
+        commands[name].add_argument("--json", action="store_true", help="print JSON")
+    name_help = "a resource, with or without its domain, or a process such as discovery"
+    commands["restart"].add_argument("name", metavar="NAME", help=name_help)
+    commands["logs"].add_argument("name", metavar="NAME", nargs="?", help=name_help)
+    commands["logs"].add_argument("-f", "--follow", action="store_true", help="wait for more")
+    return parser
+
+
+def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["process"]:
+        from devherd.processes import run_role
+
+        return run_role(words[1:])
+    if not words:
+        _parser().print_help()
+        return 2
+    if not words[0].startswith("-") and words[0] not in _COMMANDS:
+        meant = suggestion(words[0], _COMMANDS)
+        advice = f"did you mean '{meant}'?" if meant else "see `devherd --help`"
+        raise UsageError(f"there is no command '{words[0]}'; {advice}")
+    arguments = _parser().parse_args(words)
+    command = importlib.import_module(f"devherd.commands.{arguments.command}")
+    exit_code: int = command.main(Settings.resolve(vars(arguments)), arguments)
+    sys.stdout.flush()
+    return exit_code
+
+
+def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may not be UTF-8.
+    try:
+        return _dispatch(sys.argv[1:])
+    except UserError as error:
+        for line in error.lines:
+            print(printable(line), file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # As under `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 141

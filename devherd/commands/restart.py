@@ -1,0 +1,43 @@
+"""`devherd restart NAME`: replace exactly one process."""
+
+import argparse
+import time
+
+from chassis.errors import UserError
+from chassis.settings import Settings
+from devherd import control
+from devherd.targets import find_target
+
+_KILL_AFTER = 1.0
+_GIVE_UP_AFTER = 15.0
+_LOOK_EVERY = 0.01
+
+
+def main(settings: Settings, arguments: argparse.Namespace) -> int:
+    supervisord = control.Supervisord(settings.runtime_dir)
+    programs = supervisord.programs()
+    target = find_target(arguments.name, settings.runtime_dir, list(programs))
+    if target.process not in programs:
+        raise UserError(f"{target.resource} has no process yet; see `devherd logs keeper`")
+    old_pid = programs[target.process].pid
+    new_pid = _replace(supervisord, target.process, old_pid)
+    print(f"restarted {target.resource or target.process}: pid {old_pid or '-'} -> {new_pid}")
+    return 0
+
+
+def _replace(supervisord: control.Supervisord, name: str, old_pid: int) -> int:
+    """By a signal, not stop and start: if we are interrupted, nothing is left stopped."""
+    started = time.monotonic()
+    signals = [("TERM", 0.0), ("KILL", _KILL_AFTER)]
+    while (waited := time.monotonic() - started) < _GIVE_UP_AFTER:
+        pid: int = supervisord.call("getProcessInfo", name)["pid"]
+        if pid and pid != old_pid:
+            return pid
+        if not pid:  # It was stopped by hand, or is backing off.
+            supervisord.call("startProcess", name, False, ignoring=(control.ALREADY_STARTED,))
+        elif signals and waited >= signals[0][1]:
+            supervisord.call(
+                "signalProcess", name, signals.pop(0)[0], ignoring=(control.NOT_RUNNING,)
+            )
+        time.sleep(_LOOK_EVERY)
+    raise UserError(f"{name} has not come back; see `devherd logs {name}`")

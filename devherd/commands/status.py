@@ -1,0 +1,123 @@
+"""`devherd status`: each resource's health, and whether the kubelet knows."""
+
+import argparse
+import asyncio
+import json
+from collections.abc import Mapping, Set
+from pathlib import Path
+from typing import Any
+
+from chassis.names import DISCOVERY, KEEPER
+from chassis.settings import Settings
+from chassis.text import counted, some_of
+from devherd.status import ResourceStatus, Status, collect_status
+from devherd.terminal import DIM, GREEN, RED, YELLOW, Styled, print_line, print_table
+from discovery.sources.kubelet import POD_RESOURCES, ask_kubelet
+
+
+def main(settings: Settings, arguments: argparse.Namespace) -> int:
+    described = describe(collect_status(settings.runtime_dir))
+    if arguments.json:
+        print(json.dumps(described, indent=2))
+    else:
+        _print(described)
+    return 0 if described["ready"] else 1
+
+
+def describe(status: Status) -> dict[str, Any]:
+    believed = _believed_by_kubelet(status)
+    resources = [_described(each, believed) for each in status.resources]
+    differing = [
+        f"{each['name']}: {each['reason']}"
+        for each, reported in zip(resources, status.resources, strict=True)
+        if each["reason"] and not reported.out_of_sync
+    ]
+    return {
+        "ready": status.ready and not differing,
+        "problems": status.problems + differing,
+        "warnings": status.warnings,
+        "events": status.discovery["events"] if status.discovery else None,
+        "resources": resources,
+        "processes": [
+            {"name": each.name, "pid": each.pid, "restarts": each.restarts}
+            for each in status.processes
+        ],
+    }
+
+
+def _believed_by_kubelet(status: Status) -> Mapping[str, Set[str]] | None:
+    if status.discovery is None:
+        return None
+    paths = status.discovery["pod_resources_socket"], status.discovery["plugin_directory"]
+    view = asyncio.run(ask_kubelet(*map(Path, paths)))
+    return view.healthy if view.source == POD_RESOURCES else None
+
+
+def _described(resource: ResourceStatus, believed: Mapping[str, Set[str]] | None) -> dict[str, Any]:
+    ours, reason, kubelet = resource.healthy_ids, resource.out_of_sync, None
+    if believed is not None:
+        theirs = set(believed.get(resource.name, ()))
+        lacks, has_extra = sorted(ours - theirs), sorted(theirs - ours)
+        kubelet = {"healthy": len(theirs), "missing": lacks, "extra": has_extra}
+        differences = [f"lacks {some_of(lacks)}"] if lacks else []
+        differences += [f"also has {some_of(has_extra)}"] if has_extra else []
+        if differences and not reason:
+            reason = f"the kubelet's list {' and '.join(differences)}"
+    return {
+        "name": resource.name,
+        "healthy": len(ours),
+        "total": resource.total,
+        "in_sync": not reason,
+        "reason": reason or None,
+        "kubelet": kubelet,
+        "process": resource.process.name,
+        "pid": resource.process.pid,
+        "restarts": resource.process.restarts,
+        "holders": resource.holders,
+        "units": [
+            {
+                "name": unit["name"],
+                "ids": unit["ids"],
+                "healthy": not unit["problem"],
+                "reason": unit["problem"] or None,
+                "holders": unit["holders"],
+            }
+            for unit in resource.units
+        ],
+    }
+
+
+def _print(described: dict[str, Any]) -> None:
+    resources = described["resources"]
+    if resources:
+        headings = ("RESOURCE", "HEALTHY", "KUBELET", "IN SYNC", "PID", "RESTARTS", "HOLDERS")
+        print_table(headings, [_row(each) for each in resources])
+    else:
+        print_line("No resources: no device matches a rule yet.")
+    print()
+    for problem in described["problems"]:
+        print_line(f"not in sync: {problem}", RED)
+    for each in resources:
+        for unit in each["units"]:
+            if not unit["healthy"]:
+                print_line(f"unhealthy: {each['name']} '{unit['name']}': {unit['reason']}", RED)
+    for warning in described["warnings"]:
+        print_line(f"warning: {warning}", YELLOW)
+    others = (each for each in described["processes"] if each["name"] in (DISCOVERY, KEEPER))
+    facts = (
+        f"{p['name']}: pid {p['pid'] or '-'}, {counted(p['restarts'], 'restart')}" for p in others
+    )
+    print_line("; ".join(facts), DIM)
+
+
+def _row(resource: dict[str, Any]) -> list[str]:
+    healthy, total = resource["healthy"], resource["total"]
+    return [
+        resource["name"],
+        Styled(f"{healthy}/{total}", "" if healthy == total > 0 else RED),
+        str(resource["kubelet"]["healthy"]) if resource["kubelet"] else "?",
+        Styled("yes", GREEN) if resource["in_sync"] else Styled("no", RED),
+        str(resource["pid"] or "-"),
+        str(resource["restarts"]),
+        some_of(resource["holders"]) or "-",
+    ]

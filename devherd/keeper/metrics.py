@@ -1,0 +1,145 @@
+"""The status as Prometheus metrics."""
+
+from collections.abc import Iterable, Iterator
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from chassis.bus import CATALOG_TOPIC
+from devherd import __version__
+from devherd.status import Status
+
+_Samples = Iterable[tuple[list[str], float]]
+
+
+def render_metrics(status: Status) -> bytes:
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(_StatusCollector(status))
+    return generate_latest(registry)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
+    family = GaugeMetricFamily(name, meaning, labels=labels)
+    for values, value in samples:
+        family.add_metric(values, value)
+    return family
+
+
+def _counter(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
+    family = CounterMetricFamily(name, meaning, labels=labels)
+    for values, value in samples:
+        family.add_metric(values, value)
+    return family
+
+
+class _StatusCollector(Collector):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._of_the_instance()
+        yield from self._of_resources()
+        yield from self._of_plugins()
+
+    def _of_the_instance(self) -> Iterator[Metric]:
+        status, discovery = self._status, self._status.discovery
+        yield _gauge("devherd_build_info", "The release.", ["version"], [([__version__], 1)])
+        yield _gauge("devherd_ready", "1 when /readyz answers 200.", [], [([], status.ready)])
+        yield _gauge(
+            "devherd_warnings",
+            "Warnings that `devherd status` shows.",
+            [],
+            [([], len(status.warnings))],
+        )
+        yield _counter(
+            "devherd_respawns",
+            "Starts of a process after its first.",
+            ["process"],
+            (([process.name], process.restarts) for process in status.processes),
+        )
+        yield _counter(
+            "devherd_log_lines_dropped",
+            "Lines left out because nobody read stdout.",
+            [],
+            [([], status.dropped_log_lines)],
+        )
+        if discovery is not None:
+            yield _counter(
+                "devherd_drift",
+                "Changes that only a periodic scan found.",
+                [],
+                [([], discovery["drift"])],
+            )
+            yield _counter(
+                "devherd_scans",
+                "Whole scans of the devices.",
+                ["cause"],
+                (([cause], count) for cause, count in discovery["scans"].items()),
+            )
+
+    def _of_resources(self) -> Iterator[Metric]:
+        resources = self._status.resources
+        yield _gauge(
+            "devherd_units",
+            "Units by health. A shared unit counts once.",
+            ["resource", "health"],
+            (
+                ([each.name, health], sum(bool(u["problem"]) == is_bad for u in each.units))
+                for each in resources
+                for health, is_bad in (("healthy", False), ("unhealthy", True))
+            ),
+        )
+        yield _gauge(
+            "devherd_in_sync",
+            "1 when the plugin has fresh state and an open stream to the kubelet.",
+            ["resource"],
+            (([each.name], not each.out_of_sync) for each in resources),
+        )
+        yield _gauge(
+            "devherd_stale_holders",
+            "Pods that hold a unit whose hardware has gone or has passed to another ID.",
+            ["resource"],
+            (([each.name], len(each.stale_holders)) for each in resources),
+        )
+
+    def _of_plugins(self) -> Iterator[Metric]:
+        plugins = [(each.name, each.plugin) for each in self._status.resources if each.plugin]
+        yield _counter(
+            "devherd_registrations",
+            "Registrations with the kubelet, by what made them necessary.",
+            ["resource", "cause"],
+            (
+                ([name, cause], count)
+                for name, plugin in plugins
+                for cause, count in plugin["registrations"].items()
+            ),
+        )
+        yield _counter(
+            "devherd_bus_gaps",
+            "Gaps in the messages from discovery, each answered with a replay.",
+            ["topic"],
+            [
+                *(([name], plugin["gaps"]) for name, plugin in plugins),
+                ([CATALOG_TOPIC], self._status.keeper_gaps),
+            ],
+        )
+        yield _counter(
+            "devherd_allocations",
+            "Containers that asked for devices.",
+            ["resource", "result"],
+            (
+                ([name, result], count)
+                for name, plugin in plugins
+                for result, count in (
+                    ("ok", plugin["allocations"]),
+                    ("refused", plugin["allocation_errors"]),
+                )
+            ),
+        )
+        yield _counter(
+            "devherd_refused_starts",
+            "Container starts refused because the stored answer led to other hardware or none.",
+            ["resource"],
+            (([name], plugin["refused_starts"]) for name, plugin in plugins),
+        )

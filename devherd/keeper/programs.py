@@ -1,0 +1,63 @@
+"""Keeping supervisord's programs equal to the catalog, without touching the others."""
+
+import configparser
+from pathlib import Path
+
+from loguru import logger
+
+from chassis.files import write_atomically
+from chassis.names import DISCOVERY, KEEPER, process_name
+from chassis.settings import RuntimeDirectory
+from devherd import control
+
+
+class Programs:
+    def __init__(self, runtime: RuntimeDirectory) -> None:
+        self._runtime = runtime
+        self._supervisord = control.Supervisord(runtime)
+        tree = configparser.ConfigParser(interpolation=None)
+        tree.read(control.SUPERVISOR_CONF)
+        self._model = dict(tree[f"program:{KEEPER}"])
+
+    def reconcile(self, resources: list[str]) -> bool:
+        """One step toward a program for each resource. True once nothing is left to do.
+
+        A program without its file is on its way out, so a keeper that takes over midway carries on.
+        """
+        wanted = {process_name(resource): resource for resource in resources}
+        self._runtime.programs.mkdir(exist_ok=True)
+        for file in self._runtime.programs.glob("*.conf"):
+            if file.stem not in wanted:
+                file.unlink()
+        loaded = {
+            name
+            for name, program in self._supervisord.programs().items()
+            if name not in (DISCOVERY, KEEPER) and program.log == self._runtime.log(name)
+        }
+        leaving = [name for name in loaded if not self._file(name).exists()]
+        for name in leaving:
+            self._remove(name)
+        if missing := sorted(wanted.keys() - loaded):
+            self._add({name: wanted[name] for name in missing})
+        return not leaving
+
+    def _file(self, name: str) -> Path:
+        return self._runtime.programs / f"{name}.conf"
+
+    def _add(self, resources: dict[str, str]) -> None:
+        for name, resource in resources.items():
+            # A valid resource name has nothing in it that supervisord would expand, split or cut.
+            options = {**self._model, "command": f"devherd process plugin {resource}"}
+            lines = [f"[program:{name}]", *(f"{key}={value}" for key, value in options.items()), ""]
+            write_atomically(self._file(name), "\n".join(lines).encode())
+        self._supervisord.call("reloadConfig")  # It parses every file, so once for the whole batch.
+        for name, resource in resources.items():
+            if self._supervisord.call("addProcessGroup", name, ignoring=(control.ALREADY_ADDED,)):
+                logger.info("plugin added", resource=resource, program=name)
+
+    def _remove(self, name: str) -> None:
+        gone = (control.BAD_NAME, control.NOT_RUNNING)
+        self._supervisord.call("stopProcess", name, False, ignoring=gone)
+        if self._supervisord.call("removeProcessGroup", name, ignoring=(control.STILL_RUNNING,)):
+            self._runtime.remove_files_of(name)
+            logger.info("plugin removed", program=name, reason="its resource is no longer offered")

@@ -1,0 +1,257 @@
+"""Everything that depends on supervisord's internals. Its version is pinned for this file.
+
+1. Output: whole JSON lines, from the children and from supervisord itself.
+2. Pace: the loop wakes for a signal or a change of state, where it would sleep for a second.
+3. Respawn: our back-off, where supervisord's is either none or endless.
+4. Fork: children run from preloaded code, where each would import its own copy.
+5. Shutdown: all children stop at once, where they would stop one by one.
+"""
+
+import contextlib
+import os
+import shlex
+import signal
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from loguru import logger
+from supervisor import dispatchers, events, loggers, options, poller, process, supervisord
+from supervisor.medusa.asyncore_25 import ExitNow
+from supervisor.states import ProcessStates, SupervisorStates
+
+from chassis.errors import UserError
+from devherd.launcher import child
+from devherd.launcher.output import LineAssembler, Stdout, append_to_log
+from devherd.launcher.respawn import RespawnPolicy
+
+_ROLE_COMMAND = ["devherd", "process"]
+# For a while after a change, since answers to supervisorctl and kill deadlines are polled for.
+_BRISK_TIMEOUT = 0.05
+_BRISK_FOR = 1.5
+# These are true, and by design: the socket's directory is private.
+_NO_NEWS = ("is running as root", "without any HTTP authentication")
+
+
+class _Poller(poller.PollPoller):
+    changed = False
+    brisk_until = 0.0
+
+    def hurry(self, delay: float = 0.0) -> None:
+        self.changed = True
+        self.brisk_until = max(self.brisk_until, time.monotonic() + delay + _BRISK_FOR)
+
+    def poll(self, timeout: float) -> Any:
+        if self.changed:
+            self.changed, timeout = False, 0
+        elif time.monotonic() < self.brisk_until:
+            timeout = _BRISK_TIMEOUT
+        return super().poll(timeout)
+
+
+class _ChildOutput(dispatchers.POutputDispatcher):
+    def _init_normallog(self) -> None:
+        self._lines = LineAssembler(self.process.config.name)
+
+    def _log(self, data: bytes) -> None:
+        config = self.process.config
+        for line in self._lines.feed(data):
+            config.options.stdout.write(line)
+            append_to_log(Path(config.stdout_logfile), line)
+
+    def end_last_line(self) -> None:
+        self._log(b"\n")
+
+
+class _Process(process.Subprocess):
+    backoff: int
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self._policy = RespawnPolicy()
+        self._started_at = self._not_before = 0.0
+        command = shlex.split(config.command)
+        resource = {"resource": command[3]} if command[2:3] == ["plugin"] else {}
+        self._logger = logger.bind(program=config.name, **resource)
+
+    def get_execv_args(self) -> tuple[str, list[str]]:
+        command = shlex.split(self.config.command)
+        return (command[0], command) if command[:2] == _ROLE_COMMAND else super().get_execv_args()
+
+    def change_state(self, new_state: int, expected: bool = True) -> Any:
+        self.backoff = min(self.backoff, 9)  # A failed fork waits this many seconds, and one more.
+        self.config.options.poller.hurry()
+        return super().change_state(new_state, expected)
+
+    def transition(self) -> None:
+        if self.state != ProcessStates.EXITED or time.monotonic() >= self._not_before:
+            super().transition()
+
+    def record_spawnerr(self, msg: str) -> None:
+        super().record_spawnerr(msg)
+        self._logger.error("cannot start a process; will keep trying", reason=msg)
+
+    def _spawn_as_parent(self, pid: int) -> Any:
+        self._started_at = time.monotonic()
+        self._logger.info("process started", pid=pid)
+        return super()._spawn_as_parent(pid)
+
+    def _prepare_child_fds(self) -> None:
+        self.config.options.minfds = 0  # `child.become` closes the rest, in one call.
+        super()._prepare_child_fds()
+
+    def finish(self, pid: int, sts: int) -> None:
+        self.drain()
+        for dispatcher in self.dispatchers.values():
+            if isinstance(dispatcher, _ChildOutput):
+                dispatcher.end_last_line()
+        _, reason = options.decode_wait_status(sts)
+        if self.killing:
+            self._logger.info("process stopped", pid=pid, reason=reason)
+        else:
+            now = time.monotonic()
+            delay = self._policy.delay_after(sts, lived=now - self._started_at, now=now)
+            self._not_before = now + delay
+            self.config.options.poller.hurry(delay)
+            self._logger.log(
+                "WARNING" if sts else "INFO",
+                "process exited",
+                pid=pid,
+                reason=reason,
+                respawn_in=round(delay, 3),
+            )
+        super().finish(pid, sts)
+
+
+class _ProcessConfig(options.ProcessConfig):
+    def make_process(self, group: Any = None) -> _Process:
+        made = _Process(self)
+        made.group = group
+        return made
+
+    def make_dispatchers(self, proc: _Process) -> tuple[dict[int, Any], dict[str, int]]:
+        pipes = self.options.make_pipes(False)
+        output = _ChildOutput(proc, events.ProcessCommunicationStdoutEvent, pipes["stdout"])
+        stdin = dispatchers.PInputDispatcher(proc, "stdin", pipes["stdin"])
+        return {pipes["stdout"]: output, pipes["stdin"]: stdin}, pipes
+
+
+class _OwnMessages:
+    """What matters in supervisord's own messages, `_Process` has already said with fields."""
+
+    level = loggers.LevelsByName.INFO
+
+    def emit(self, record: Any) -> None:
+        text = record.asdict()["message"]
+        is_grave = record.level >= loggers.LevelsByName.ERRO
+        is_news = is_grave and not any(known in text for known in _NO_NEWS)
+        logger.log("ERROR" if is_news else "DEBUG", text)
+
+    def close(self) -> None:
+        pass
+
+
+class _Options(options.ServerOptions):
+    def __init__(self, stdout: Stdout) -> None:
+        super().__init__()
+        self.stdout = stdout
+        self.poller = _Poller(self)
+        self.first, self.test = True, False
+
+    def usage(self, msg: str) -> None:
+        raise UserError(f"supervisord cannot start: {msg}")
+
+    def make_logger(self) -> None:
+        self.logger = loggers.getLogger(loggers.LevelsByName.INFO)
+        self.logger.addHandler(_OwnMessages())
+
+    def processes_from_section(
+        self, parser: Any, section: str, group_name: str, klass: Any = None
+    ) -> Any:
+        return super().processes_from_section(parser, section, group_name, klass or _ProcessConfig)
+
+    def fork(self) -> int:
+        """Until the child has handlers of its own, a signal for it would run ours."""
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        pid = -1
+        try:
+            pid = os.fork()
+            return pid
+        finally:
+            if pid:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def execve(self, filename: str, argv: list[str], env: Mapping[str, str]) -> None:
+        if argv[:2] == _ROLE_COMMAND:
+            child.become(argv[2:], env)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        super().execve(filename, argv, env)
+
+
+class _Doorbell:
+    """A dispatcher that only wakes the loop: for a signal, or for room on stdout."""
+
+    def __init__(self, *, wakes_to_write: Callable[[], bool], handle: Callable[[], object]) -> None:
+        self.writable = wakes_to_write
+        self.handle_read_event = self.handle_write_event = handle
+        self.is_readable = False
+
+    def readable(self) -> bool:
+        return self.is_readable
+
+    def handle_error(self) -> None:
+        logger.exception("supervisord's loop failed to wake")
+
+
+class _Supervisor(supervisord.Supervisor):
+    def __init__(self, server_options: _Options, each_turn: Callable[[], bool]) -> None:
+        super().__init__(server_options)
+        self._each_turn = each_turn
+        stdout = server_options.stdout
+        self._signal_pipe = wakeups, _ = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signals = _Doorbell(wakes_to_write=lambda: False, handle=lambda: os.read(wakeups, 4096))
+        signals.is_readable = True
+        room = _Doorbell(wakes_to_write=lambda: bool(stdout.pending), handle=stdout.flush)
+        self._doorbells = {wakeups: signals, stdout.descriptor: room}
+
+    def run(self) -> None:
+        signal.set_wakeup_fd(self._signal_pipe[1], warn_on_full_buffer=False)
+        try:
+            super().run()
+        finally:
+            signal.set_wakeup_fd(-1)
+            for descriptor in self._signal_pipe:
+                os.close(descriptor)
+
+    def get_process_map(self) -> dict[int, Any]:
+        return {**super().get_process_map(), **self._doorbells}
+
+    def add_process_group(self, config: Any) -> Any:
+        self.options.poller.hurry()
+        return super().add_process_group(config)
+
+    def handle_signal(self) -> None:
+        while self.options.signal_receiver._signals_recvd:  # supervisord takes one a turn.
+            super().handle_signal()
+        if self.options.mood == SupervisorStates.RUNNING and not self._each_turn():
+            self.options.mood = SupervisorStates.SHUTDOWN
+        if self.options.mood < SupervisorStates.RUNNING and not self.stopping:
+            logger.info("stopping")
+            self.options.poller.hurry()
+
+    def ordered_stop_groups_phase_1(self) -> None:
+        for group in self.process_groups.values():
+            group.stop_all()
+
+
+def run_supervisord(configuration: Path, stdout: Stdout, each_turn: Callable[[], bool]) -> None:
+    """Returns after a shutdown. `each_turn` runs at least once a second; False shuts down."""
+    while True:
+        server_options = _Options(stdout)
+        server_options.realize(["--configuration", str(configuration)])
+        with contextlib.suppress(ExitNow):
+            _Supervisor(server_options, each_turn).main()
+        server_options.close_httpservers()
+        if server_options.mood != SupervisorStates.RESTARTING:
+            return

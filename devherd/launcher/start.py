@@ -1,0 +1,138 @@
+"""Taking the runtime directory, and running supervisord in it until it stops."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from loguru import logger
+from setproctitle import setproctitle
+
+from chassis import logs
+from chassis.errors import UserError
+from chassis.files import connect_error, try_lock, write_atomically
+from chassis.names import SUPERVISORD
+from chassis.settings import RuntimeDirectory, Settings
+from chassis.watchdog import Watchdog
+from devherd import __version__
+from devherd.control import SUPERVISOR_CONF
+from devherd.launcher import child
+from devherd.launcher.hooks import run_supervisord
+from devherd.launcher.mounts import PluginMount
+from devherd.launcher.output import LineAssembler, Stdout, append_to_log
+from discovery.config.loading import LoadedConfig
+from discovery.config.source import ConfigText
+from plugins.device.directory import remove_dead_sockets
+
+_HOUSEKEEPING_EVERY = 0.5
+
+
+def launch(settings: Settings, text: ConfigText, loaded: LoadedConfig) -> int:
+    runtime = settings.runtime_dir
+    _take(runtime, text)
+    # Flags and stdin cannot be read twice, so the children get what they came to.
+    os.environ.update(replace(settings, config=str(runtime.saved_config)).as_environment())
+    stdout = Stdout()
+
+    def write(line: bytes) -> None:
+        stdout.write(line)
+        append_to_log(runtime.log(SUPERVISORD), line)
+
+    logs.configure(SUPERVISORD, settings.log_level, write)
+    setproctitle(f"devherd: {SUPERVISORD}")
+    logger.info("starting", version=__version__, config=text.name, runtime_dir=runtime)
+    for warning in loaded.warnings:
+        logger.warning("a key in the config is ignored", detail=warning)
+    child.preload()
+    housekeeping = _Housekeeping(settings, stdout)
+    try:
+        stray = _StrayText(write)
+        with contextlib.redirect_stderr(stray), contextlib.redirect_stdout(stray):
+            run_supervisord(SUPERVISOR_CONF, stdout, housekeeping.turn)
+        remove_dead_sockets(settings.plugin_directory)
+        runtime.bus.unlink(missing_ok=True)
+        if housekeeping.fatal:
+            logger.error(
+                "exiting so that the plugin directory is mounted afresh", reason=housekeeping.fatal
+            )
+            return 1
+        logger.info("stopped")
+        return 0
+    finally:
+        stdout.flush(patience=0.3)
+
+
+def _take(runtime: RuntimeDirectory, text: ConfigText) -> None:
+    try:
+        runtime.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = try_lock(runtime.lock(SUPERVISORD))
+        # Plain supervisord takes no lock, but it listens.
+        if lock is None or connect_error(runtime.supervisor_socket) is None:
+            raise UserError(
+                f"another devherd{_pid_of_holder(runtime)} is already running in {runtime}; "
+                "stop it, or give this one its own --runtime-dir"
+            )
+        # Whoever can write here can run programs as us. A volume comes with mode 0777.
+        status = runtime.path.stat()
+        if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
+            runtime.path.chmod(0o700)
+        shutil.rmtree(runtime.programs, ignore_errors=True)
+        for process in {file.stem for file in runtime.path.glob("*.starts")} | {SUPERVISORD}:
+            runtime.remove_files_of(process)
+        runtime.supervisor_socket.unlink(missing_ok=True)
+        write_atomically(runtime.saved_config, text.text.encode())
+    except OSError as error:
+        raise UserError(
+            f"cannot use the runtime directory {runtime}: {error.strerror}; "
+            "name one that you can write to with --runtime-dir"
+        ) from error
+
+
+def _pid_of_holder(runtime: RuntimeDirectory) -> str:
+    try:
+        return f" (pid {int((runtime.path / 'supervisord.pid').read_text())})"
+    except (OSError, ValueError):
+        return ""
+
+
+class _Housekeeping:
+    def __init__(self, settings: Settings, stdout: Stdout) -> None:
+        self.fatal: str | None = None
+        self._report = settings.runtime_dir.report(SUPERVISORD)
+        self._stdout = stdout
+        self._watchdog = Watchdog()
+        self._mount = PluginMount(settings.plugin_directory)
+        self._due = 0.0
+        self._reported_drops = 0
+
+    def turn(self) -> bool:
+        if time.monotonic() < self._due:
+            return True
+        self._due = time.monotonic() + _HOUSEKEEPING_EVERY
+        self._watchdog.push_back()
+        if (dropped := self._stdout.dropped) != self._reported_drops:
+            report = {"pid": os.getpid(), "content": {"dropped_log_lines": dropped}}
+            with contextlib.suppress(OSError):
+                write_atomically(self._report, json.dumps(report).encode())
+                self._reported_drops = dropped
+        self.fatal = self._mount.trouble()
+        return self.fatal is None
+
+
+class _StrayText(io.StringIO):
+    """supervisord's HTTP server prints some of its errors."""
+
+    def __init__(self, write: Callable[[bytes], None]) -> None:
+        super().__init__()
+        self._lines = LineAssembler(SUPERVISORD)
+        self._write = write
+
+    def write(self, text: str) -> int:
+        for line in self._lines.feed(text.encode(errors="backslashreplace")):
+            self._write(line)
+        return len(text)

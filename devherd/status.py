@@ -1,0 +1,133 @@
+"""The truth about a running instance, from supervisord and the processes' reports.
+
+`devherd status`, `/readyz` and `/metrics` all show this.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chassis.names import DISCOVERY, KEEPER, SUPERVISORD, process_name
+from chassis.reports import (
+    DiscoveryReport,
+    PluginReport,
+    ResourceReport,
+    UnitReport,
+    read_report,
+    read_starts,
+)
+from chassis.settings import RuntimeDirectory
+from devherd.control import Program, Supervisord
+
+
+@dataclass(frozen=True)
+class ProcessStatus:
+    name: str
+    pid: int | None
+    restarts: int
+    trouble: str  # why its report cannot be believed; empty if it can
+
+
+@dataclass(frozen=True)
+class ResourceStatus:
+    name: str
+    units: list[UnitReport]
+    process: ProcessStatus
+    out_of_sync: str  # why; empty when in sync
+    plugin: PluginReport | None
+
+    @property
+    def total(self) -> int:
+        return sum(len(unit["ids"]) for unit in self.units)
+
+    @property
+    def healthy_ids(self) -> set[str]:
+        return {i for unit in self.units if not unit["problem"] for i in unit["ids"]}
+
+    @property
+    def holders(self) -> list[str]:
+        return sorted({pod for unit in self.units for pod in unit["holders"]})
+
+    @property
+    def stale_holders(self) -> list[str]:
+        return sorted({pod for unit in self.units if unit["stale"] for pod in unit["holders"]})
+
+
+@dataclass(frozen=True)
+class Status:
+    processes: list[ProcessStatus]
+    resources: list[ResourceStatus]
+    discovery: DiscoveryReport | None
+    problems: list[str]  # why it is not ready
+    warnings: list[str]
+    keeper_gaps: int
+    dropped_log_lines: int
+
+    @property
+    def ready(self) -> bool:
+        return not self.problems
+
+
+def collect_status(runtime: RuntimeDirectory) -> Status:
+    programs = Supervisord(runtime).programs()
+    # Discovery's comes first: a plugin's report read after it can only be further on.
+    reports = {name: read_report(runtime, name) for name in (DISCOVERY, KEEPER, SUPERVISORD)}
+    discovery: DiscoveryReport | None = reports[DISCOVERY].get("content")
+    keeper = reports[KEEPER].get("content", {})
+
+    def process_status(name: str) -> ProcessStatus:
+        if name not in reports:
+            reports[name] = read_report(runtime, name)
+        program = programs.get(name)
+        pid = program.pid or None if program else None
+        restarts = max(read_starts(runtime, name) - 1, 0)
+        return ProcessStatus(name, pid, restarts, _trouble(program, reports[name]))
+
+    processes = {name: process_status(name) for name in programs}
+    trouble = process_status(DISCOVERY).trouble
+    problems = [f"discovery {trouble}"] if trouble else []
+    resources = []
+    for name, published in sorted(discovery["resources"].items()) if discovery else ():
+        process = processes.get(process_name(name)) or process_status(process_name(name))
+        plugin = reports[process.name].get("content")
+        reason = _out_of_sync(process, plugin, discovery["epoch"] if discovery else "", published)
+        resources.append(ResourceStatus(name, published["units"], process, reason, plugin))
+    problems += [f"{each.name}: {each.out_of_sync}" for each in resources if each.out_of_sync]
+    return Status(
+        processes=list(processes.values()),
+        resources=resources,
+        discovery=discovery,
+        problems=problems,
+        warnings=(discovery["warnings"] if discovery else []) + keeper.get("warnings", []),
+        keeper_gaps=keeper.get("gaps", 0),
+        dropped_log_lines=reports[SUPERVISORD].get("content", {}).get("dropped_log_lines", 0),
+    )
+
+
+def _trouble(program: Program | None, report: dict[str, Any]) -> str:
+    if program is None:
+        return "has not been started yet"
+    if not program.pid:
+        return "was stopped by hand" if program.state == "STOPPED" else "has exited; see its log"
+    if report.get("pid") != program.pid:
+        return "is starting"
+    return "is frozen" if _is_frozen(program.pid) else ""
+
+
+def _is_frozen(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
+    except OSError:
+        return False
+
+
+def _out_of_sync(
+    process: ProcessStatus, plugin: PluginReport | None, epoch: str, published: ResourceReport
+) -> str:
+    if process.trouble or plugin is None:
+        return f"its plugin {process.trouble}"
+    if plugin["out_of_sync"]:
+        return plugin["out_of_sync"]
+    if plugin["epoch"] != epoch or plugin["sequence"] < published["sequence"]:
+        return "its plugin does not have the latest state yet"
+    return ""
