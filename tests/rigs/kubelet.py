@@ -1,0 +1,48 @@
+"""The stand-in kubelet, with ways to wait on it and to make it misbehave."""
+
+from devherd.demo.device_manager import DeviceManager
+from devherd.demo.kubelet import StandInKubelet
+from protos.deviceplugin_pb2 import Empty
+from tests.rigs.waiting import wait_until
+
+
+class Kubelet(StandInKubelet):
+    def __init__(self, root, **options):
+        # Called with (request, context) before each Register. It may block or abort; if it
+        # returns True, Register succeeds without the plugin being dialled.
+        self.before_register = lambda request, context: False
+        kubelet = self
+
+        class Manager(DeviceManager):
+            def Register(self, request, context):
+                if kubelet.before_register(request, context):
+                    return Empty()
+                return super().Register(request, context)
+
+        self.manager_class = Manager
+        super().__init__(root, **options)
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def devices(self, resource):
+        """Health by ID, or None while no plugin has a stream with a list on it."""
+        with self.changed:
+            connection = self.manager.connection(resource)
+            return dict(self.manager.devices[resource]) if connection and connection.lists else None
+
+    def wait_for_list(self, resource, healthy=(), unhealthy=()):
+        """Wait until a connected plugin's list is exactly this. Returns that connection."""
+        wanted = dict.fromkeys(healthy, True) | dict.fromkeys(unhealthy, False)
+        return wait_until(
+            lambda: self.devices(resource) == wanted and self.manager.connection(resource),
+            lambda: f"{resource} to be {wanted}; it is {self.devices(resource)}",
+        )
+
+    def wait_for_new_connection(self, old):
+        def newer():
+            connection = self.manager.connection(old.resource)
+            return connection is not old and connection and connection.lists and connection
+
+        return wait_until(newer, f"{old.resource} to register again")

@@ -1,0 +1,169 @@
+"""The real process tree, started as an operator would start it."""
+
+import http.client
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from chassis.names import KEEPER, process_name
+from chassis.reports import read_report
+from chassis.settings import RuntimeDirectory
+from devherd.control import NotRunning, Supervisord
+from devherd.status import collect_status
+from tests.rigs.waiting import wait_until
+
+DOMAIN = "example.com"
+BIN = Path(sys.executable).parent
+DEVHERD = str(BIN / "devherd")
+# The periodic scan would hide a missed event.
+NO_PERIODIC_SCAN = {"reconcile_interval": "24h"}
+
+
+def resource(name):
+    return f"{DOMAIN}/{name}"
+
+
+class Service:
+    def __init__(self, folder, kubelet_root):
+        folder.mkdir(exist_ok=True)
+        self.config = folder / "config.yaml"
+        self.output = folder / "stdout"
+        self.state_dir = folder / "state"
+        self.runtime = RuntimeDirectory(folder / "run")
+        self.process = None
+        self.may_crash = False
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if "DEVHERD_" not in name},
+            "DEVHERD_CONFIG": str(self.config),
+            "DEVHERD_KUBELET_ROOT": str(kubelet_root),
+            "DEVHERD_PLUGIN_DIRECTORY": str(kubelet_root / "device-plugins"),
+            "DEVHERD_RUNTIME_DIR": str(self.runtime),
+            "DEVHERD_STATE_DIR": str(self.state_dir),
+            "DEVHERD_LISTEN": "127.0.0.1:0",
+        }
+
+    def configure(self, **config):
+        draft = self.config.with_suffix(".draft")
+        draft.write_text(json.dumps({"domain": DOMAIN, **NO_PERIODIC_SCAN, **config}, indent=1))
+        draft.replace(self.config)
+        return self
+
+    def start(self, *arguments, wrapper=(), **popen):
+        """`wrapper` is a command that ends by executing its arguments, such as unshare."""
+        with self.output.open("ab") as output:
+            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **popen}
+            command = [*wrapper, DEVHERD, "run", *arguments]
+            self.process = subprocess.Popen(command, env=self.environment, **options)
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def close(self):
+        """Every test that runs the tree also checks that it logged only JSON and never crashed."""
+        if self.process is None:
+            return
+        try:
+            self.stop()
+        finally:
+            self.process.kill()
+            self.process.wait()
+            print(self.output.read_text()[-20_000:])
+        assert self.may_crash or not self.logs(message="crashed")
+
+    def cli(self, *arguments, **options):
+        return subprocess.run(
+            [DEVHERD, *arguments],
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            check=False,
+            timeout=120,
+            **options,
+        )
+
+    def cli_json(self, *arguments):
+        done = self.cli(*arguments, "--json")
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def status(self):
+        """None while supervisord does not answer."""
+        try:
+            return collect_status(self.runtime)
+        except NotRunning:
+            return None
+
+    def wait_for_status(self, condition, what):
+        def holds():
+            status = self.status()
+            return status and condition(status) and status
+
+        return wait_until(holds, lambda: f"{what}; the status is {self.status()}")
+
+    def wait_until_ready(self):
+        return self.wait_for_status(lambda status: status.ready, "readiness")
+
+    def wait_for_warning(self, text):
+        def has_it(status):
+            return any(text in warning for warning in status.warnings)
+
+        return self.wait_for_status(has_it, f"a warning with {text!r}")
+
+    def process_of(self, name):
+        """supervisord's name for a resource's plugin, or for discovery or the keeper."""
+        return process_name(name)
+
+    def pid(self, name):
+        program = Supervisord(self.runtime).programs().get(self.process_of(name))
+        return program.pid if program else 0
+
+    def pids(self):
+        return {name: each.pid for name, each in Supervisord(self.runtime).programs().items()}
+
+    def wait_for_new_pid(self, name, old):
+        return wait_until(
+            lambda: (pid := self.pid(name)) != old and pid, f"a new process for {name}"
+        )
+
+    def report(self, name):
+        return read_report(self.runtime, process_name(name))
+
+    def logs(self, **fields):
+        """The records so far that have these values."""
+        *lines, _unfinished = self.output.read_bytes().split(b"\n")
+        return [record for record in map(json.loads, lines) if fields.items() <= record.items()]
+
+    def wait_for_log(self, **fields):
+        return wait_until(lambda: self.logs(**fields), f"a log line with {fields}")[-1]
+
+    def http(self, route, method="GET"):
+        """The status code and the body."""
+
+        def answer():
+            port = self.report(KEEPER).get("content", {}).get("port")
+            connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+            try:
+                if port:
+                    connection.request(method, route)
+                    response = connection.getresponse()
+                    return response.status, response.read().decode()
+            except ConnectionError:  # The keeper is being replaced.
+                return None
+            finally:
+                connection.close()
+
+        return wait_until(answer, f"an answer to {route}")
+
+    def metric(self, name, **labels):
+        """The sum of the samples with these labels."""
+        families = text_string_to_metric_families(self.http("/metrics")[1])
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )

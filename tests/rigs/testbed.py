@@ -1,0 +1,98 @@
+"""Recorded hardware, replayed by umockdev, with events.
+
+The test bed lives in a helper process, since it needs umockdev's library preloaded. Run as a
+script, this file is that helper: it takes one JSON command a line.
+"""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+RECORDINGS = Path(__file__).parent.parent / "recordings"
+PRELOAD = "libumockdev-preload.so.0"
+
+
+def _blocks(recording):
+    """Each device's part of a recording. Sorted, parents come first."""
+    return (RECORDINGS / f"{recording}.umockdev").read_text().strip().split("\n\n")
+
+
+class Testbed:
+    __test__ = False
+
+    def __init__(self):
+        self._helper = subprocess.Popen(
+            [sys.executable, __file__],
+            env={**os.environ, "LD_PRELOAD": PRELOAD},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.root = Path(self._helper.stdout.readline().strip())
+        self.environment = {"LD_PRELOAD": PRELOAD, "UMOCKDEV_DIR": str(self.root)}
+        self.loaded = []
+
+    def load(self, recording, replacing=None):
+        """Add the devices that are not there yet. `replacing` maps old text to new."""
+        added = []
+        for block in sorted(_blocks(recording)):
+            text = block
+            for old, new in (replacing or {}).items():
+                text = text.replace(old, new)
+            syspath = "/sys" + text.split("\n")[0].removeprefix("P: ")
+            if syspath not in self.loaded:
+                self._call("add_from_string", text + "\n", None)
+                added.append(syspath)
+        self.loaded += added
+        return added
+
+    def syspath(self, name):
+        return next(path for path in reversed(self.loaded) if path.endswith(f"/{name}"))
+
+    def event(self, syspath, action):
+        self._call("uevent", syspath, action)
+
+    def remove(self, syspath):
+        """The device, and everything below it."""
+        for path in sorted(self.loaded, reverse=True):
+            if f"{path}/".startswith(f"{syspath}/"):
+                self.event(path, "remove")
+                self._call("remove_device", path)
+                self.loaded.remove(path)
+
+    def set_attribute(self, syspath, name, value):
+        self._call("set_attribute", syspath, name, value)
+
+    def set_link(self, syspath, name, target):
+        self._call("set_attribute_link", syspath, name, target)
+
+    def set_property(self, syspath, name, value):
+        self._call("set_property", syspath, name, value)
+
+    def close(self):
+        self._helper.communicate()
+
+    def _call(self, function, *arguments):
+        print(json.dumps([function, *arguments]), file=self._helper.stdin, flush=True)
+        assert self._helper.stdout.readline(), f"umockdev died in {function}"
+
+
+def _serve():
+    umockdev = ctypes.CDLL("libumockdev.so.0")
+    umockdev.umockdev_testbed_new.restype = ctypes.c_void_p
+    umockdev.umockdev_testbed_get_root_dir.restype = ctypes.c_char_p
+    bed = ctypes.c_void_p(umockdev.umockdev_testbed_new())
+    print(umockdev.umockdev_testbed_get_root_dir(bed).decode(), flush=True)
+    for line in sys.stdin:
+        function, *arguments = json.loads(line)
+        encoded = (None if each is None else each.encode() for each in arguments)
+        getattr(umockdev, f"umockdev_testbed_{function}")(bed, *encoded)
+        print("done", flush=True)
+    ctypes.CDLL("libgobject-2.0.so.0").g_object_unref(bed)  # Deletes its folder.
+
+
+if __name__ == "__main__":
+    _serve()
