@@ -169,7 +169,8 @@ class _Options(options.ServerOptions):
     def processes_from_section(
         self, parser: Any, section: str, group_name: str, klass: Any = None
     ) -> Any:
-        return super().processes_from_section(parser, section, group_name, klass or _ProcessConfig)
+        ours = _ProcessConfig if klass in (None, options.ProcessConfig) else klass
+        return super().processes_from_section(parser, section, group_name, ours)
 
     def fork(self) -> int:
         """Until the child has handlers of its own, a signal for it would run ours."""
