@@ -11,7 +11,7 @@ from chassis.text import printable
 
 RED, GREEN, YELLOW, DIM, BOLD = "31", "32", "33", "2", "1"
 _GAP = "  "
-_NARROWEST_COLUMN = 8
+_NARROWEST_COLUMN = 4
 
 
 class Styled(str):

@@ -9,7 +9,7 @@ import re2
 
 _CLASS_ITEM = r"(?:\\.|[^\\\]-])"
 _TOKEN = re.compile(
-    rf"(?P<any>\*+)|(?P<one>\?)|\\?(?P<literal>(?<=\\).|[^\\\[])"
+    rf"(?P<any>\*+)|(?P<one>\?)|(?P<literal>\\.|[^\\\[])"
     rf"|\[(?P<negated>\^?+)(?P<items>(?:{_CLASS_ITEM}(?:-{_CLASS_ITEM})?)+)\]",
     re.DOTALL,
 )
@@ -46,8 +46,8 @@ def _component(pattern: str) -> Component:
             raise ValueError("a '[' is empty or not closed, or a '\\' has nothing after it")
         position = token.end()
         if token["literal"] is not None:
-            literal += token["literal"]
-            regex += _escaped(token["literal"])
+            literal += token["literal"][-1]
+            regex += _escaped(literal[-1])
             continue
         is_literal = False
         if token["items"]:

@@ -1,0 +1,32 @@
+"""What /proc says of a process."""
+
+import contextlib
+import os
+from pathlib import Path
+
+
+def is_alive(pid):
+    try:
+        return field(pid, "State")[0] not in "ZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def field(pid, name):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(line.split(":")[1].strip() for line in lines if line.startswith(f"{name}:"))
+
+
+def signals(pid, name):
+    """The numbers in a mask such as SigCgt."""
+    mask = int(field(pid, name), 16)
+    return {number for number in range(1, 32) if mask >> (number - 1) & 1}
+
+
+def descriptors(pid):
+    """What each descriptor leads to."""
+    found = {}
+    for entry in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[int(entry.name)] = os.readlink(entry)
+    return found
