@@ -6,7 +6,7 @@ kernel's tells us of a removal sooner, and tells us when udevd's never comes.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -28,7 +28,6 @@ class Uevent:
     sequence: int
     from_udevd: bool
     former_syspath: str = ""  # of a device that was renamed
-    record: str = ""  # see `record_of`
 
 
 class DeviceReader(Protocol):
@@ -38,13 +37,8 @@ class DeviceReader(Protocol):
 
     def list(self, subsystem: str) -> Iterator[str]: ...
 
-    def read(self, syspath: str, outdated_records: Container[str]) -> Device | None:
-        """None if it is gone. A record of udevd's that is among `outdated_records` is ignored."""
-
-
-def record_of(device: Device) -> str:
-    """Names udevd's record of the device; empty if there is none."""
-    return device.properties.get("USEC_INITIALIZED", "")
+    def read(self, syspath: str) -> Device | None:
+        """None if it is gone."""
 
 
 @dataclass
@@ -72,9 +66,8 @@ class Inventory:
         self._scan_counts_drift = False
         self._suspects: set[str] = set()
         self._processed: OrderedDict[str, int] = OrderedDict()
-        # If udevd is down, the record of a removed disk passes to the next with its number.
-        self._outdated: OrderedDict[str, int] = OrderedDict()
         self._claimants: dict[str, set[str]] = {}  # by link
+        self._outbid: set[str] = set()  # devices with a link that leads elsewhere
 
     @property
     def busy(self) -> bool:
@@ -105,7 +98,7 @@ class Inventory:
 
     def on_event(self, event: Uevent, now: float) -> None:
         self._heard_anything = True
-        if event.from_udevd:
+        if event.from_udevd or (self.deaf and not self._reader.udevd_expected()):
             self._heard_udevd_at, self.deaf = now, False
         if event.subsystem not in self._followed:
             return
@@ -121,13 +114,12 @@ class Inventory:
         if event.former_syspath:
             self._store(event.former_syspath, None)
         if event.action == "remove":
-            if (device := self.devices.get(syspath)) and record_of(device):
-                _remember(self._outdated, record_of(device), 0)
             self._store(syspath, None)
             self._wait(syspath, _Wait(now, now + _BELIEVE_REMOVAL_FOR, event.sequence))
+            if event.from_udevd:  # It has just passed the device's links on to their rivals.
+                self._to_read.update(dict.fromkeys(self._outbid))
         elif event.from_udevd or not self._reader.udevd_expected():
             self._waiting.pop(syspath, None)
-            self._outdated.pop(event.record, None)
             self._to_read[syspath] = None
         elif wait and wait.for_event:
             wait.sequence = event.sequence  # The deadline stays, so a storm cannot put it off.
@@ -138,16 +130,18 @@ class Inventory:
         """Read what is due. Call it after taking in the events that have arrived."""
         self._count_drift()
         self._end_waits(now)
-        while self._to_read and has_time():
-            syspath = next(iter(self._to_read))
-            del self._to_read[syspath]
-            self._refresh(syspath, now)
-        while self._scan is not None and has_time():
-            scanned = next(self._scan, None)
-            if scanned is None:
-                self._scan = None
-            elif self._refresh(scanned, now) and self._scan_counts_drift:
-                self._suspects.add(scanned)  # Its event may be on its way.
+        # They take turns, so that neither a storm nor a scan can hold up the other.
+        while (self._to_read or self._scan is not None) and has_time():
+            if self._to_read:
+                syspath = next(iter(self._to_read))
+                del self._to_read[syspath]
+                self._refresh(syspath, now)
+            if self._scan is not None:
+                scanned = next(self._scan, None)
+                if scanned is None:
+                    self._scan = None
+                elif self._refresh(scanned, now) and self._scan_counts_drift:
+                    self._suspects.add(scanned)  # Its event may be on its way.
 
     def _everything(self) -> Iterator[str]:
         unseen = set(self.devices)
@@ -175,14 +169,14 @@ class Inventory:
                 continue
             del self._waiting[syspath]
             self.deaf |= wait.for_event and self._heard_udevd_at < wait.since
-            self._store(syspath, self._reader.read(syspath, self._outdated))
+            self._store(syspath, self._reader.read(syspath))
 
     def _refresh(self, syspath: str, now: float) -> bool:
         if syspath in self._waiting:
             return False
-        device = self._reader.read(syspath, self._outdated)
+        device = self._reader.read(syspath)
         is_new = syspath not in self.devices and syspath not in self._processed
-        if device and is_new and not record_of(device) and self._reader.udevd_busy():
+        if device and is_new and not _has_record(device) and self._reader.udevd_busy():
             self._wait(syspath, _Wait(now, now + _LOOK_AT_BUSY_UDEVD_EVERY))
             return False
         return self._store(syspath, device)
@@ -196,15 +190,32 @@ class Inventory:
         else:
             self.devices[syspath] = device
         self.changed.update(each.subsystem for each in (before, device) if each)
+        self._outbid.discard(syspath)
+        if device and device.node_inode and device.live_links != device.links:
+            self._outbid.add(syspath)
         had, has = (set(each.links) if each else set() for each in (before, device))
         for link in had ^ has:
-            # udevd moves a contested link with no event for the device that loses or gains it.
-            claimants = self._claimants.setdefault(link, set())
-            claimants ^= {syspath}
-            self._to_read.update(dict.fromkeys(claimants - {syspath}))
-            if not claimants:
-                del self._claimants[link]
+            self._claimants.setdefault(link, set()).symmetric_difference_update({syspath})
+        had_live, has_live = (set(each.live_links) if each else set() for each in (before, device))
+        for link in sorted((had ^ has) | (had_live ^ has_live)):
+            self._look_at_rivals(link, syspath, has_arrived=link in has - had)
         return True
+
+    def _look_at_rivals(self, link: str, syspath: str, *, has_arrived: bool) -> None:
+        """udevd moves a contested link with no event for the device that loses or gains it."""
+        rivals = sorted(self._claimants.get(link, set()) - {syspath})
+        if not self._claimants.get(link):
+            self._claimants.pop(link, None)
+        self._to_read.update(dict.fromkeys(rivals))
+        # A lone rival may be this very device under its former name, its removal unheard. Read
+        # any later, it would be on offer twice meanwhile.
+        if has_arrived and len(rivals) == 1:
+            self._store(rivals[0], self._reader.read(rivals[0]))
+
+
+def _has_record(device: Device) -> bool:
+    """Whether udevd has processed it."""
+    return "USEC_INITIALIZED" in device.properties
 
 
 def _remember(recent: OrderedDict[str, int], key: str, value: int) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections import Counter
+from dataclasses import replace
 
 from loguru import logger
 
@@ -14,7 +14,6 @@ from chassis.files import try_lock
 from chassis.names import DISCOVERY
 from chassis.reports import DiscoveryReport, Reporter, ResourceReport, UnitReport
 from chassis.settings import Settings
-from chassis.watching import DirectoryWatcher
 from discovery.catalog.catalog import Catalog, Listing
 from discovery.catalog.holders import ADMISSION_GRACE
 from discovery.config.loading import load_config
@@ -24,12 +23,9 @@ from discovery.model import Notice
 from discovery.publishing import Announcer
 from discovery.rules.ruleset import RuleSet
 from discovery.sources.kubelet import POD_RESOURCES, UNKNOWN, KubeletView, ask_kubelet
-from discovery.sources.udev import UdevReader, open_context
-from discovery.sources.uevents import EventsLost, UeventListener
 from discovery.store import Store
-from discovery.survey import Survey
+from discovery.tracking import Tracker
 
-_CHECK_MONITORS_EVERY = 0.5
 _ASK_KUBELET_EVERY = 5.0
 _ASK_KUBELET_SOON = 0.5
 # Devices that keep arriving must not put off the first publication for ever.
@@ -50,31 +46,24 @@ DEAF = Notice(
 class Discovery:
     def __init__(self, settings: Settings, config: Config) -> None:
         self._settings = settings
-        self._config = config
         self._bell = Bell()
         self._kubelet_bell = Bell()
-        context = open_context()
         rules = RuleSet(config)
-        self._reader = UdevReader(context, rules.needs.attributes)
-        self._survey = Survey(rules, self._reader)
-        # Listening starts before the first scan, so that nothing falls between the two.
-        self._events = UeventListener(context, self._bell.ring)
-        self._watcher = DirectoryWatcher(settings.runtime_dir, self._on_path_change)
+        self._tracker = Tracker(
+            rules, settings.runtime_dir, self._bell, scan_every=config.reconcile_interval
+        )
+        self._survey = self._tracker.survey
         self._store = Store(settings.state_dir)
         self._catalog = Catalog(rules.rules, self._store.load(), forget_after=config.forget_after)
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
         self._kubelet = KubeletView(UNKNOWN)
         self._notices: set[Notice] = set()
-        self._scans: Counter[str] = Counter()
-        self._udevd_expected = self._reader.udevd_expected()
-        self._next_scan = self._next_check = 0.0
-        self._drift = 0
 
     async def run(self) -> None:
-        with contextlib.closing(self._events):
+        with contextlib.closing(self._tracker.events):
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._watcher.run(), name="watcher")
+                tasks.create_task(self._tracker.watcher.run(), name="watcher")
                 await self._first_scan()
                 self._announcer.announce(self._catalog.listings, self._update_catalog())
                 with self._publisher.bound():
@@ -88,18 +77,21 @@ class Discovery:
 
     async def _first_scan(self) -> None:
         """Never announce ignorance: a partial scan would report present devices as gone."""
-        self._scan("start")
         patience = time.monotonic() + _LONGEST_FIRST_WAIT
         while True:
-            self._take_in_changes()
+            self._tracker.take_in_changes()
             waited_enough = self._survey.inventory.complete or time.monotonic() > patience
             if waited_enough and not self._survey.busy:
                 return
             await self._pause()
 
     async def _follow_hardware(self) -> None:
+        reported = None
         while True:
-            self._take_in_changes()
+            self._tracker.take_in_changes()
+            if (counts := (self._tracker.scans.total(), self._survey.inventory.drift)) != reported:
+                reported = counts
+                self._reporter.touch(0.02)
             vacated = list(self._catalog.memory.vacated)
             if changed := self._update_catalog():
                 self._announcer.announce(self._catalog.listings, changed)
@@ -110,48 +102,19 @@ class Discovery:
             self._tell_of_notices()
             await self._pause()
 
-    def _take_in_changes(self) -> None:
-        survey, now = self._survey, time.monotonic()
-        try:
-            if now >= self._next_check:
-                self._next_check = now + _CHECK_MONITORS_EVERY
-                self._udevd_expected = self._reader.udevd_expected()
-                self._events.check()
-            for event in self._events.drain():
-                survey.inventory.on_event(event, now)
-                # A node can outlive its device, or be there before it.
-                survey.paths_outdated |= event.from_udevd and event.action in ("add", "remove")
-        except EventsLost as lost:
-            logger.warning("events may have been lost; scanning", reason=lost)
-            survey.inventory.events_were_lost(now)
-            self._scan(lost.cause)
-        if now >= self._next_scan and not survey.inventory.busy:
-            self._scan("timer")
-        if survey.paths_outdated:
-            survey.refresh_paths(lambda: self._watcher.watch(survey.paths.interests))
-        survey.work()
-
-    def _scan(self, cause: str) -> None:
-        self._scans[cause] += 1
-        self._next_scan = time.monotonic() + self._config.reconcile_interval
-        self._survey.paths_outdated = True
-        self._survey.inventory.start_scan(counts_drift=cause == "timer")
-
     def _update_catalog(self) -> set[str]:
         candidates = self._survey.findings().candidates
-        return self._catalog.update(candidates, self._kubelet.holders, time.monotonic())
+        holders = self._kubelet.holders
+        if holders and self._kubelet.healthy:
+            holders = replace(holders, on_offer=self._kubelet.healthy)
+        return self._catalog.update(candidates, holders, time.monotonic())
 
     async def _pause(self) -> None:
         if self._survey.busy:
             await asyncio.sleep(0)
             return
-        moments = (self._survey.inventory.next_deadline, self._catalog.recheck_at)
-        wake_at = min(self._next_check, self._next_scan, *filter(None, moments))
+        wake_at = min(filter(None, (self._tracker.next_deadline, self._catalog.recheck_at)))
         await self._bell.wait(wake_at - time.monotonic())
-
-    def _on_path_change(self) -> None:
-        self._survey.paths_outdated = True
-        self._bell.ring()
 
     async def _follow_kubelet(self) -> None:
         settings = self._settings
@@ -172,19 +135,13 @@ class Discovery:
                     await asyncio.sleep(ADMISSION_GRACE)
 
     def _tell_of_notices(self) -> None:
-        inventory = self._survey.inventory
-        if inventory.drift > self._drift:
-            logger.warning(
-                "a scan found changes that no event told of", count=inventory.drift - self._drift
-            )
-            self._drift = inventory.drift
         notices = self._survey.findings().notices | self._catalog.notices | self._store.notices
-        if not self._udevd_expected:
+        if not self._tracker.udevd_expected:
             notices.add(NO_UDEVD)
-        if inventory.deaf:
+        if self._survey.inventory.deaf:
             notices.add(DEAF)
-        if self._events.failure:
-            notices.add(Notice("cannot listen for device events", self._events.failure))
+        if self._tracker.events.failure:
+            notices.add(Notice("cannot listen for device events", self._tracker.events.failure))
         if self._kubelet.source != POD_RESOURCES and self._kubelet.why_not_pod_resources:
             message = "no pod-resources API; holders come from the kubelet's checkpoint"
             notices.add(Notice(message, self._kubelet.why_not_pod_resources))
@@ -200,7 +157,7 @@ class Discovery:
     def _report(self) -> DiscoveryReport:
         return DiscoveryReport(
             epoch=self._publisher.journal.epoch,
-            events="udevd" if self._udevd_expected else "kernel",
+            events="udevd" if self._tracker.udevd_expected else "kernel",
             holders_source=self._kubelet.source,
             plugin_directory=str(self._settings.plugin_directory),
             pod_resources_socket=str(self._settings.pod_resources_socket),
@@ -209,8 +166,8 @@ class Discovery:
                 for name, listing in self._catalog.listings.items()
             },
             warnings=[str(notice) for notice in sorted(self._notices)],
-            scans=dict(self._scans),
-            drift=self._drift,
+            scans=dict(self._tracker.scans),
+            drift=self._survey.inventory.drift,
         )
 
     def _resource_report(self, name: str, listing: Listing) -> ResourceReport:

@@ -9,6 +9,8 @@ from discovery.model import Unit
 _FLAP_COUNT = 3
 _FLAP_WINDOW = 3.0
 QUIET = 1.0
+# Added to a unit's name, this names the entry that keeps the IDs which it no longer has.
+SURPLUS = " (former shares)"
 
 
 @dataclass
@@ -30,11 +32,11 @@ class Entry:
             self._note_failure(now)
         self.unit, self.gone_since = unit, None
 
-    def depart(self, now: float, problem: str = "the device is gone") -> None:
+    def depart(self, now: float) -> None:
         if self.gone_since is None:
             self._note_failure(now)
             self.gone_since = now
-        self.unit = replace(self.unit, problem=problem, own_nodes={})
+        self.unit = replace(self.unit, problem="the device is gone", own_nodes={})
 
     def _note_failure(self, now: float) -> None:
         if not self.unit.problem:
@@ -45,6 +47,31 @@ class Entry:
 class Roster:
     rule: str = ""  # the label of the rule that gives this resource, if one has been chosen
     entries: dict[str, Entry] = field(default_factory=dict)  # by unit name
+
+    def keep_surplus(self, former: Unit, dropped: tuple[str, ...], now: float) -> str:
+        """Pods may hold IDs that a unit has dropped, so they stay as a departed unit. Its name."""
+        name = former.name + SURPLUS
+        surplus = Unit(name, dropped, numa_node=former.numa_node, hardware=former.hardware)
+        surplus = replace(surplus, place=former.place)
+        if earlier := self.entries.get(name):
+            hardware = surplus.hardware & earlier.unit.hardware
+            surplus = replace(surplus, ids=(*earlier.unit.ids, *dropped), hardware=hardware)
+        self.entries[name] = Entry(surplus)
+        self.entries[name].depart(now)
+        return name
+
+    def drop_reused_ids(self) -> None:
+        """An ID that is listed both Healthy and Unhealthy counts twice at the kubelet."""
+        departed = [entry for entry in self.entries.values() if entry.gone_since is not None]
+        if not departed:
+            return
+        in_use = {i for e in self.entries.values() if e.gone_since is None for i in e.unit.ids}
+        for entry in departed:
+            ids = tuple(device_id for device_id in entry.unit.ids if device_id not in in_use)
+            in_use.update(ids)
+            entry.unit = replace(entry.unit, ids=ids)
+            if not ids:
+                del self.entries[entry.unit.name]
 
 
 @dataclass

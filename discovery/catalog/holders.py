@@ -11,6 +11,8 @@ ADMISSION_GRACE = 0.25
 class Holders:
     asked_at: float
     pods: Mapping[str, Mapping[str, Set[str]]] = field(default_factory=dict)  # by resource and ID
+    # The IDs that the kubelet takes to be Healthy, by resource.
+    on_offer: Mapping[str, Set[str]] = field(default_factory=dict)
 
     def of(self, resource: str, ids: Iterable[str]) -> list[str]:
         by_id = self.pods.get(resource)

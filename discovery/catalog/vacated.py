@@ -1,4 +1,4 @@
-"""Never to two owners: hardware that has left an ID which a pod may still hold."""
+"""Hardware that has left an ID which a pod may still hold."""
 
 from dataclasses import dataclass
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 import pyudev
 
@@ -27,6 +27,8 @@ class UdevReader:
     def __init__(self, context: pyudev.Context, attributes: frozenset[str]) -> None:
         self._context = context
         self._attributes = attributes
+        # By record: which writing of it we saw last, and the sysfs inode of its device then.
+        self._records: dict[str, tuple[tuple[int, int], int]] = {}
 
     def udevd_expected(self) -> bool:
         """Both files outlive udevd, so this is no proof that it runs."""
@@ -41,19 +43,36 @@ class UdevReader:
             with contextlib.suppress(UnicodeDecodeError):
                 yield device.sys_path
 
-    def read(self, syspath: str, outdated_records: Container[str] = ()) -> Device | None:
+    def read(self, syspath: str) -> Device | None:
         try:
             # A pyudev device caches what it reads, so each reading needs a new one.
             found = pyudev.Devices.from_sys_path(self._context, syspath)
         except pyudev.DeviceNotFoundError:
             return None
+        is_inherited = self._has_inherited_record(found)
         properties = _properties(found)
         subsystem = properties.get("SUBSYSTEM", "")
-        if properties.get("USEC_INITIALIZED") in outdated_records:
+        if is_inherited:
             properties = _kernel_properties(syspath)
         device = self._described(syspath, subsystem, properties)
         # Half a reading of a device that left meanwhile would look like other hardware.
         return device if subsystem and os.path.exists(f"{syspath}/uevent") else None
+
+    def _has_inherited_record(self, device: pyudev.Device) -> bool:
+        """If udevd misses a removal, the record passes to the next device with that number."""
+        number = device.device_number
+        kind = "b" if device.subsystem == "block" else "c"
+        path = f"{_RECORDS}/{kind}{os.major(number)}:{os.minor(number)}"
+        try:
+            record = os.stat(path)
+        except OSError:
+            self._records.pop(path, None)
+            return False
+        # The kernel gives each new device's directory a new inode.
+        writing, inode = (record.st_ino, record.st_mtime_ns), _inode(device.sys_path)
+        if path not in self._records or self._records[path][0] != writing:
+            self._records[path] = writing, inode
+        return self._records[path][1] != inode
 
     def _described(self, syspath: str, subsystem: str, properties: dict[str, str]) -> Device:
         ancestry = Ancestry(syspath)

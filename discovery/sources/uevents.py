@@ -107,7 +107,6 @@ def _event(device: pyudev.Device, from_udevd: bool) -> Uevent:
         sequence=device.sequence_number,
         from_udevd=from_udevd,
         former_syspath=f"/sys{former}" if former else "",
-        record=device.properties.get("USEC_INITIALIZED", "") if from_udevd else "",
     )
 
 

@@ -1,0 +1,71 @@
+"""The health that a unit's past gives it."""
+
+from dataclasses import replace
+
+from chassis.text import some_of
+from discovery.catalog.entries import SURPLUS, Entry, Memory
+from discovery.catalog.holders import Holders
+from discovery.catalog.vacated import UnitKey, Vacated
+from discovery.model import Unit
+
+
+class Judge:
+    """Judges units at one moment."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        conflicts: list[tuple[Vacated, UnitKey]],
+        holders: Holders | None,
+        now: float,
+    ) -> None:
+        self.recheck_at: float | None = None
+        self.awaits_holders = bool(conflicts)
+        self._rosters = memory.rosters
+        self._holders = holders
+        self._now = now
+        self._vacated = {vacated.unit: vacated for vacated in memory.vacated}
+        self._blockers = {heir: vacated for vacated, heir in conflicts}
+        self._heirs = {vacated.unit: heir for vacated, heir in conflicts}
+
+    def verdict(self, key: UnitKey, entry: Entry, *, guard_starts: bool) -> tuple[Unit, bool]:
+        """The unit as it is to be listed, and whether its holders are stale."""
+        unit, is_gone = entry.unit, entry.gone_since is not None
+        if heir := self._heirs.get(key):
+            successor = self._rosters[heir[0]].entries[heir[1]].unit
+            # A holder may start again on its own hardware, if we are sure which that is.
+            is_sure = is_gone and successor.hardware == unit.hardware
+            is_sure &= not (unit.place or successor.place)  # It may be a twin.
+            problem = f"its hardware is now '{heir[1]}' of {heir[0]}"
+            own_nodes = successor.own_nodes if is_sure else {}
+            return replace(unit, problem=problem, own_nodes=own_nodes), True
+        if is_gone:
+            if whole := self._whole_of(key, unit):
+                problem = "this share is no longer offered"
+                return replace(unit, problem=problem, own_nodes=whole.own_nodes), False
+            return unit, True
+        # The kubelet does not say when a pod got an ID. Withholding it until it is free makes
+        # every holder an old one. With shares that would keep other pods from good hardware.
+        if key in self._vacated and unit.hardware and guard_starts and len(unit.ids) == 1:
+            self.awaits_holders = True
+            problem = f"{self._who_holds(self._vacated[key])} the hardware that had this ID before"
+            return replace(unit, problem=problem, own_nodes={}), True
+        if blocker := self._blockers.get(key):
+            resource, name = blocker.unit
+            problem = f"{self._who_holds(blocker)} this hardware as '{name}' of {resource}"
+            return replace(unit, problem=problem), False
+        if not unit.problem and self._now < entry.quiet_at:
+            self.recheck_at = min(self.recheck_at or entry.quiet_at, entry.quiet_at)
+            return replace(unit, problem="the device keeps coming and going"), False
+        return unit, False
+
+    def _whole_of(self, key: UnitKey, surplus: Unit) -> Unit | None:
+        """The present unit that these former shares were part of."""
+        entry = self._rosters[key[0]].entries.get(key[1].removesuffix(SURPLUS))
+        if entry and entry.gone_since is None and entry.unit.hardware == surplus.hardware:
+            return entry.unit
+        return None
+
+    def _who_holds(self, vacated: Vacated) -> str:
+        pods = self._holders.of(vacated.unit[0], vacated.ids) if self._holders else []
+        return f"{some_of(pods)} holds" if pods else "a pod may hold"

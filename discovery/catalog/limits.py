@@ -1,0 +1,43 @@
+"""What the kubelet or the node could not take."""
+
+from collections.abc import Set
+
+from chassis.kubelet import MAX_LIST_BYTES
+from chassis.names import resource_fault
+from chassis.text import some_of
+from discovery.catalog.entries import Roster
+from discovery.config.schema import MAX_RESOURCES
+from discovery.model import Notice, Unit
+from discovery.rules.base import Candidate
+
+# Tags and lengths, "Unhealthy" and a NUMA hint.
+_BYTES_BESIDE_AN_ID = 23
+
+
+def refusal(resource: str, candidates: list[Candidate], placed: Set[str]) -> Notice | None:
+    """Why a new resource cannot be offered. `placed` are those that have a place already."""
+    if fault := resource_fault(resource):
+        nodes = some_of(sorted(node for c in candidates for node in c.unit.own_nodes))
+        return Notice("a device gives no valid resource name", f"'{resource}' ({nodes}): {fault}")
+    if resource not in placed and len(placed) >= MAX_RESOURCES:
+        return Notice("not offered", f"a node takes at most {MAX_RESOURCES} resources", resource)
+    return None
+
+
+def fitting(resource: str, units: list[Unit], roster: Roster, notices: set[Notice]) -> list[Unit]:
+    """The units that fit in one message to the kubelet, those already listed first."""
+    listed = {device_id for entry in roster.entries.values() for device_id in entry.unit.ids}
+    room = MAX_LIST_BYTES - _list_bytes(listed)
+    taken = []
+    for unit in sorted(units, key=lambda unit: (unit.name not in roster.entries, unit.name)):
+        if (growth := _list_bytes(set(unit.ids) - listed)) <= room:
+            taken.append(unit)
+            room -= growth
+    if left_out := len(units) - len(taken):
+        detail = f"{left_out} left out, as the kubelet takes 4 MiB of IDs at most; lower the shares"
+        notices.add(Notice("too many devices", detail, resource))
+    return taken
+
+
+def _list_bytes(ids: Set[str]) -> int:
+    return len("".join(ids).encode()) + _BYTES_BESIDE_AN_ID * len(ids)

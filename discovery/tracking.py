@@ -1,0 +1,80 @@
+"""Keeping the survey true: events, watched paths, and a scan whenever either may have failed."""
+
+import time
+from collections import Counter
+
+from loguru import logger
+
+from chassis.bell import Bell
+from chassis.settings import RuntimeDirectory
+from chassis.watching import DirectoryWatcher
+from discovery.rules.ruleset import RuleSet
+from discovery.sources.udev import UdevReader, open_context
+from discovery.sources.uevents import EventsLost, UeventListener
+from discovery.survey import Survey
+
+_CHECK_MONITORS_EVERY = 0.5
+
+
+class Tracker:
+    """Rings `bell` when `take_in_changes` is due. Its owner runs `watcher` and closes `events`."""
+
+    def __init__(
+        self, rules: RuleSet, runtime: RuntimeDirectory, bell: Bell, *, scan_every: float
+    ) -> None:
+        context = open_context()
+        self._reader = UdevReader(context, rules.needs.attributes)
+        self._bell = bell
+        self._scan_every = scan_every
+        self._next_scan = self._next_check = 0.0
+        self.survey = Survey(rules, self._reader)
+        self.scans: Counter[str] = Counter()  # by cause
+        self.udevd_expected = self._reader.udevd_expected()
+        # Listening starts before the first scan, so that nothing falls between the two.
+        self.events = UeventListener(context, bell.ring)
+        self.watcher = DirectoryWatcher(runtime, self._on_path_change)
+        self._scan("start")
+
+    @property
+    def next_deadline(self) -> float:
+        inventory = self.survey.inventory.next_deadline
+        return min(self._next_check, self._next_scan, inventory or self._next_check)
+
+    def take_in_changes(self) -> None:
+        """Works for one short slice of time. Call it again at once while the survey is busy."""
+        survey, now = self.survey, time.monotonic()
+        try:
+            self._take_in_events(now)
+        except EventsLost as lost:
+            logger.warning("events may have been lost; scanning", reason=lost)
+            survey.inventory.events_were_lost(now)
+            self._scan(lost.cause)
+        if now >= self._next_scan and not survey.inventory.busy:
+            self._scan("timer")
+        if survey.paths_outdated:
+            survey.refresh_paths(lambda: self.watcher.watch(survey.paths.interests))
+        drift = survey.inventory.drift
+        survey.work()
+        if found := survey.inventory.drift - drift:
+            logger.warning("a scan found changes that no event told of", count=found)
+
+    def _take_in_events(self, now: float) -> None:
+        if now >= self._next_check:
+            self._next_check = now + _CHECK_MONITORS_EVERY
+            self.udevd_expected = self._reader.udevd_expected()
+            self.events.check()
+        for event in self.events.drain():
+            self.survey.inventory.on_event(event, now)
+            # A node can outlive its device, or be there before it.
+            if event.action in ("add", "remove") and (event.from_udevd or not self.udevd_expected):
+                self.survey.paths_outdated = True
+
+    def _scan(self, cause: str) -> None:
+        self.scans[cause] += 1
+        self._next_scan = time.monotonic() + self._scan_every
+        self.survey.paths_outdated = True
+        self.survey.inventory.start_scan(counts_drift=cause == "timer")
+
+    def _on_path_change(self) -> None:
+        self.survey.paths_outdated = True
+        self._bell.ring()
