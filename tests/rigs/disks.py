@@ -73,6 +73,16 @@ class Partition:
         if announce:
             self.announce()
 
+    def replace(self, label):
+        """Other hardware at the same syspath."""
+        self.unplug()
+        return self.disk.plug(label, number=self.number)
+
+    def is_reached_by(self, answer):
+        """Whether a container that is started with this Allocate answer gets this partition."""
+        number = os.stat(answer.devices[0].host_path).st_rdev
+        return f"{os.major(number)}:{os.minor(number)}\n" == (self.syspath / "dev").read_text()
+
     def announce(self, action="change"):
         (self.syspath / "uevent").write_text(action)
 

@@ -51,8 +51,19 @@ class Udevd:
             self.process = None
             (RUNTIME / "queue").unlink(missing_ok=True)
 
+    def add_rule(self, rule):
+        """It runs after those that read the partition table."""
+        with (RUNTIME / "rules.d" / "90-test.rules").open("a") as rules:
+            print(rule, file=rules)
+        run("udevadm", "control", "--reload")
+
+    def restart(self):
+        self.stop()
+        self.start()
+
     def settle(self):
-        run("udevadm", "settle")
+        if self.process is not None:
+            run("udevadm", "settle")
 
     def close(self):
         self.stop()
