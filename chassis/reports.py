@@ -107,6 +107,8 @@ class Reporter:
         try:
             write_atomically(self._path, json.dumps(report).encode())
         except OSError as error:
+            with contextlib.suppress(OSError):  # The old one may say "in sync" for ever.
+                self._path.unlink()
             if not self._failing:
                 logger.warning("cannot write the report; will keep trying", reason=error)
             self._failing = True

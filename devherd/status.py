@@ -19,6 +19,8 @@ from chassis.reports import (
 from chassis.settings import RuntimeDirectory
 from devherd.control import Program, Supervisord
 
+_NO_REPORT = "is starting, or cannot write its report"
+
 
 @dataclass(frozen=True)
 class ProcessStatus:
@@ -93,12 +95,15 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
         reason = _out_of_sync(process, plugin, discovery["epoch"] if discovery else "", published)
         resources.append(ResourceStatus(name, published["units"], process, reason, plugin))
     problems += [f"{each.name}: {each.out_of_sync}" for each in resources if each.out_of_sync]
+    warnings = (discovery["warnings"] if discovery else []) + keeper.get("warnings", [])
+    if (trouble := process_status(KEEPER).trouble) not in ("", _NO_REPORT):
+        warnings.append(f"the keeper {trouble}: no probes or metrics, and no new resources")
     return Status(
         processes=list(processes.values()),
         resources=resources,
         discovery=discovery,
         problems=problems,
-        warnings=(discovery["warnings"] if discovery else []) + keeper.get("warnings", []),
+        warnings=warnings,
         keeper_gaps=keeper.get("gaps", 0),
         dropped_log_lines=reports[SUPERVISORD].get("content", {}).get("dropped_log_lines", 0),
     )
@@ -110,7 +115,7 @@ def _trouble(program: Program | None, report: dict[str, Any]) -> str:
     if not program.pid:
         return "was stopped by hand" if program.state == "STOPPED" else "has exited; see its log"
     if report.get("pid") != program.pid:
-        return "is starting"
+        return _NO_REPORT
     return "is frozen" if _is_frozen(program.pid) else ""
 
 
