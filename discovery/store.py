@@ -4,13 +4,14 @@ Serving never waits for it and never depends on it.
 """
 
 import asyncio
+import contextlib
 import os
 import time
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from loguru import logger
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from chassis.bell import Bell
 from chassis.files import write_atomically
@@ -21,9 +22,13 @@ from discovery.model import Notice, Unit
 
 FILE_NAME = "catalog.json"
 FORMAT = 1
+MOST_SET_ASIDE = 3
 _RETRY_AFTER = 2.0
 # Lets the change reach the kubelet first.
 _SAVE_DELAY = 0.02
+
+# A larger one would crash every start, at the clock or on the bus.
+_Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
 
 class _Stored(BaseModel):
@@ -37,10 +42,10 @@ class _Header(_Stored):
 class _StoredUnit(_Stored):
     name: str
     ids: tuple[str, ...]
-    numa_node: int | None
+    numa_node: _Int64 | None
     hardware: list[str]
     place: str
-    gone_since: int | None  # Unix time
+    gone_since: _Int64 | None  # Unix time
 
 
 class _StoredResource(_Stored):
@@ -182,6 +187,9 @@ class Store:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._must_set_aside and os.path.lexists(self._path):
             self._path.rename(f"{self._path}.set-aside-{time.time_ns()}")
+            for old in sorted(self._path.parent.glob(f"{FILE_NAME}.set-aside-*"))[:-MOST_SET_ASIDE]:
+                with contextlib.suppress(OSError):
+                    old.unlink()
         self._must_set_aside = False
         write_atomically(self._path, data, durable=True)
         self._written = data
