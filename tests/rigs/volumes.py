@@ -1,0 +1,45 @@
+"""A small file system of its own for a directory, to fill up or make read-only."""
+
+import contextlib
+import errno
+
+from tests.rigs.machine import run
+from tests.rigs.waiting import wait_until
+
+
+class Volume:
+    def __init__(self, path):
+        self.path = path
+        path.mkdir()
+        run("mount", "-t", "tmpfs", "-o", "size=8m", "volume", path)
+
+    @contextlib.contextmanager
+    def full(self):
+        filler = self.path / "filler"
+        with filler.open("wb", buffering=0) as file:
+            try:
+                while True:
+                    file.write(bytes(65536))
+            except OSError as error:
+                if error.errno != errno.ENOSPC:
+                    raise
+        try:
+            yield
+        finally:
+            filler.unlink()
+
+    @contextlib.contextmanager
+    def read_only(self):
+        def remounted():
+            with contextlib.suppress(AssertionError):  # Refused while a file is being written.
+                run("mount", "-o", "remount,ro", self.path)
+                return True
+
+        wait_until(remounted, f"{self.path} to be read-only")
+        try:
+            yield
+        finally:
+            run("mount", "-o", "remount,rw", self.path)
+
+    def close(self):
+        run("umount", "--lazy", self.path)
