@@ -1,5 +1,6 @@
 """The device plugin. It serves one resource and knows nothing of its kind.
 
 `offer` and `starts` decide the answers, `service` gives them over gRPC, `directory` watches the
-kubelet's plugin directory, and `registration` keeps the kubelet connected.
+kubelet's plugin directory, and `registration` keeps the kubelet connected: it runs one `cycle`
+after another, and `rivals` tells when another plugin has displaced us.
 """

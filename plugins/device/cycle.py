@@ -3,16 +3,15 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass
 
 import grpc
 from loguru import logger
 
-from chassis.files import connect_error
 from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS
 from plugins.device.directory import PinnedFile, PluginDirectory
+from plugins.device.rivals import DISPUTED, Patience, Rivals
 from plugins.device.service import Service
-from plugins.device.state import PluginState
+from plugins.device.state import Loss, PluginState
 from protos.deviceplugin_pb2 import RegisterRequest
 from protos.deviceplugin_pb2_grpc import RegistrationStub, add_DevicePluginServicer_to_server
 
@@ -21,14 +20,6 @@ DEADLINE = 5.0
 # For what no event announces, such as a file system mounted over the directory.
 LOOK_AGAIN_AFTER = 2.0
 _LOOK_AGAIN_SOON = 0.1
-# Long enough for a twin that is only between two registrations to be back.
-_TWIN_GONE_AFTER = 0.3
-
-
-@dataclass(frozen=True)
-class Loss:
-    cause: str  # a metric label
-    reason: str
 
 
 class Cycle:
@@ -37,17 +28,14 @@ class Cycle:
         state: PluginState,
         directory: PluginDirectory,
         kubelet: PinnedFile,
-        *,
-        dispute_patience: float,
+        patience: Patience,
     ) -> None:
         self._state = state
         self._directory = directory
         self._kubelet = kubelet
-        self._dispute_patience = dispute_patience
         self._service = Service(state, directory.path)
         self._socket = directory.fresh_socket()
-        self._twin_seen_at: float | None = None
-        self._disputed_since: float | None = None
+        self._rivals = Rivals(state, directory, self._service, self._socket, patience)
         self.connected_at: float | None = None
 
     async def run(self, cause: str) -> Loss:
@@ -100,9 +88,9 @@ class Cycle:
         self.connected_at = time.monotonic()
         state.registrations[cause] += 1
         logger.info("registered", resource=state.resource, cause=cause, endpoint=state.endpoint)
-        while not (loss := self._connection_loss() or self._twin_left() or self._displaced()):
-            unsettled = self._twin_seen_at or self._disputed_since
-            await state.bell.wait(_LOOK_AGAIN_SOON if unsettled else LOOK_AGAIN_AFTER)
+        while not (loss := self._connection_loss() or self._rivals.loss()):
+            state.set_disconnected(DISPUTED if self._rivals.disputed else "")
+            await state.bell.wait(_LOOK_AGAIN_SOON if self._rivals.unsettled else LOOK_AGAIN_AFTER)
         return loss
 
     def _directory_loss(self) -> Loss | None:
@@ -119,33 +107,3 @@ class Cycle:
         if self._service.options.pre_start_required != self._state.offer.resource.guard_starts:
             return Loss("options_changed", "the kubelet reads our options only when we register")
         return self._directory_loss()
-
-    def _twin_left(self) -> Loss | None:
-        """Up to 1.35, when a later plugin leaves, the kubelet keeps our stream but ignores us."""
-        now = time.monotonic()
-        if self._state.directory_changed or self._twin_seen_at:
-            self._state.directory_changed = False
-            twins = self._directory.sockets_besides(self._socket)
-            if twins and not self._twin_seen_at:
-                logger.warning(
-                    "another devherd serves this resource", resource=self._state.resource
-                )
-                self._twin_seen_at = now
-            elif any(connect_error(twin) is None for twin in twins):
-                self._twin_seen_at = now
-        if self._twin_seen_at and now - self._twin_seen_at > _TWIN_GONE_AFTER:
-            return Loss("rival_left", "another devherd served this resource and has left")
-        return None
-
-    def _displaced(self) -> Loss | None:
-        """Discovery saw the kubelet believe another list. We keep serving while we back off."""
-        reason = "the kubelet has another list than ours; another plugin may have this resource"
-        if self._state.offer.resource.disputed_at <= (self._service.listed_at or 0):
-            self._disputed_since = None
-            self._state.set_disconnected("")
-            return None
-        self._state.set_disconnected(reason)
-        self._disputed_since = self._disputed_since or time.monotonic()
-        if time.monotonic() - self._disputed_since >= self._dispute_patience:
-            return Loss("displaced", reason)
-        return None

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import stat
 from pathlib import Path
 
 from chassis.errors import UsageError
@@ -62,6 +63,10 @@ def _names(directory: Path) -> list[str]:
         return []
 
 
+def _is_stranger(name: str) -> bool:
+    return name.endswith(".sock") and name != KUBELET_SOCKET and not name.startswith(SOCKET_PREFIX)
+
+
 class PluginDirectory:
     """The directory as one resource sees it."""
 
@@ -73,7 +78,7 @@ class PluginDirectory:
         self._suffix = f"-{hint}.sock" if hint else ".sock"
 
     def concerns_us(self, name: str) -> bool:
-        return name == KUBELET_SOCKET or name.startswith(self._prefix)
+        return name == KUBELET_SOCKET or name.startswith(self._prefix) or _is_stranger(name)
 
     def fresh_socket(self) -> Path:
         """Never a name used before: a stopping server unlinks its path whoever has it now."""
@@ -81,6 +86,15 @@ class PluginDirectory:
 
     def remove_dead_sockets(self) -> None:
         remove_dead_sockets(self.path, self._prefix)
+
+    def strangers(self) -> dict[str, int]:
+        """Other programs' sockets, each with the time at which it was made."""
+        found = {}
+        for name in filter(_is_stranger, _names(self.path)):
+            with contextlib.suppress(OSError):
+                if stat.S_ISSOCK((status := os.stat(self.path / name)).st_mode):
+                    found[name] = status.st_mtime_ns
+        return found
 
     def sockets_besides(self, own: Path) -> list[Path]:
         """Those of another devherd that serves this resource."""

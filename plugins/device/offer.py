@@ -18,6 +18,7 @@ class Offer:
     def __init__(self, resource: Resource) -> None:
         self.resource = resource
         self.listing = device_list(resource)
+        self.has_healthy_unit = any(not unit.problem for unit in resource.units)
         self._unit_index = {
             device_id: index for index, unit in enumerate(resource.units) for device_id in unit.ids
         }

@@ -8,33 +8,30 @@ from chassis.backoff import Backoff
 from chassis.files import connect_error
 from plugins.device.cycle import LOOK_AGAIN_AFTER, Cycle
 from plugins.device.directory import PinnedFile, PluginDirectory
+from plugins.device.rivals import Patience
 from plugins.device.state import PluginState
 
 _LONGEST_DELAY = 10.0
 # A registration that lasted this long was no part of a tight loop.
 _STABLE_AFTER = 1.0
-_RIVAL_FORGOTTEN_AFTER = 60.0
 # A pod bound while the kubelet was down fails for good unless we register within 0.5 s.
 _LONGEST_PROBE_INTERVAL = 0.1
 
 
 async def stay_registered(state: PluginState, directory: PluginDirectory) -> None:
     retries = Backoff(first=0.1, cap=_LONGEST_DELAY, free=2)
-    disputes = Backoff(first=2.0, cap=_LONGEST_DELAY, free=1)
-    patience = disputes.next_delay()
+    patience = Patience()
     cause = "start"
     kubelet = await _wait_for_kubelet(state, directory)
     try:
         while True:
             state.directory_changed = True
-            cycle = Cycle(state, directory, kubelet, dispute_patience=patience)
+            cycle = Cycle(state, directory, kubelet, patience)
             loss = await cycle.run(cause)
             lasted = time.monotonic() - cycle.connected_at if cycle.connected_at else 0.0
             if lasted > _STABLE_AFTER:
                 retries.reset()
-            if loss.cause != "displaced" or lasted > _RIVAL_FORGOTTEN_AFTER:
-                disputes.reset()
-            patience, delay, cause = disputes.next_delay(), retries.next_delay(), loss.cause
+            delay, cause = retries.next_delay(), loss.cause
             state.set_disconnected(loss.reason)
             logger.warning(
                 "registration lost" if cycle.connected_at else "registration failed",
@@ -48,6 +45,7 @@ async def stay_registered(state: PluginState, directory: PluginDirectory) -> Non
             if former.replaced():
                 cause = "kubelet_restarted"
                 retries.reset()
+                patience.reset()
             former.close()
     finally:
         kubelet.close()

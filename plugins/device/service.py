@@ -26,6 +26,7 @@ class Service(DevicePluginServicer):
             get_preferred_allocation_available=True,
         )
         self.open_streams = 0
+        self.listed: api.ListAndWatchResponse | None = None
         self.listed_at: float | None = None
         self.stream_end = ""  # why a stream ended, once one has
 
@@ -47,7 +48,7 @@ class Service(DevicePluginServicer):
                 if sent is not state.offer.listing and sent != state.offer.listing:
                     sent = state.offer.listing
                     await context.write(sent)
-                    self.listed_at = time.monotonic()
+                    self.listed, self.listed_at = sent, time.monotonic()
                     state.bell.ring()
                 else:
                     sent = state.offer.listing

@@ -8,6 +8,14 @@ from chassis.bell import Bell
 from plugins.device.offer import Offer
 
 
+@dataclass(frozen=True)
+class Loss:
+    """Why a registration ended."""
+
+    cause: str  # a metric label
+    reason: str
+
+
 @dataclass
 class PluginState:
     resource: str

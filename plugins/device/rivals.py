@@ -1,0 +1,107 @@
+"""Signs that somebody else has registered our resource. The kubelet never says so.
+
+Up to 1.35, when a later plugin leaves, the kubelet keeps our stream open and believes our lists,
+but never calls us again. Only a new registration cures that.
+"""
+
+import time
+from pathlib import Path
+
+from loguru import logger
+
+from chassis.backoff import Backoff
+from chassis.files import connect_error
+from plugins.device.directory import PluginDirectory
+from plugins.device.service import Service
+from plugins.device.state import Loss, PluginState
+
+DISPUTED = "the kubelet has another list than ours; another plugin may have this resource"
+# Long enough for a twin that is only between two registrations to be back.
+_TWIN_GONE_AFTER = 0.3
+# Long enough for a plugin that has bound its socket to have registered.
+_STRANGER_SETTLED_AFTER = 1.0
+_LIST_TAKEN_IN_AFTER = 0.25
+_RIVAL_FORGOTTEN_AFTER = 60.0
+
+
+class Patience:
+    """How long to leave a rival be. It grows, so that two plugins do not fight at full speed."""
+
+    def __init__(self) -> None:
+        self._delays = Backoff(first=2.0, cap=10.0, free=1)
+        self._last_tried_at = 0.0
+
+    def next_delay(self) -> float:
+        now = time.monotonic()
+        if now - self._last_tried_at > _RIVAL_FORGOTTEN_AFTER:
+            self.reset()
+        self._last_tried_at = now
+        return self._delays.next_delay()
+
+    def reset(self) -> None:
+        self._delays.reset()
+
+
+class Rivals:
+    """For the length of one registration."""
+
+    def __init__(
+        self,
+        state: PluginState,
+        directory: PluginDirectory,
+        service: Service,
+        socket: Path,
+        patience: Patience,
+    ) -> None:
+        self._state = state
+        self._directory = directory
+        self._service = service
+        self._socket = socket
+        self._patience = patience
+        self._strangers = directory.strangers()
+        self._strangers_changed = False
+        self._twin_seen_at: float | None = None
+        self._due: tuple[float, Loss] | None = None
+        self.disputed = False
+
+    @property
+    def unsettled(self) -> bool:
+        return bool(self._twin_seen_at or self._due)
+
+    def loss(self) -> Loss | None:
+        """We keep serving until it is time to register again."""
+        now = time.monotonic()
+        if self._state.directory_changed or self._twin_seen_at:
+            self._state.directory_changed = False
+            self._look_for_twins(now)
+            self._strangers_changed |= self._directory.strangers() != self._strangers
+        if self._twin_seen_at and now - self._twin_seen_at > _TWIN_GONE_AFTER:
+            return Loss("rival_left", "another devherd served this resource and has left")
+        # A dispute stands until we have registered: our next list would only hide it.
+        if not self.disputed and self._kubelet_believes_another():
+            self.disputed = True
+            delay = self._patience.next_delay()
+            logger.warning(DISPUTED, resource=self._state.resource, insist_in=round(delay, 3))
+            self._due = now + delay, Loss("displaced", DISPUTED)
+        # With no healthy device, the kubelet's list cannot show whether we are still its plugin.
+        if not self._due and self._strangers_changed and not self._state.offer.has_healthy_unit:
+            reason = "another plugin came or went, and may have had this resource"
+            delay = _STRANGER_SETTLED_AFTER + self._patience.next_delay()
+            self._due = now + delay, Loss("rival_suspected", reason)
+        return self._due[1] if self._due and now >= self._due[0] else None
+
+    def _look_for_twins(self, now: float) -> None:
+        twins = self._directory.sockets_besides(self._socket)
+        if twins and not self._twin_seen_at:
+            logger.warning("another devherd serves this resource", resource=self._state.resource)
+            self._twin_seen_at = now
+        elif any(connect_error(twin) is None for twin in twins):
+            self._twin_seen_at = now
+
+    def _kubelet_believes_another(self) -> bool:
+        """So discovery says. It counts only if we had sent this very list by then."""
+        offer, service = self._state.offer, self._service
+        return (
+            offer.resource.disputed_at > (service.listed_at or 0) + _LIST_TAKEN_IN_AFTER
+            and service.listed == offer.listing
+        )
