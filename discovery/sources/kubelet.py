@@ -19,7 +19,7 @@ CHECKPOINT = "checkpoint"
 UNKNOWN = "unknown"
 
 _DEADLINE = 2.0
-# A kubelet lists no pods until the API server has told it of them, though they are running.
+# A kubelet lists only static pods until the API server has told it of the others, though they run.
 _POD_LIST_COMPLETE_AFTER = 30.0
 
 _PodsById = dict[str, dict[str, set[str]]]
@@ -51,9 +51,13 @@ async def ask_kubelet(socket: Path, plugin_directory: Path) -> KubeletView:
         for container in pod.containers
         for devices in container.devices
     )
-    if not pods and age < _POD_LIST_COMPLETE_AFTER:
-        stored = _from_checkpoint(plugin_directory, asked_at, "")
-        return KubeletView(POD_RESOURCES, "", stored.holders, healthy)
+    if age < _POD_LIST_COMPLETE_AFTER:
+        stored = _from_checkpoint(plugin_directory, asked_at, "").holders
+        if stored is None and not pods:
+            return KubeletView(POD_RESOURCES, "", None, healthy)
+        for resource, by_id in stored.pods.items() if stored else ():
+            for device_id, unlisted in by_id.items():
+                holders.setdefault(resource, {}).setdefault(device_id, set(unlisted))
     return KubeletView(POD_RESOURCES, "", Holders(asked_at, holders), healthy)
 
 
