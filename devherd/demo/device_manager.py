@@ -30,6 +30,7 @@ class Connection:
     lists: list[api.ListAndWatchResponse] = field(default_factory=list)
     listed_at: float = 0.0  # CLOCK_MONOTONIC
     is_open: bool = True
+    is_tracked: bool = True  # whether the end of its stream will be noticed
 
 
 class DeviceManager(RegistrationServicer):
@@ -87,6 +88,8 @@ class DeviceManager(RegistrationServicer):
             connection = Connection(resource, request.endpoint, channel, plugin, dial.result())
         except (grpc.RpcError, grpc.FutureCancelledError):
             channel.close()
+            if not self._slot_per_endpoint and (live := self.connection(resource)):
+                live.is_tracked = False  # The failed one had taken its slot.
             context.abort(grpc.StatusCode.UNKNOWN, "failed to dial device plugin")
         self.connect(connection)
         return api.Empty()
@@ -133,6 +136,9 @@ class DeviceManager(RegistrationServicer):
         with self._changed:
             connection.is_open = False
             slots = self._slots.get(resource, [])
+            if not all(each.is_tracked for each in slots):
+                self._changed.notify_all()
+                return
             if self._slot_per_endpoint:
                 self._slots[resource] = [each for each in slots if each is not connection]
             else:  # Whichever stream ends, the connection in the slot is the one closed.

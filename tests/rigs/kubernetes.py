@@ -12,7 +12,8 @@ from tests.rigs.waiting import wait_until
 
 NODE = "rig"
 IMAGE = "localhost/busybox:rig"
-KUBELET_SOCKET = "/var/lib/kubelet/device-plugins/kubelet.sock"
+KUBELET_ROOT = Path("/var/lib/kubelet")
+KUBELET_SOCKET = f"{KUBELET_ROOT}/device-plugins/kubelet.sock"
 KUBELET_SCRIPT = Path(__file__).parent / "cluster" / "kubelet.sh"
 
 # What kubectl says when an exec never reached the container, as just after a kubelet restart.
@@ -65,6 +66,9 @@ class Cluster:
 
         def running():
             pod = self.pod(name)
+            status = _container_status(pod)
+            if status.get("lastState") and "running" not in status["state"]:
+                pod = self._nudge(name)
             phase = pod["status"]["phase"]
             assert phase not in ("Failed", "Succeeded"), f"pod {name} {phase}: {self.events(name)}"
             return pod if "running" in _container_status(pod).get("state", {}) else None
@@ -88,20 +92,34 @@ class Cluster:
         wait_until(delivered, lambda: f"a shell in pod {name}: {refusal}")
         return output
 
-    def restart_container(self, name, *, wait=True):
-        """Kill the pod's container and, by default, wait until the kubelet has started another."""
+    def restart_container(self, name):
+        """Kill the pod's container, and wait until the kubelet has started another."""
+        refusal = self.try_restart(name)
+        assert not refusal, f"pod {name} did not restart: {refusal}"
+
+    def try_restart(self, name):
+        """Kill the pod's container. Returns why the next could not be made; None once it runs."""
         container = _container_status(self.wait_running(name))
         task = container["containerID"].removeprefix("containerd://")
         _run("ctr", "tasks", "kill", "--signal", "KILL", task)
 
-        def replaced():
-            # However short the back-off, the kubelet looks again only after 10 s or a pod update.
-            self.kubectl("annotate", "--overwrite", "pod", name, f"nudged={time.monotonic()}")
-            return _container_status(self.pod(name))["restartCount"] > container["restartCount"]
+        def decided():
+            status = _container_status(self._nudge(name))
+            state = status["state"]
+            if state.get("waiting", {}).get("reason", "").startswith("CreateContainer"):
+                return state["waiting"]
+            return status["containerID"] != container["containerID"] and state.get("running")
 
-        if wait:
-            wait_until(replaced, lambda: f"pod {name} to restart: {self.events(name)}", 60)
-            self.wait_running(name)
+        outcome = wait_until(decided, lambda: f"pod {name} to restart: {self.events(name)}", 60)
+        return outcome.get("message")
+
+    def _nudge(self, name):
+        """However short the back-off, the kubelet looks again only after 10 s or a pod update."""
+        note = f"nudged={time.monotonic()}"
+        return json.loads(self.kubectl("annotate", "--overwrite", "-ojson", "pod", name, note))
+
+    def delete_pods(self):
+        self.kubectl("delete", "pods", "--all", "--grace-period=0", "--force")
 
     def delete_pod(self, name):
         """Return once the pod, if there is one, has stopped and is gone. Needs the kubelet."""
