@@ -3,6 +3,7 @@
 from devherd.demo.device_manager import DeviceManager
 from devherd.demo.kubelet import StandInKubelet
 from protos.deviceplugin_pb2 import Empty
+from protos.podresources_pb2 import ListPodResourcesResponse
 from tests.rigs.waiting import wait_until
 
 
@@ -11,6 +12,10 @@ class Kubelet(StandInKubelet):
         # Called with (request, context) before each Register. It may block or abort; if it
         # returns True, Register succeeds without the plugin being dialled.
         self.before_register = lambda request, context: False
+        # Called with the connection after each list. While it blocks, no more is read.
+        self.after_list = lambda connection: None
+        # Pods that the API server has not yet told a restarted kubelet of.
+        self.unlisted_pods = set()
         kubelet = self
 
         class Manager(DeviceManager):
@@ -19,8 +24,17 @@ class Kubelet(StandInKubelet):
                     return Empty()
                 return super().Register(request, context)
 
+            def _take_list(self, connection, listing):
+                super()._take_list(connection, listing)
+                kubelet.after_list(connection)
+
         self.manager_class = Manager
         super().__init__(root, **options)
+
+    def List(self, request, context):
+        pods = super().List(request, context).pod_resources
+        known = [pod for pod in pods if pod.name not in self.unlisted_pods]
+        return ListPodResourcesResponse(pod_resources=known)
 
     def restart(self):
         self.stop()
