@@ -57,7 +57,7 @@ def test_a_disk_replaced_while_udevd_is_down_does_not_inherit_the_label(
     kubelet.admit("db", part("old"))
     udevd.stop()
     with contextlib.nullcontext() if heard else uevents.overflowing(node.discovery, udevd):
-        replacement = partition.replace("db_new")
+        replacement = partition.replace_under_same_number("db_new")
     if heard:  # The newcomer is read when the wait for udevd ends.
         service.wait_for_warning("no events arrive from udevd")
     node.wait_until_unhealthy("old")

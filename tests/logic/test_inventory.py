@@ -82,6 +82,15 @@ def test_a_link_that_udevd_passes_on_after_a_removal_is_noticed(udev, inventory)
     assert inventory.devices[FIRST].live_links == inventory.devices[FIRST].links
 
 
+def test_a_link_that_a_rival_wins_back_on_a_change_is_noticed(udev, inventory):
+    plug(udev, inventory, FIRST, Drive("one", "label"))
+    plug(udev, inventory, SECOND, Drive("two", "label"))
+    udev.announce(FIRST)
+    udev.run_udevd()
+    turn(udev, inventory)
+    assert inventory.devices[SECOND].live_links == ("/dev/disk/by-partuuid/two",)
+
+
 def test_a_device_that_moved_unheard_is_never_there_twice(udev, inventory):
     drive = Drive("uuid", "label")
     plug(udev, inventory, SECOND, drive)

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import fcntl
+import itertools
 import os
 import random
 import stat
@@ -51,6 +52,10 @@ class Partition:
         return self.disk.syspath / self.node.name
 
     @property
+    def device_number(self):
+        return os.makedev(*map(int, (self.syspath / "dev").read_text().split(":")))
+
+    @property
     def link(self):
         return Path(f"/dev/disk/by-partuuid/{self.guid}")
 
@@ -78,10 +83,28 @@ class Partition:
         self.unplug()
         return self.disk.plug(label, number=self.number)
 
+    def replace_under_same_number(self, label):
+        """Likewise, and if possible with the same device number, which names udevd's record.
+
+        The kernel frees that number a moment after the removal, and anybody may then take it.
+        """
+        wanted = self.device_number
+        self.unplug()
+        successor = self.disk.create(label, number=self.number)
+        attempts = itertools.count(1)
+
+        def plugged():
+            if successor.plugged:
+                successor.unplug()
+                return False
+            return successor.plug().device_number == wanted or next(attempts) == 12
+
+        wait_until(plugged, f"{self.node} to be replaced")
+        return successor
+
     def is_reached_by(self, answer):
         """Whether a container that is started with this Allocate answer gets this partition."""
-        number = os.stat(answer.devices[0].host_path).st_rdev
-        return f"{os.major(number)}:{os.minor(number)}\n" == (self.syspath / "dev").read_text()
+        return os.stat(answer.devices[0].host_path).st_rdev == self.device_number
 
     def announce(self, action="change"):
         (self.syspath / "uevent").write_text(action)
