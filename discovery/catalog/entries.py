@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from discovery.catalog.vacated import Vacated
+from discovery.catalog.vacated import UnitKey, Vacated
 from discovery.model import Unit
 
 # Rewriting a partition table removes and adds each partition three times in about a second.
@@ -80,3 +80,5 @@ class Memory:
 
     rosters: dict[str, Roster] = field(default_factory=dict)  # by resource
     vacated: list[Vacated] = field(default_factory=list)
+    # Of each present unit's hardware, what a pod could have got. Where that is not known, all.
+    offered: dict[UnitKey, frozenset[str]] = field(default_factory=dict)

@@ -18,9 +18,10 @@ class Ownership:
             for name, entry in roster.entries.items()
             if entry.gone_since is None
         }
-        # What a pod could have got: hardware that was withheld all along binds nobody. That is
-        # not saved, so after a restart any may have been offered.
-        self._offered = dict(self._has)
+        # Hardware that was withheld all along binds nobody when it leaves.
+        self._offered = memory.offered = {
+            unit: has & memory.offered.get(unit, has) for unit, has in self._has.items()
+        }
         self._units_with: dict[str, frozenset[UnitKey]] = {}  # by hardware
         self.finish_moves()
 
