@@ -116,8 +116,6 @@ class Inventory:
         if event.action == "remove":
             self._store(syspath, None)
             self._wait(syspath, _Wait(now, now + _BELIEVE_REMOVAL_FOR, event.sequence))
-            if event.from_udevd:  # It has just passed the device's links on to their rivals.
-                self._to_read.update(dict.fromkeys(self._outbid))
         elif event.from_udevd or not self._reader.udevd_expected():
             self._waiting.pop(syspath, None)
             self._to_read[syspath] = None
@@ -125,6 +123,8 @@ class Inventory:
             wait.sequence = event.sequence  # The deadline stays, so a storm cannot put it off.
         else:
             self._wait(syspath, _Wait(now, now + _WAIT_FOR_UDEVD, event.sequence, for_event=True))
+        if event.from_udevd:  # It may have passed on links that we never saw this device take.
+            self._to_read.update(dict.fromkeys(self._outbid))
 
     def work(self, now: float, has_time: Callable[[], bool]) -> None:
         """Read what is due. Call it after taking in the events that have arrived."""
