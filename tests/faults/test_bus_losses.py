@@ -53,7 +53,7 @@ def test_a_lost_message_is_made_up_for_even_if_it_was_the_last(herd, service, bu
     bus.lose(COWS, 2)  # The last message, and its first replay too.
     herd.plug(COWS)
     bus.wait_until_lost(COWS)
-    herd.wait_for_truth(COWS)
+    assert herd.wait_for_truth(COWS) is cows
     wait_for_gaps(service, COWS, 2)
 
     assert len(service.logs(message=GAP, resource=COWS, reason="messages were lost")) == 2
@@ -77,7 +77,6 @@ def test_a_plugin_that_hears_nothing_keeps_serving_and_says_it_is_stale(
     herd.assert_healed()
 
 
-@pytest.mark.xfail(reason="the plugin heeds a dispute before it has sent the list that ends it")
 def test_a_plugin_that_fell_behind_is_not_taken_for_displaced(herd, service, bus):
     def published():
         return service.report(DISCOVERY)["content"]["resources"][COWS]["sequence"]
@@ -124,7 +123,7 @@ def test_a_stalled_subscriber_overflows_only_its_own_queue(service, kubelet, sti
         herd.wait_for_truth(GOATS)
     os.kill(pid, signal.SIGCONT)
 
-    kubelet.wait_for_list(COWS, [i for unit in units() for i in unit["ids"]])
+    assert kubelet.wait_for_list(COWS, [i for unit in units() for i in unit["ids"]]) is cows
     service.wait_for_log(message=GAP, resource=COWS)
     assert was_always_healthy(cows)
     assert herd.wait_for_truth(GOATS) is goats

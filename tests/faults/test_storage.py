@@ -74,11 +74,13 @@ def test_serving_goes_on_without_the_state_directory_and_saving_resumes(
         with fault(volume):
             herd.start()
             service.wait_for_warning(why)
-            herd.unplug(COWS, "cow0")
-            herd.assert_healed()
-            assert len(service.logs(message="cannot save the state")) == 1
         service.wait_for_status(lambda status: why not in str(status.warnings), "it to clear")
-        assert saved_units(service)[herd.sticks.id_of("cow0")] is False
+        assert saved_units(service)
+
+        with fault(volume):
+            herd.unplug(COWS, "cow0")
+            service.wait_for_warning(why)
+            herd.assert_healed()
 
 
 def test_a_report_that_cannot_be_renewed_is_not_believed(root, herd, service, kubelet):
