@@ -44,6 +44,7 @@ class _StoredUnit(_Stored):
     ids: tuple[str, ...]
     numa_node: _Int64 | None
     hardware: list[str]
+    offered: list[str] | None = None
     place: str
     gone_since: _Int64 | None  # Unix time
 
@@ -73,20 +74,22 @@ class UnusableState(Exception):
 def encode(memory: Memory, clock_offset: float) -> bytes:
     """`clock_offset` is Unix time less monotonic time."""
 
-    def stored_unit(entry: Entry) -> _StoredUnit:
+    def stored_unit(resource: str, entry: Entry) -> _StoredUnit:
         unit = entry.unit
         return _StoredUnit(
             name=unit.name,
             ids=unit.ids,
             numa_node=unit.numa_node,
             hardware=sorted(unit.hardware),
+            offered=sorted(memory.offered.get((resource, unit.name), unit.hardware)),
             place=unit.place,
             gone_since=None if entry.gone_since is None else round(entry.gone_since + clock_offset),
         )
 
     resources = {
         name: _StoredResource(
-            rule=roster.rule, units=[stored_unit(e) for _, e in sorted(roster.entries.items())]
+            rule=roster.rule,
+            units=[stored_unit(name, e) for _, e in sorted(roster.entries.items())],
         )
         for name, roster in sorted(memory.rosters.items())
     }
@@ -126,6 +129,12 @@ def decode(data: bytes, clock_offset: float, now: float) -> Memory:
         vacated=[
             Vacated(v.unit, v.ids, v.hardware, now, frozenset(v.alongside)) for v in stored.vacated
         ],
+        offered={
+            (name, unit.name): frozenset(unit.offered)
+            for name, resource in stored.resources.items()
+            for unit in resource.units
+            if unit.offered is not None
+        },
     )
 
 

@@ -58,6 +58,7 @@ def test_the_holder_of_replaced_hardware_is_stale_and_may_not_start(bench):
 @pytest.mark.parametrize("meanwhile", [unit("x", "other"), unit("y", "disk")])
 def test_all_is_well_at_once_when_the_hardware_returns_to_its_holder(bench, meanwhile):
     bench.find(meanwhile)
+    bench.restart()
     bench.find(unit("x", "disk"))
     assert bench.health()["x"]
     assert "x" not in bench.stale()

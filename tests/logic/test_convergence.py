@@ -1,7 +1,7 @@
 """After any history the subscribers come to believe the truth, and no drive has two owners."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -35,8 +35,6 @@ fates = st.sampled_from(["promptly", "promptly", "not yet", "in an overflow", "n
 class Pod:
     resource: str
     host_path: str  # names the drive
-    # A restart forgets which drives had its ID only while that was withheld.
-    suspected: set[str] = field(default_factory=set)
 
 
 class Node(RuleBasedStateMachine):
@@ -165,9 +163,6 @@ class Node(RuleBasedStateMachine):
 
     @rule()
     def restart_discovery(self):
-        for pod in self.pods:
-            (unit,) = self.catalog.listings[pod.resource].units
-            pod.suspected |= {f"/dev/disk/by-partuuid/{uuid}" for uuid in unit.hardware}
         self.start_discovery(decode(encode(self.catalog.memory, 1e9), 1e9, self.now))
 
     @invariant()
@@ -201,9 +196,7 @@ class Node(RuleBasedStateMachine):
         is_contested = any(
             (pod.resource == resource) != (pod.host_path in paths) for pod in self.pods
         )
-        if len(paths) == 1 and not any(
-            paths & pod.suspected - {pod.host_path} for pod in self.pods
-        ):
+        if len(paths) == 1:
             assert offered == (set() if is_contested else paths)
         if paths or is_held:
             assert Resource.FromString(self.followers[resource].state).units[0].ids == [name]
