@@ -1,0 +1,56 @@
+"""Counting what the tree holds, to find leaks."""
+
+import os
+import re
+from pathlib import Path
+
+from chassis.names import SUPERVISORD
+from chassis.reports import read_report
+from discovery.store import MOST_SET_ASIDE
+from tests.rigs.footprint import footprint
+from tests.rigs.waiting import wait_until
+
+_MEMORY = "memory_kib"
+# Thread pools grow on demand, and a report may be written in the middle of a call.
+_SLACK = {"threads": 4, "tasks": 2, "state files": MOST_SET_ASIDE, _MEMORY: 2048}
+# Each process has at most one of these.
+_BOUNDED = re.compile(r".*\.log\.1|inotify-\d+\.lock|supervisord\.report")
+
+
+def take(world):
+    """Numbers by owner and kind."""
+    service, tree = world.service, world.service.process.pid
+    counts = {
+        ("the tree", "processes"): len(
+            Path(f"/proc/{tree}/task/{tree}/children").read_text().split()
+        ),
+        ("the tree", "runtime files"): sum(
+            not _BOUNDED.fullmatch(path.name) for path in service.runtime.path.rglob("*")
+        ),
+        ("the tree", "state files"): len(os.listdir(service.state_dir)),
+        ("the tree", "plugin sockets"): len(list(world.kubelet.plugin_directory.glob("devherd-*"))),
+    }
+    for name, pid in {SUPERVISORD: tree, **service.pids()}.items():
+        held = {**footprint(pid), "tasks": read_report(service.runtime, name).get("tasks", 0)}
+        counts.update({(name, kind): number for kind, number in held.items()})
+    return counts
+
+
+def check(world, first, warm):
+    """Counts are held against the first census, and memory against one after the last kill.
+
+    Returns each process's growth in memory.
+    """
+    before = {key: (warm if key[1] == _MEMORY else first)[key] for key in first}
+    now = {}
+
+    def leaks():
+        now.update(take(world))
+        return [
+            f"{owner} went from {before.get((owner, kind), 0)} to {number} {kind}"
+            for (owner, kind), number in now.items()
+            if number > before.get((owner, kind), 0) + _SLACK.get(kind, 0)
+        ]
+
+    wait_until(lambda: not leaks(), lambda: f"leaks to drain: {'; '.join(leaks())}")
+    return {owner: now[owner, kind] - before[owner, kind] for owner, kind in now if kind == _MEMORY}
