@@ -1,6 +1,8 @@
 """Register is refused or hangs, and streams end or never open."""
 
+import itertools
 import threading
+from datetime import datetime
 
 from chassis.backoff import Backoff
 from tests.rigs import kubelet_faults as faults
@@ -19,7 +21,12 @@ def wait_for_delay(service, offered, longer_than):
         announced = [record["retry_in"] for record in setbacks(service, offered)]
         return announced and announced[-1] > longer_than and announced
 
-    return wait_until(delays, f"a delay of over {longer_than} s")
+    announced = wait_until(delays, f"a delay of over {longer_than} s")
+    # Only a lower bound, which no slow machine can break: each delay was really kept.
+    for earlier, later in itertools.pairwise(setbacks(service, offered)):
+        gap = datetime.fromisoformat(later["time"]) - datetime.fromisoformat(earlier["time"])
+        assert gap.total_seconds() >= earlier["retry_in"] * 0.9
+    return announced
 
 
 def test_delays_double_with_jitter_up_to_the_cap():

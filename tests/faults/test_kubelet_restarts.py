@@ -33,6 +33,8 @@ def test_the_same_process_registers_again_on_a_fresh_socket(service, kubelet, st
     ]
     assert new.endpoint != old.endpoint
     assert not old.is_open
+    # Discovery's audit would heal it too, but seconds later.
+    assert service.wait_for_log(message="registration lost")["cause"] != "displaced"
     assert service.pid(offered.name) == pid
     service.wait_until_ready()
 
