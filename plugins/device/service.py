@@ -40,21 +40,24 @@ class Service(DevicePluginServicer):
         self, request: api.Empty, context: grpc.aio.ServicerContext[Any, Any]
     ) -> None:
         state = self._state
-        sent = None
+        sent, sending = None, False
         self.open_streams += 1
         try:
             while True:
                 # The kubelet rewrites its checkpoint for every list, so send only changes.
                 if sent is not state.offer.listing and sent != state.offer.listing:
-                    sent = state.offer.listing
+                    sent, sending = state.offer.listing, True
                     await context.write(sent)
+                    sending = False
                     self.listed, self.listed_at = sent, time.monotonic()
                     state.bell.ring()
                 else:
                     sent = state.offer.listing
                     await state.bell.wait()
         except asyncio.CancelledError:
-            self.stream_end = "the kubelet closed the stream"
+            # A write that is cut off either raises or is cancelled, whichever gRPC gets to first.
+            during = "sending the list failed: " if sending else ""
+            self.stream_end = f"{during}the kubelet closed the stream"
             raise
         except Exception as error:  # gRPC's errors for a failed write share no public base.
             self.stream_end = f"sending the list failed: {type(error).__name__}: {error}"

@@ -32,7 +32,8 @@ def test_it_calls_the_plugin_before_it_answers_register(node):
 
 def test_register_hangs_while_nobody_serves_the_endpoint(node):
     code = refusal(node.plugin(), endpoint="nobody.sock", timeout=0.3)
-    assert code is grpc.StatusCode.DEADLINE_EXCEEDED
+    # Both ends watch the deadline, and the kubelet may be the first to give up.
+    assert code in (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
 
 def test_a_bad_version_or_name_is_refused_without_a_call(node):

@@ -105,14 +105,14 @@ def test_streams_that_keep_ending_cause_no_tight_loop(service, kubelet, sticks):
 
 def test_a_send_that_is_cut_off_is_logged_as_that(service, kubelet, sticks):
     """The kubelet stops reading, so a long list is stuck half sent when it hangs up."""
-    offered = Offered(kubelet, sticks, plugged=4)
+    offered = Offered(kubelet, sticks, plugged=7)
     offered.rule["shares"] = 9999
     hung_up = threading.Event()
     kubelet.after_list = lambda connection: hung_up.wait(60)
     service.configure(resources=[offered.rule]).start().wait_until_ready()
     pid, old = service.pid(offered.name), kubelet.manager.connection(offered.name)
     try:
-        for left in (3, 2, 1):
+        for left in range(6, 0, -1):
             offered.unplug()
             service.wait_for_status(
                 lambda s, n=left: s.ready and len(s.resources[0].healthy_ids) == n * 9999,
