@@ -76,7 +76,7 @@ def main():
             soak(world, plan, results)
         except Exception as error:
             traceback.print_exc()
-            results.failure = f"{results.doing}: {error}"
+            results.failure = f"{results.doing}: {str(error)[:1000]}"
             descriptor, log = tempfile.mkstemp(prefix="devherd-soak-", suffix=".log")
             with open(descriptor, "wb") as copy:
                 copy.write(world.service.output.read_bytes())

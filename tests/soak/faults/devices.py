@@ -45,10 +45,9 @@ def _swap_labels(partition, spare):
 @fault("a device flaps", goal=None, weight=10)
 def flap(world):
     device = world.choose_device(world.sticks + world.partitions, plugged=True)
-    for _ in range(4):
-        device.unplug()
-        device.plug()
-    device.unplug()
+    for _ in range(5):
+        world.wait_for_truth()  # Or the changes would be coalesced, and nothing seen to flap.
+        world.toggle(device)
     world.wait_for_truth()
     yield
     device.plug()

@@ -157,7 +157,7 @@ def port_taken(world):
 
 @fault("a hostile label comes and goes", goal=None, weight=8, alone=True)
 def hostile_label(world):
-    label = world.chance.choice(["../../etc", "%(x)s", "a ;b", "a\nb", "\x1b[2J", "\ud800"])
+    label = world.chance.choice(["../../etc", "%(x)s", "a ;b", "\nb", "\x1b[2J", "\ud800"])
     disk = world.chance.choice(world.disks)
     partition = disk.plug(f"db_{label}")
     world.service.wait_for_warning(warning := "no valid resource name")
