@@ -1,7 +1,7 @@
 # Every target installs what it needs into .venv, from the locked versions.
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
-TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git
+TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: demo test test-cluster soak lint format protos lock

@@ -1,4 +1,4 @@
-"""One flat JSON object per line, from every process.
+"""Logging through loguru, in the format of `records`.
 
 Messages are fixed text. Whatever varies goes in a field, where it cannot be mistaken for a
 format string or break the line.
@@ -6,50 +6,18 @@ format string or break the line.
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import traceback
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from loguru import logger
 
+from chassis.records import MAX_FIELD, json_line
+
 if TYPE_CHECKING:
     from loguru import Message
-
-STANDARD_FIELDS = ("time", "level", "process", "message")
-_MAX_FIELD = 8000
-
-
-def json_line(level: str, process: str, message: str, fields: Mapping[str, Any]) -> bytes:
-    time = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
-    record: dict[str, object] = {"time": time, "level": level, "process": process}
-    record["message"] = message
-    for key, value in fields.items():
-        is_plain = value is None or isinstance(value, int | float)
-        record.setdefault(key, value if is_plain else str(value)[:_MAX_FIELD])
-    return json.dumps(record).encode() + b"\n"
-
-
-def parse_line(line: bytes) -> dict[str, Any] | None:
-    """The record in `line`, or None if it is not one of ours."""
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    is_ours = isinstance(record, dict) and all(
-        isinstance(record.get(key), str) for key in STANDARD_FIELDS
-    )
-    return record if is_ours else None
-
-
-def as_json_line(line: bytes, process: str) -> bytes:
-    """`line` itself if it is a record; else a record that holds it, as for C libraries' output."""
-    if parse_line(line) is not None:
-        return line + b"\n"
-    return json_line("warning", process, line.decode(errors="backslashreplace"), {"stray": True})
 
 
 def _write_to_stdout(line: bytes) -> None:
@@ -63,12 +31,13 @@ def configure(process: str, level: str, write: Callable[[bytes], None] = _write_
         fields = dict(record["extra"])
         if record["exception"] is not None:
             fields["traceback"] = "".join(traceback.format_exception(*record["exception"]))[
-                -_MAX_FIELD:
+                -MAX_FIELD:
             ]
         write(json_line(record["level"].name.lower(), process, record["message"], fields))
 
     logger.remove()
-    logger.add(sink, level=level.upper(), format="", backtrace=False, diagnose=False)
+    if level != "none":
+        logger.add(sink, level=level.upper(), format="", backtrace=False, diagnose=False)
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
 

@@ -5,6 +5,7 @@ import re
 
 DISCOVERY = "discovery"
 KEEPER = "keeper"
+PLUGINS = "plugins"  # the one process that serves every resource, under `isolation: shared`
 SUPERVISORD = "supervisord"
 
 # A DNS subdomain has 253 characters, less the "requests." that quotas put in front.

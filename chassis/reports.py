@@ -56,6 +56,7 @@ class DiscoveryReport(TypedDict):
 class KeeperReport(TypedDict):
     port: int | None
     gaps: int
+    not_started: dict[str, str]  # why, by resource
     warnings: list[str]
 
 
@@ -96,6 +97,10 @@ class Reporter:
     def touch(self, delay: float = 0.01) -> None:
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(delay, self._write)
+
+    def close(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()  # It stays set, so nothing schedules another.
 
     def _write(self) -> None:
         self._timer = None

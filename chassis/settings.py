@@ -2,25 +2,34 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from chassis.errors import UsageError
 from chassis.files import MAX_SOCKET_PATH
 
-LOG_LEVELS = ("debug", "info", "warning", "error")
+LOG_LEVELS = ("debug", "info", "warning", "error", "none")
+_OTHER_NAMES_OF_LEVELS = {"all": "debug", "warn": "warning"}
+ISOLATIONS = ("resource", "shared")
 
 DEFAULTS = {
-    "config": "/etc/devherd/config.yaml",
+    "config": "",  # Several places are tried.
+    "device": "",
+    "domain": "",
     # The kubelet keeps its plugin directory here even when its root has been moved.
     "plugin_directory": "/var/lib/kubelet/device-plugins",
     "kubelet_root": "/var/lib/kubelet",
     "runtime_dir": "/run/devherd",
     "state_dir": "/var/lib/devherd",
     "listen": ":8080",
+    "isolation": "resource",
     "log_level": "info",
 }
+# Between the values of a repeated option, in its variable.
+SEPARATOR = "\n--- # next\n"
+
+Given = Mapping[str, str | None]
 
 
 def variable_of(option: str) -> str:
@@ -72,6 +81,13 @@ class RuntimeDirectory:
             file_of(process).unlink(missing_ok=True)
 
 
+def parse_address(listen: str) -> tuple[str, int]:
+    host, colon, port = listen.rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and len(port) <= 5 and int(port) <= 65535):
+        raise ValueError("write [HOST]:PORT, such as :8080 or 127.0.0.1:8080")
+    return host.removeprefix("[").removesuffix("]"), int(port)
+
+
 @dataclass(frozen=True)
 class Settings:
     config: str
@@ -81,14 +97,21 @@ class Settings:
     state_dir: Path
     listen: str
     log_level: str
+    isolation: str = "resource"
+    device: tuple[str, ...] = ()
+    domain: str = ""
 
     @classmethod
-    def resolve(cls, flags: Mapping[str, str | None] | None = None) -> Self:
-        """Each setting from its flag, else its variable, else its default."""
+    def resolve(cls, flags: Given | None = None, fallbacks: Given | None = None) -> Self:
+        """Each setting from its flag, else its variable, else `fallbacks`, else its default."""
         given = {
-            option: (flags or {}).get(option) or os.environ.get(variable_of(option)) or default
+            option: (flags or {}).get(option)
+            or os.environ.get(variable_of(option))
+            or (fallbacks or {}).get(option)
+            or default
             for option, default in DEFAULTS.items()
         }
+        level = given["log_level"].lower()
         settings = cls(
             config=given["config"],
             plugin_directory=_absolute(given["plugin_directory"]),
@@ -96,13 +119,17 @@ class Settings:
             runtime_dir=RuntimeDirectory(_absolute(given["runtime_dir"])),
             state_dir=_absolute(given["state_dir"]),
             listen=given["listen"],
-            log_level=given["log_level"].lower(),
+            log_level=_OTHER_NAMES_OF_LEVELS.get(level, level),
+            isolation=given["isolation"].lower(),
+            device=tuple(filter(None, given["device"].split(SEPARATOR))),
+            domain=given["domain"],
         )
         settings._validate()
         return settings
 
     def as_environment(self) -> dict[str, str]:
-        return {variable_of(field.name): str(getattr(self, field.name)) for field in fields(self)}
+        values = {**vars(self), "device": SEPARATOR.join(self.device)}
+        return {variable_of(option): str(value) for option, value in values.items()}
 
     @property
     def pod_resources_socket(self) -> Path:
@@ -110,17 +137,21 @@ class Settings:
 
     @property
     def listen_address(self) -> tuple[str, int]:
-        host, colon, port = self.listen.rpartition(":")
-        if not (colon and port.isascii() and port.isdigit() and int(port) <= 65535):
-            raise UsageError(
-                f"--listen {self.listen!r}: write [HOST]:PORT, such as :8080 or 127.0.0.1:8080"
-            )
-        return host.removeprefix("[").removesuffix("]"), int(port)
+        return parse_address(self.listen)
+
+    @property
+    def is_shared(self) -> bool:
+        return self.isolation == "shared"
 
     def _validate(self) -> None:
-        _ = self.listen_address
+        try:
+            parse_address(self.listen)
+        except ValueError as error:
+            raise UsageError(f"--listen {self.listen!r}: {error}") from None
         if self.log_level not in LOG_LEVELS:
             raise UsageError(f"--log-level {self.log_level!r}: use one of {', '.join(LOG_LEVELS)}")
+        if self.isolation not in ISOLATIONS:
+            raise UsageError(f"--isolation {self.isolation!r}: use {' or '.join(ISOLATIONS)}")
         if len(bytes(self.runtime_dir.supervisor_socket)) > MAX_SOCKET_PATH - 10:
             raise UsageError(
                 f"--runtime-dir {self.runtime_dir}: too long for a socket path; use a shorter one"

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 
 from asyncinotify import Event, Inotify, Mask, Watch
@@ -27,13 +27,13 @@ _MAX_INSTANCES = Path("/proc/sys/fs/inotify/max_user_instances")
 
 
 class DirectoryWatcher:
-    """Calls `on_change` when a name of interest comes or goes. It may call needlessly.
+    """Calls `on_change` with the names of interest that came or went, or with none if any may have.
 
     The directories need not exist. Their ancestors are watched too, since a directory's own
     deletion is not reported while a socket is bound in it, and its creation never is.
     """
 
-    def __init__(self, runtime: RuntimeDirectory, on_change: Callable[[], None]) -> None:
+    def __init__(self, runtime: RuntimeDirectory, on_change: Callable[[Set[str]], None]) -> None:
         self._runtime = runtime
         self._on_change = on_change
         self._interests: Interests = {}
@@ -62,7 +62,7 @@ class DirectoryWatcher:
                 await asyncio.sleep(POLL_INTERVAL)
                 if since and clock() - since > _RETRY_INOTIFY_AFTER:
                     self._arm()
-                self._on_change()
+                self._on_change(frozenset())
         finally:
             self._close()
 
@@ -123,7 +123,8 @@ class DirectoryWatcher:
             logger.warning("inotify overflowed; looking again")
         if events:
             self._arm()
-            self._on_change()
+            named = all(event.name for event in events)
+            self._on_change({str(event.name) for event in events} if named else frozenset())
 
     def _matters(self, event: Event) -> bool:
         if event.watch is None:

@@ -8,9 +8,10 @@ import sys
 from typing import NoReturn
 
 from chassis.errors import UsageError, UserError
-from chassis.settings import DEFAULTS, LOG_LEVELS, Settings, variable_of
+from chassis.settings import DEFAULTS, LOG_LEVELS, SEPARATOR, Settings, variable_of
 from chassis.text import printable, suggestion
 from devherd import __version__
+from devherd.borrowed_flags import with_command
 
 _EXAMPLES = """\
 examples:
@@ -21,16 +22,23 @@ examples:
   devherd logs -f example.com/zigbee  follow one plugin
   devherd restart example.com/zigbee  replace that plugin's process and no other
 
+Options without a command mean `run`.
 Each option is also a variable: --runtime-dir is DEVHERD_RUNTIME_DIR.
 """
 
 _OPTIONS = {
-    "config": ("SOURCE", "PATH, file:PATH, env:VARIABLE or stdin"),
+    "config": (
+        "SOURCE",
+        "PATH, file:PATH, env:VARIABLE or stdin; by default /etc/devherd/config.yaml",
+    ),
+    "device": ("YAML", "a device as generic-device-plugin takes it; may be repeated"),
+    "domain": ("DOMAIN", "overrides the config's domain"),
     "plugin_directory": ("DIR", "where the kubelet has its kubelet.sock"),
     "kubelet_root": ("DIR", "the kubelet's --root-dir, which holds pod-resources/"),
     "runtime_dir": ("DIR", "sockets, reports and logs of the running service"),
     "state_dir": ("DIR", "what is remembered through a reboot"),
     "listen": ("[HOST]:PORT", "for /healthz, /readyz and /metrics"),
+    "isolation": ("MODE", "resource: a plugin process for each; shared: one for all"),
     "log_level": ("LEVEL", ", ".join(LOG_LEVELS)),
 }
 
@@ -38,7 +46,10 @@ _OPTIONS = {
 _COMMANDS = {
     "run": ("run the service", tuple(_OPTIONS)),
     "demo": ("show the real process tree at work, against a stand-in kubelet", ()),
-    "check": ("validate a config and show what this node would offer", ("config", "state_dir")),
+    "check": (
+        "validate a config and show what this node would offer",
+        ("config", "device", "domain", "isolation", "plugin_directory", "kubelet_root"),
+    ),
     "status": ("show each resource's health, and whether the kubelet knows", ("runtime_dir",)),
     "logs": ("show the log: readable on a terminal, JSON otherwise", ("runtime_dir",)),
     "restart": ("replace one process, leaving the others alone", ("runtime_dir",)),
@@ -57,7 +68,8 @@ def _parser() -> argparse.ArgumentParser:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"devherd {__version__}")
+    version = f"devherd {__version__}"
+    parser.add_argument("--version", action="version", version=version)
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     commands = {}
     for name, (summary, shown) in _COMMANDS.items():
@@ -65,14 +77,22 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, allow_abbrev=False
         )
         for option, (metavar, meaning) in _OPTIONS.items():
-            explained = f"{meaning} (${variable_of(option)}; default {DEFAULTS[option]})"
+            default = f"; default {DEFAULTS[option]}" if DEFAULTS[option] else ""
+            explained = f"{meaning} (${variable_of(option)}{default})"
             commands[name].add_argument(
                 f"--{option.replace('_', '-')}",
                 metavar=metavar,
+                action="append" if option == "device" else "store",
                 help=explained if option in shown else argparse.SUPPRESS,
             )
     for name in ("check", "status", "logs"):
         commands[name].add_argument("--json", action="store_true", help="print JSON")
+    commands["run"].add_argument("--version", action="version", version=version)
+    commands["check"].add_argument(
+        "--against-kubelet",
+        action="store_true",
+        help="compare with what the kubelet has now; exit 1 if a swap would change anything",
+    )
     name_help = "a resource, with or without its domain, or a process such as discovery"
     commands["restart"].add_argument("name", metavar="NAME", help=name_help)
     commands["logs"].add_argument("name", metavar="NAME", nargs="?", help=name_help)
@@ -82,17 +102,16 @@ def _parser() -> argparse.ArgumentParser:
 
 def _dispatch(words: list[str]) -> int:
     if words[:1] == ["process"]:
-        from devherd.processes import run_role
+        from devherd.processes import run_under_plain_supervisord
 
-        return run_role(words[1:])
-    if not words:
-        _parser().print_help()
-        return 2
+        return run_under_plain_supervisord(words[1:])
+    words = with_command(words)
     if not words[0].startswith("-") and words[0] not in _COMMANDS:
         meant = suggestion(words[0], _COMMANDS)
         advice = f"did you mean '{meant}'?" if meant else "see `devherd --help`"
         raise UsageError(f"there is no command '{words[0]}'; {advice}")
     arguments = _parser().parse_args(words)
+    arguments.device = SEPARATOR.join(arguments.device or ())
     command = importlib.import_module(f"devherd.commands.{arguments.command}")
     exit_code: int = command.main(Settings.resolve(vars(arguments)), arguments)
     sys.stdout.flush()

@@ -2,12 +2,22 @@
 
 from chassis import process
 from chassis.errors import UsageError
-from chassis.names import DISCOVERY, KEEPER, process_name, resource_fault
+from chassis.names import DISCOVERY, KEEPER, PLUGINS, process_name, resource_fault
 from chassis.settings import Settings
 
 
-def run_role(arguments: list[str]) -> int:
-    settings = Settings.resolve()
+def run_under_plain_supervisord(arguments: list[str]) -> int:
+    """No launcher has settled the settings, and some of them may be in the config."""
+    from devherd.setup import read_setup
+
+    try:
+        settings = read_setup({}).settings
+    except UsageError:  # Discovery will say why.
+        settings = Settings.resolve()
+    return run_role(arguments, settings)
+
+
+def run_role(arguments: list[str], settings: Settings) -> int:
     match arguments:
         case ["discovery"]:
             from discovery.main import serve as discover
@@ -19,11 +29,17 @@ def run_role(arguments: list[str]) -> int:
             from devherd.keeper.main import serve as keep
 
             return process.run(lambda: keep(settings), name=KEEPER, title=KEEPER, settings=settings)
-        case ["plugin", resource] if not resource_fault(resource):
-            from plugins.device.main import serve
+        case ["plugins"]:
+            from plugins.device.host import serve_all
 
             return process.run(
-                lambda: serve(settings, resource),
+                lambda: serve_all(settings), name=PLUGINS, title=PLUGINS, settings=settings
+            )
+        case ["plugin", resource] if not resource_fault(resource):
+            from plugins.device.host import serve_one
+
+            return process.run(
+                lambda: serve_one(settings, resource),
                 name=process_name(resource),
                 title=f"plugin {resource}",
                 settings=settings,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chassis.names import DISCOVERY, KEEPER, SUPERVISORD, process_name
+from chassis.names import DISCOVERY, KEEPER, PLUGINS, SUPERVISORD, process_name
 from chassis.reports import (
     DiscoveryReport,
     PluginReport,
@@ -77,22 +77,26 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
     discovery: DiscoveryReport | None = reports[DISCOVERY].get("content")
     keeper = reports[KEEPER].get("content", {})
 
-    def process_status(name: str) -> ProcessStatus:
-        if name not in reports:
-            reports[name] = read_report(runtime, name)
+    def process_status(name: str, reporting_as: str = "") -> ProcessStatus:
+        author = reporting_as or name
+        if author not in reports:
+            reports[author] = read_report(runtime, author)
         program = programs.get(name)
         pid = program.pid or None if program else None
         restarts = max(read_starts(runtime, name) - 1, 0)
-        return ProcessStatus(name, pid, restarts, _trouble(program, reports[name]))
+        return ProcessStatus(name, pid, restarts, _trouble(program, reports[author]))
 
     processes = {name: process_status(name) for name in programs}
     trouble = process_status(DISCOVERY).trouble
     problems = [f"discovery {trouble}"] if trouble else []
+    not_started = reports.get(PLUGINS, reports[KEEPER]).get("content", {}).get("not_started", {})
     resources = []
     for name, published in sorted(discovery["resources"].items()) if discovery else ():
-        process = processes.get(process_name(name)) or process_status(process_name(name))
-        plugin = reports[process.name].get("content")
-        reason = _out_of_sync(process, plugin, discovery["epoch"] if discovery else "", published)
+        own = process_name(name)
+        process = processes.get(own) or process_status(PLUGINS if PLUGINS in programs else own, own)
+        plugin = reports[own].get("content")
+        epoch = discovery["epoch"] if discovery else ""
+        reason = not_started.get(name) or _out_of_sync(process, plugin, epoch, published)
         resources.append(ResourceStatus(name, published["units"], process, reason, plugin))
     problems += [f"{each.name}: {each.out_of_sync}" for each in resources if each.out_of_sync]
     warnings = (discovery["warnings"] if discovery else []) + keeper.get("warnings", [])

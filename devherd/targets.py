@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from chassis.errors import UsageError
-from chassis.names import DISCOVERY, process_name
+from chassis.names import DISCOVERY, PLUGINS, process_name
 from chassis.reports import read_report
 from chassis.settings import RuntimeDirectory
 from chassis.text import some_of, suggestion
@@ -17,16 +17,15 @@ class Target:
 
 def find_target(name: str, runtime: RuntimeDirectory, processes: list[str]) -> Target:
     resources = list(read_report(runtime, DISCOVERY).get("content", {}).get("resources", ()))
-    plugins = {process_name(resource): resource for resource in resources}
-    for process in processes:
-        if name in (process, plugins.get(process)):
-            return Target(process, plugins.get(process))
-    by_short_name = [resource for resource in resources if resource.partition("/")[2] == name]
-    if len(by_short_name) == 1:
-        return Target(process_name(by_short_name[0]), by_short_name[0])
-    if by_short_name:
-        raise UsageError(f"'{name}' could be {' or '.join(by_short_name)}; give the whole name")
-    known = [plugins.get(process, process) for process in processes]
+    others = sorted(set(processes).difference(map(process_name, resources)))
+    if name in others:
+        return Target(name)
+    found = [each for each in resources if name in (each, process_name(each), each.split("/")[1])]
+    if len(found) == 1:
+        return Target(PLUGINS if PLUGINS in processes else process_name(found[0]), found[0])
+    if found:
+        raise UsageError(f"'{name}' could be {' or '.join(found)}; give the whole name")
+    known = [*resources, *others]
     meant = suggestion(name, known) or suggestion(name, [each.rpartition("/")[2] for each in known])
     advice = f"did you mean '{meant}'?" if meant else f"there are {some_of(known, 8)}"
     raise UsageError(f"no resource or process is called '{name}'; {advice}")

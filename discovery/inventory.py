@@ -7,7 +7,7 @@ kernel's tells us of a removal sooner, and tells us when udevd's never comes.
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from discovery.model import Device
@@ -87,6 +87,9 @@ class Inventory:
         if syspath not in self.devices and syspath not in self._waiting:
             self._to_read[syspath] = None
 
+    def read_again(self, syspath: str) -> None:
+        self._to_read[syspath] = None
+
     def start_scan(self, *, counts_drift: bool) -> None:
         self._scan_counts_drift = counts_drift and self._scan is None
         self._scan = self._everything()
@@ -140,8 +143,16 @@ class Inventory:
                 scanned = next(self._scan, None)
                 if scanned is None:
                     self._scan = None
-                elif self._refresh(scanned, now) and self._scan_counts_drift:
-                    self._suspects.add(scanned)  # Its event may be on its way.
+                else:
+                    self._scan_one(scanned, now)
+
+    def _scan_one(self, syspath: str, now: float) -> None:
+        before = self.devices.get(syspath)
+        if self._refresh(syspath, now) and self._scan_counts_drift:
+            after = self.devices.get(syspath)
+            # No event is owed for a change of attributes alone.
+            if not (before and after and replace(before, attributes=after.attributes) == after):
+                self._suspects.add(syspath)  # Its event may be on its way.
 
     def _everything(self) -> Iterator[str]:
         unseen = set(self.devices)

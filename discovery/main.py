@@ -22,6 +22,7 @@ from discovery.config.source import read_config
 from discovery.model import Notice
 from discovery.publishing import Announcer
 from discovery.rules.ruleset import RuleSet
+from discovery.sources.history import read_history
 from discovery.sources.kubelet import POD_RESOURCES, UNKNOWN, KubeletView, ask_kubelet
 from discovery.store import Store
 from discovery.tracking import Tracker
@@ -48,20 +49,23 @@ class Discovery:
         self._settings = settings
         self._bell = Bell()
         self._kubelet_bell = Bell()
-        rules = RuleSet(config)
+        self._store = Store(settings.state_dir)
+        memory = self._store.load()
+        rules = RuleSet(config, read_history(settings.plugin_directory, memory.rosters))
+        if rules.why_this_domain:
+            logger.info("no domain is given", domain=rules.domain, reason=rules.why_this_domain)
         self._tracker = Tracker(
             rules, settings.runtime_dir, self._bell, scan_every=config.reconcile_interval
         )
         self._survey = self._tracker.survey
-        self._store = Store(settings.state_dir)
-        self._catalog = Catalog(rules.rules, self._store.load(), forget_after=config.forget_after)
+        self._catalog = Catalog(rules.rules, memory, forget_after=config.forget_after)
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
         self._kubelet = KubeletView(UNKNOWN)
         self._notices: set[Notice] = set()
 
     async def run(self) -> None:
-        with contextlib.closing(self._tracker.events):
+        with contextlib.closing(self._tracker):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._tracker.watcher.run(), name="watcher")
                 await self._first_scan()
@@ -136,7 +140,7 @@ class Discovery:
 
     def _tell_of_notices(self) -> None:
         notices = self._survey.findings().notices | self._catalog.notices | self._store.notices
-        if not self._tracker.udevd_expected:
+        if self._survey.rules.need_udevd and not self._tracker.udevd_expected:
             notices.add(NO_UDEVD)
         if self._survey.inventory.deaf:
             notices.add(DEAF)
@@ -188,4 +192,4 @@ class Discovery:
 async def serve(settings: Settings) -> None:
     if try_lock(settings.runtime_dir.lock(DISCOVERY)) is None:
         raise UserError(f"another discovery process is using {settings.runtime_dir}")
-    await Discovery(settings, load_config(read_config(settings.config)).config).run()
+    await Discovery(settings, load_config(read_config(settings.config), settings).config).run()

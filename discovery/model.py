@@ -75,7 +75,7 @@ class Unit:
     """What a pod gets."""
 
     name: str  # unique in its resource
-    ids: tuple[str, ...]  # several when shared
+    ids: tuple[str, ...]  # several when shared; none if their number cannot be told now
     problem: str = ""  # why it is Unhealthy
     numa_node: int | None = None
     nodes: tuple[Node, ...] = ()
@@ -83,6 +83,10 @@ class Unit:
     env: Mapping[str, str] = field(default_factory=dict)
     # Kernel nodes with their inodes: a stored Allocate answer may lead only to these.
     own_nodes: Mapping[str, int] = field(default_factory=dict)
+    # Those of them that other units have too by design, such as /dev/infiniband/rdma_cm.
+    common_nodes: frozenset[str] = frozenset()
+    # The IDs are only a proposal: if the unit is known, it keeps those that it had.
+    keeps_ids: bool = False
     # Keys that stay with the hardware when its label, node or rule changes.
     hardware: frozenset[str] = frozenset()
     # Two devices can have one serial. `place` tells them apart, and `as_twin` is named after it.

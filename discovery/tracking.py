@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Set
 
 from loguru import logger
 
@@ -9,15 +10,17 @@ from chassis.bell import Bell
 from chassis.settings import RuntimeDirectory
 from chassis.watching import DirectoryWatcher
 from discovery.rules.ruleset import RuleSet
+from discovery.sources.links import LinkListener
 from discovery.sources.udev import UdevReader, open_context
 from discovery.sources.uevents import EventsLost, UeventListener
 from discovery.survey import Survey
 
 _CHECK_MONITORS_EVERY = 0.5
+_POLL_EVERY = 1.0
 
 
 class Tracker:
-    """Rings `bell` when `take_in_changes` is due. Its owner runs `watcher` and closes `events`."""
+    """Rings `bell` when `take_in_changes` is due. Its owner runs `watcher`."""
 
     def __init__(
         self, rules: RuleSet, runtime: RuntimeDirectory, bell: Bell, *, scan_every: float
@@ -26,14 +29,22 @@ class Tracker:
         self._reader = UdevReader(context, rules.needs.attributes)
         self._bell = bell
         self._scan_every = scan_every
-        self._next_scan = self._next_check = 0.0
+        self._next_scan = self._next_check = self._next_poll = 0.0
         self.survey = Survey(rules, self._reader)
         self.scans: Counter[str] = Counter()  # by cause
         self.udevd_expected = self._reader.udevd_expected()
         # Listening starts before the first scan, so that nothing falls between the two.
         self.events = UeventListener(context, bell.ring)
         self.watcher = DirectoryWatcher(runtime, self._on_path_change)
+        self._links = (
+            LinkListener(self._on_link_change) if "net" in rules.needs.subsystems else None
+        )
         self._scan("start")
+
+    def close(self) -> None:
+        self.events.close()
+        if self._links:
+            self._links.close()
 
     @property
     def next_deadline(self) -> float:
@@ -53,6 +64,9 @@ class Tracker:
             self._scan("timer")
         if survey.paths_outdated:
             survey.refresh_paths(lambda: self.watcher.watch(survey.paths.interests))
+        if survey.poll_is_due or now >= self._next_poll:
+            self._next_poll = now + _POLL_EVERY
+            survey.poll()
         drift = survey.inventory.drift
         survey.work()
         if found := survey.inventory.drift - drift:
@@ -75,6 +89,10 @@ class Tracker:
         self.survey.paths_outdated = True
         self.survey.inventory.start_scan(counts_drift=cause == "timer")
 
-    def _on_path_change(self) -> None:
+    def _on_link_change(self) -> None:
+        self.survey.poll_is_due = True
+        self._bell.ring()
+
+    def _on_path_change(self, names: Set[str]) -> None:
         self.survey.paths_outdated = True
         self._bell.ring()

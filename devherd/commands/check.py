@@ -5,44 +5,75 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from chassis.memory import Budget, needed_mib
 from chassis.settings import Settings
 from chassis.text import counted
+from devherd.comparison import Comparison, compare_with_kubelet
 from devherd.preview import preview
+from devherd.setup import read_setup
 from devherd.terminal import BOLD, GREEN, RED, YELLOW, Styled, print_line, print_table
 from discovery.catalog.catalog import Listing
-from discovery.config.loading import load_config
-from discovery.config.source import read_config
 from discovery.model import Unit
 from discovery.publishing import resource_message
 from plugins.device.offer import Offer
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
-    text = read_config(settings.config)
-    loaded = load_config(text)
-    found = preview(loaded.config, settings)
+    setup = read_setup(vars(arguments))
+    settings = setup.settings
+    found = preview(setup.loaded.config, settings)
     resources = [_described(name, listing) for name, listing in found.listings.items()]
-    warnings = [str(warning) for warning in (*loaded.warnings, *found.notices)]
+    warnings = [str(warning) for warning in (*setup.loaded.warnings, *found.notices)]
+    to_fit = max(len(resources), 1)
+    compared = compare_with_kubelet(found.listings, settings) if arguments.against_kubelet else []
     if arguments.json:
-        print(json.dumps({"resources": resources, "warnings": warnings}, indent=2))
-        return 0
-    print_line(
-        f"{text.name} is valid. This node would offer {counted(len(resources), 'resource')}."
-    )
+        memory = needed_mib(to_fit, shared=settings.is_shared)
+        result: dict[str, object] = {
+            "resources": resources,
+            "warnings": warnings,
+            "memory_mib": memory,
+        }
+        if arguments.against_kubelet:
+            result["against_kubelet"] = [vars(each) for each in compared]
+        print(json.dumps(result, indent=2))
+    else:
+        offers = counted(len(resources), "resource")
+        print_line(f"The config is valid. This node would offer {offers}.")
+        if found.rules.why_this_domain:
+            print_line(f"The domain is {found.rules.domain}: {found.rules.why_this_domain}.")
+        print_line(f"Memory: {Budget(None, settings.is_shared).advice(to_fit)}.")
+        if arguments.against_kubelet:
+            _print_comparison(compared)
+        else:
+            _print_resources(resources)
+        print(end="\n" if warnings else "")
+        for warning in warnings:
+            print_line(f"warning: {warning}", YELLOW)
+    return 1 if any(each.differences for each in compared) else 0
+
+
+def _print_resources(resources: list[dict[str, Any]]) -> None:
     for resource in resources:
         print()
         summary = f"{resource['healthy']} of {resource['total']} healthy"
         print_line(
-            f"{resource['name']}: {summary if resource['total'] else 'nothing matches'}", BOLD
+            f"{resource['name']}: {summary if resource['units'] else 'nothing matches'}", BOLD
         )
         if resource["units"]:
             rows = [_row(unit) for unit in resource["units"]]
             print_table(("ID", "HEALTH", "HOST PATH", "IN THE CONTAINER"), rows, indent=2)
-    if warnings:
-        print()
-    for warning in warnings:
-        print_line(f"warning: {warning}", YELLOW)
-    return 0
+
+
+def _print_comparison(compared: list[Comparison]) -> None:
+    print()
+    verdicts = {True: Styled("differs", RED), False: Styled("the same", GREEN)}
+    rows = [
+        [c.resource, str(c.kubelets), str(c.ours), verdicts[bool(c.differences)]] for c in compared
+    ]
+    print_table(("RESOURCE", "KUBELET NOW", "DEVHERD", "VERDICT"), rows)
+    for each in compared:
+        for difference in each.differences:
+            print_line(f"{each.resource}: {difference}", RED)
 
 
 def _described(name: str, listing: Listing) -> dict[str, Any]:
@@ -83,7 +114,7 @@ def described_unit(resource: str, listing: Listing, unit: Unit) -> dict[str, Any
 
 
 def _row(unit: dict[str, Any]) -> list[str]:
-    first, *others = unit["ids"]
+    first, *others = unit["ids"] or ["-"]
     paths = unit["nodes"] + unit["mounts"]
     return [
         f"{first} (+{len(others)})" if others else first,

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from chassis.files import connect_error
-from chassis.logs import STANDARD_FIELDS, as_json_line
 from chassis.names import SUPERVISORD
+from chassis.records import STANDARD_FIELDS, as_json_line
 from chassis.settings import RuntimeDirectory, Settings
 from chassis.text import printable
 from devherd.control import Supervisord

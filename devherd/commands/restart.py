@@ -1,10 +1,14 @@
-"""`devherd restart NAME`: replace exactly one process."""
+"""`devherd restart NAME`: replace exactly one process, or one cycle in the shared process."""
 
 import argparse
 import time
+from pathlib import Path
+from typing import Any
 
 from chassis.errors import UserError
-from chassis.settings import Settings
+from chassis.names import DISCOVERY, PLUGINS, process_name
+from chassis.reports import read_report
+from chassis.settings import RuntimeDirectory, Settings
 from devherd import control
 from devherd.targets import find_target
 
@@ -20,9 +24,34 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
     if target.process not in programs:
         raise UserError(f"{target.resource} has no process yet; see `devherd logs keeper`")
     old_pid = programs[target.process].pid
+    if target.process == PLUGINS and target.resource:
+        _register_again(settings.runtime_dir, target.resource)
+        print(f"restarted {target.resource}: registered again, in the shared process {old_pid}")
+        return 0
     new_pid = _replace(supervisord, target.process, old_pid)
     print(f"restarted {target.resource or target.process}: pid {old_pid or '-'} -> {new_pid}")
     return 0
+
+
+def _register_again(runtime: RuntimeDirectory, resource: str) -> None:
+    """A plugin that loses its socket ends its cycle and starts another, which is all we want."""
+
+    def plugin() -> dict[str, Any]:
+        content: dict[str, Any] = read_report(runtime, process_name(resource)).get("content", {})
+        return content
+
+    before = plugin()
+    directory = Path(read_report(runtime, DISCOVERY)["content"]["plugin_directory"])
+    try:
+        (directory / (before.get("endpoint") or "none")).unlink()
+    except FileNotFoundError:
+        reason = before.get("out_of_sync") or "it is not started"
+        raise UserError(f"{resource} has no registration to restart: {reason}") from None
+    deadline = time.monotonic() + _GIVE_UP_AFTER
+    while (now := plugin()).get("registrations") == before["registrations"]:
+        if time.monotonic() > deadline:
+            raise UserError(f"{resource} has not registered again: {now['out_of_sync']}")
+        time.sleep(_LOOK_EVERY)
 
 
 def _replace(supervisord: control.Supervisord, name: str, old_pid: int) -> int:

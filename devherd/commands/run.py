@@ -1,31 +1,64 @@
 """`devherd run`: check the config, then become supervisord."""
 
 import argparse
+import contextlib
+import os
 import signal
 import sys
 
 from chassis.errors import UserError
-from chassis.logs import json_line
+from chassis.memory import Budget, memory_limit_mib
 from chassis.names import SUPERVISORD
-from chassis.settings import Settings
+from chassis.records import json_line
+from chassis.settings import Given, Settings
+from discovery.config.outline import FIXED_LISTS, OPEN_LISTS, count_entries, outline, value_of
+from discovery.config.problems import ConfigError
+from discovery.config.source import ConfigText, find_config, read_config
+
+# Kubernetes shows this file in the pod's status.
+_TERMINATION_LOG = "/dev/termination-log"
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     # Before the slow imports: PID 1 ignores a signal that it has no handler for.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    from devherd.launcher.start import launch
-    from discovery.config.loading import load_config
-    from discovery.config.source import read_config
-    from plugins.device.directory import room_for_names
-
     try:
-        text = read_config(settings.config)
-        loaded = load_config(text)
-        room_for_names(settings.plugin_directory)
-        return launch(settings, text, loaded)
+        return _run(settings, vars(arguments))
     except UserError as error:
+        with (
+            contextlib.suppress(OSError),
+            open(os.open(_TERMINATION_LOG, os.O_WRONLY), "wb") as log,
+        ):
+            log.write("\n".join(error.lines).encode(errors="backslashreplace"))
         if sys.stderr.isatty():
             raise
         for line in error.lines:  # Whatever collects our output expects JSON.
             sys.stderr.buffer.write(json_line("error", SUPERVISORD, line, {}))
         return error.exit_code
+
+
+def _run(settings: Settings, flags: Given) -> int:
+    source = find_config(settings)
+    text = read_config(source)
+    # Under a small limit, the imports below would already be killed, with no word of why.
+    _check_memory(text, settings, flags)
+    from devherd.launcher.start import launch
+    from devherd.setup import setup_from
+
+    return launch(setup_from(flags, source, text))
+
+
+def _check_memory(text: ConfigText, settings: Settings, flags: Given) -> None:
+    fixed, has_open_rules = 1, False
+    with contextlib.suppress(ConfigError):  # Told in full, once we know that there is room to.
+        document = outline(text, settings)
+        fixed = max(count_entries(document, FIXED_LISTS), 1)
+        has_open_rules = bool(count_entries(document, OPEN_LISTS))
+        if (isolation := value_of(document, "isolation")) and str(
+            isolation.data
+        ).lower() == "shared":
+            settings = Settings.resolve(flags, {"isolation": "shared"})
+    budget = Budget(memory_limit_mib(), settings.is_shared)
+    if not budget.fits(fixed):
+        more = "; `devherd check` also counts what this node's hardware adds" * has_open_rules
+        raise UserError(budget.shortfall(fixed) + more)

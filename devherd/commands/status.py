@@ -7,7 +7,7 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
-from chassis.names import DISCOVERY, KEEPER
+from chassis.names import DISCOVERY, KEEPER, PLUGINS
 from chassis.settings import Settings
 from chassis.text import counted, some_of
 from devherd.status import ResourceStatus, Status, collect_status
@@ -103,7 +103,9 @@ def _print(described: dict[str, Any]) -> None:
                 print_line(f"unhealthy: {each['name']} '{unit['name']}': {unit['reason']}", RED)
     for warning in described["warnings"]:
         print_line(f"warning: {warning}", YELLOW)
-    others = (each for each in described["processes"] if each["name"] in (DISCOVERY, KEEPER))
+    others = (
+        each for each in described["processes"] if each["name"] in (DISCOVERY, KEEPER, PLUGINS)
+    )
     facts = (
         f"{p['name']}: pid {p['pid'] or '-'}, {counted(p['restarts'], 'restart')}" for p in others
     )

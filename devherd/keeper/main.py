@@ -27,6 +27,7 @@ class Keeper:
         self._settings = settings
         self._bell = Bell()
         self._subscriber = Subscriber(settings.runtime_dir.bus, CATALOG_TOPIC, self._on_bus_change)
+        self._programs = Programs(settings)
         self._port: int | None = None
         self._warnings: dict[str, str] = {}
         self._reporter = Reporter(settings.runtime_dir, KEEPER, self._report)
@@ -42,7 +43,6 @@ class Keeper:
         self._reporter.touch()
 
     async def _keep_programs(self) -> None:
-        programs = Programs(self._settings.runtime_dir)
         failure = "cannot update supervisord's programs; will keep trying"
         while True:
             state = self._subscriber.follower.state
@@ -50,8 +50,9 @@ class Keeper:
             try:
                 if state is not None:
                     resources = list(Catalog.FromString(state).resources)
-                    if not await asyncio.to_thread(programs.reconcile, resources):
+                    if not await asyncio.to_thread(self._programs.reconcile, resources):
                         pause = _NEXT_STEP_AFTER
+                    self._reporter.touch()
             except NotRunning:
                 pause = _RETRY_AFTER
             except (UserError, OSError) as error:
@@ -99,7 +100,12 @@ class Keeper:
 
     def _report(self) -> KeeperReport:
         warnings = [f"{message}: {reason}" for message, reason in self._warnings.items()]
-        return KeeperReport(port=self._port, gaps=self._subscriber.gaps, warnings=warnings)
+        return KeeperReport(
+            port=self._port,
+            gaps=self._subscriber.gaps,
+            not_started=self._programs.admission.refused,
+            warnings=warnings,
+        )
 
 
 async def serve(settings: Settings) -> None:

@@ -41,6 +41,7 @@ class _StatusCollector(Collector):
         yield from self._of_the_instance()
         yield from self._of_resources()
         yield from self._of_plugins()
+        yield from self._of_generic_device_plugin()
 
     def _of_the_instance(self) -> Iterator[Metric]:
         status, discovery = self._status, self._status.discovery
@@ -142,4 +143,30 @@ class _StatusCollector(Collector):
             "Container starts refused because the stored answer led to other hardware or none.",
             ["resource"],
             (([name], plugin["refused_starts"]) for name, plugin in plugins),
+        )
+
+    def _of_generic_device_plugin(self) -> Iterator[Metric]:
+        """Under its names, so that its users' dashboards keep working."""
+        resources = self._status.resources
+        plugins = [(each.name, each.plugin) for each in resources if each.plugin]
+        yield _gauge(
+            "generic_device_plugin_devices",
+            "Healthy device IDs.",
+            ["resource"],
+            (([each.name], len(each.healthy_ids)) for each in resources),
+        )
+        yield _counter(
+            "generic_device_plugin_allocations",
+            "Containers that were given devices.",
+            ["resource"],
+            (([name], plugin["allocations"]) for name, plugin in plugins),
+        )
+        yield _counter(
+            "generic_device_plugin_restarts",
+            "Registrations after the first.",
+            ["resource"],
+            (
+                ([name], max(sum(plugin["registrations"].values()) - 1, 0))
+                for name, plugin in plugins
+            ),
         )

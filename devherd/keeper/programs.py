@@ -5,16 +5,19 @@ from pathlib import Path
 
 from loguru import logger
 
+from chassis.admission import Admission
 from chassis.files import write_atomically
-from chassis.names import DISCOVERY, KEEPER, process_name
-from chassis.settings import RuntimeDirectory
+from chassis.names import DISCOVERY, KEEPER, PLUGINS, process_name
+from chassis.settings import Settings
 from devherd import control
 
 
 class Programs:
-    def __init__(self, runtime: RuntimeDirectory) -> None:
-        self._runtime = runtime
-        self._supervisord = control.Supervisord(runtime)
+    def __init__(self, settings: Settings) -> None:
+        self.admission = Admission(shared=False)
+        self._is_shared = settings.is_shared
+        self._runtime = settings.runtime_dir
+        self._supervisord = control.Supervisord(self._runtime)
         tree = configparser.ConfigParser(interpolation=None)
         tree.read(control.SUPERVISOR_CONF)
         self._model = dict(tree[f"program:{KEEPER}"])
@@ -24,7 +27,7 @@ class Programs:
 
         A program without its file is on its way out, so a keeper that takes over midway carries on.
         """
-        wanted = {process_name(resource): resource for resource in resources}
+        wanted = self._wanted(resources)
         self._runtime.programs.mkdir(exist_ok=True)
         for file in self._runtime.programs.glob("*.conf"):
             if file.stem not in wanted:
@@ -41,18 +44,29 @@ class Programs:
             self._add({name: wanted[name] for name in missing})
         return not leaving
 
+    def _wanted(self, resources: list[str]) -> dict[str, str]:
+        """Each program's resource, or nothing for the one that serves them all."""
+        if self._is_shared:
+            return {PLUGINS: ""}
+        running = {each for each in resources if self._file(process_name(each)).exists()}
+        return {process_name(each): each for each in self.admission.admit(resources, running)}
+
     def _file(self, name: str) -> Path:
         return self._runtime.programs / f"{name}.conf"
 
     def _add(self, resources: dict[str, str]) -> None:
         for name, resource in resources.items():
+            role = f"plugin {resource}" if resource else PLUGINS
             # A valid resource name has nothing in it that supervisord would expand, split or cut.
-            options = {**self._model, "command": f"devherd process plugin {resource}"}
+            options = {**self._model, "command": f"devherd process {role}"}
             lines = [f"[program:{name}]", *(f"{key}={value}" for key, value in options.items()), ""]
             write_atomically(self._file(name), "\n".join(lines).encode())
         self._supervisord.call("reloadConfig")  # It parses every file, so once for the whole batch.
         for name, resource in resources.items():
-            if self._supervisord.call("addProcessGroup", name, ignoring=(control.ALREADY_ADDED,)):
+            added = self._supervisord.call(
+                "addProcessGroup", name, ignoring=(control.ALREADY_ADDED,)
+            )
+            if added and resource:
                 logger.info("plugin added", resource=resource, program=name)
 
     def _remove(self, name: str) -> None:

@@ -9,9 +9,10 @@ import traceback
 from collections.abc import Mapping
 from typing import NoReturn
 
+from chassis.settings import Settings
 from devherd.processes import run_role
 
-_PRELOADED = ("plugins.device.main", "discovery.main", "devherd.keeper.main")
+_PRELOADED = ("plugins.device.host", "discovery.main", "devherd.keeper.main")
 
 
 def preload() -> None:
@@ -35,7 +36,7 @@ def become(role: list[str], environment: Mapping[str, str]) -> NoReturn:
         os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         os.environ.update(environment)
-        code = run_role(role)
+        code = run_role(role, Settings.resolve())
     except BaseException:
         traceback.print_exc()
     finally:

@@ -1,10 +1,9 @@
 """Noticing that the plugin directory is mounted from a place that the kubelet no longer uses."""
 
 import os
-import re
 from pathlib import Path
 
-_ESCAPE = re.compile(rb"\\([0-7]{3})")
+from chassis.mounts import read_mounts
 
 
 class PluginMount:
@@ -30,13 +29,8 @@ class PluginMount:
     def _mount(self) -> tuple[Path, str]:
         """The mount that holds the directory, and its source within its file system."""
         found = Path("/"), "/"
-        for line in Path("/proc/self/mountinfo").read_bytes().splitlines():
-            source, point = (_unescaped(field) for field in line.split(b" ")[3:5])
-            is_above = f"{self._directory}/".startswith(f"{point.rstrip('/')}/")
-            if is_above and len(point) >= len(str(found[0])):
-                found = Path(point), source
+        for mount in read_mounts():
+            is_above = f"{self._directory}/".startswith(f"{mount.point.rstrip('/')}/")
+            if is_above and len(mount.point) >= len(str(found[0])):
+                found = Path(mount.point), mount.source
         return found
-
-
-def _unescaped(field: bytes) -> str:
-    return os.fsdecode(_ESCAPE.sub(lambda match: bytes([int(match[1], 8)]), field))

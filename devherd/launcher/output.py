@@ -6,8 +6,8 @@ import select
 import time
 from pathlib import Path
 
-from chassis.logs import as_json_line, json_line
 from chassis.names import SUPERVISORD
+from chassis.records import as_json_line, json_line
 
 _MOST_PENDING = 256 * 1024
 _LONGEST_LINE = 128 * 1024

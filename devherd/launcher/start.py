@@ -25,15 +25,17 @@ from devherd.launcher import child
 from devherd.launcher.hooks import run_supervisord
 from devherd.launcher.mounts import PluginMount
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
-from discovery.config.loading import LoadedConfig
+from devherd.setup import Setup
 from discovery.config.source import ConfigText
-from plugins.device.directory import remove_dead_sockets
+from plugins.device.directory import remove_dead_sockets, room_for_names
 
 _HOUSEKEEPING_EVERY = 0.5
+_OURS = (".report", ".starts")
 
 
-def launch(settings: Settings, text: ConfigText, loaded: LoadedConfig) -> int:
-    runtime = settings.runtime_dir
+def launch(setup: Setup) -> int:
+    settings, text, runtime = setup.settings, setup.text, setup.settings.runtime_dir
+    room_for_names(settings.plugin_directory)
     _take(runtime, text)
     # Flags and stdin cannot be read twice, so the children get what they came to.
     os.environ.update(replace(settings, config=str(runtime.saved_config)).as_environment())
@@ -46,7 +48,7 @@ def launch(settings: Settings, text: ConfigText, loaded: LoadedConfig) -> int:
     logs.configure(SUPERVISORD, settings.log_level, write)
     setproctitle(f"devherd: {SUPERVISORD}")
     logger.info("starting", version=__version__, config=text.name, runtime_dir=runtime)
-    for warning in loaded.warnings:
+    for warning in setup.loaded.warnings:
         logger.warning("a key in the config is ignored", detail=warning)
     child.preload()
     housekeeping = _Housekeeping(settings, stdout)
@@ -82,7 +84,10 @@ def _take(runtime: RuntimeDirectory, text: ConfigText) -> None:
         if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
             runtime.path.chmod(0o700)
         shutil.rmtree(runtime.programs, ignore_errors=True)
-        for process in {file.stem for file in runtime.path.glob("*.starts")} | {SUPERVISORD}:
+        for process in {
+            SUPERVISORD,
+            *(f.stem for f in runtime.path.iterdir() if f.suffix in _OURS),
+        }:
             runtime.remove_files_of(process)
         runtime.supervisor_socket.unlink(missing_ok=True)
         write_atomically(runtime.saved_config, text.text.encode())

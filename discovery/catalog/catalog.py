@@ -7,6 +7,7 @@ from discovery.catalog.clashes import choose
 from discovery.catalog.entries import Entry, Memory, Roster
 from discovery.catalog.health import Judge
 from discovery.catalog.holders import Holders
+from discovery.catalog.lasting_ids import with_lasting_ids
 from discovery.catalog.limits import fitting, refusal
 from discovery.catalog.ownership import Ownership
 from discovery.model import Notice, Unit
@@ -89,7 +90,7 @@ class Catalog:
                 held.setdefault(vacated.unit[1], set()).add(vacated.hardware)
         choice = choose(resource, candidates, roster, held)
         roster.rule = choice.rule
-        units = fitting(resource, choice.units, roster, choice.notices)
+        units = fitting(resource, with_lasting_ids(choice.units, roster), roster, choice.notices)
         if choice.notices:
             self._notices[resource] = choice.notices
         for name in sorted(roster.entries.keys() - {unit.name for unit in units}):

@@ -6,6 +6,7 @@ parser's events, so that nesting and aliases are bounded before they cost anythi
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with aliases expanded
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_NO_BREAK_SPACE = re.compile(r"(?m)(?<=[:-])\xa0|^ *\xa0")
 _MERGE_KEY = "<<"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -131,8 +133,12 @@ def _syntax_problem(error: yaml.YAMLError, config: ConfigText) -> Problem:
     indent = line[: len(line) - len(line.lstrip())]
     if "\t" in indent:
         return Problem(position, "a tab in the indentation; YAML takes only spaces")
-    if not indent.isascii():
-        return Problem(position, "a no-break space in the indentation; YAML takes only spaces")
+    if line.startswith("```"):
+        return Problem(position, "a Markdown fence; remove the lines with ```")
+    # YAML takes one for text, and so often stumbles only on a later line.
+    if found := _NO_BREAK_SPACE.search("\n".join(config.text.split("\n")[: mark.line + 1])):
+        text = "a no-break space, as copied from a web page; type a plain space"
+        return Problem(_position_of(found.start(), config), text)
     advice = "check the indentation, and quote text that holds ': ', '[', '{' or '#'"
     if "escape" in str(error.problem):
         advice = "put text with a backslash in single quotes"
@@ -144,8 +150,12 @@ def _syntax_problem(error: yaml.YAMLError, config: ConfigText) -> Problem:
 
 def _control_character_problem(config: ConfigText) -> Problem:
     found = yaml.reader.Reader.NON_PRINTABLE.search(config.text)
-    lines = config.text[: found.start() if found else 0].split("\n")
-    position = Position(config.name, len(lines), len(lines[-1]) + 1)
+    position = _position_of(found.start() if found else 0, config)
     return Problem(
         position, f"YAML does not allow the character {quoted(found[0] if found else '')}"
     )
+
+
+def _position_of(index: int, config: ConfigText) -> Position:
+    lines = config.text[:index].split("\n")
+    return Position(config.name, len(lines), len(lines[-1]) + 1)

@@ -7,11 +7,13 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from chassis.settings import Settings
 from chassis.text import suggestion
 from discovery.config.binding import Binding, Location, path_of
-from discovery.config.document import Value, entries_of, parse
+from discovery.config.document import Value, entries_of
+from discovery.config.outline import RULE_LISTS, outline
 from discovery.config.problems import ConfigError, Problem, quoted
-from discovery.config.schema import MAX_RESOURCES, NATIVE_KEYS, RULE_LISTS, Config
+from discovery.config.schema import MAX_RESOURCES, NATIVE_KEYS, Config
 from discovery.config.source import ConfigText
 
 _ADVICE = {
@@ -28,6 +30,8 @@ _ADVICE = {
     "less_than_equal": "write at most {le}",
     "literal_error": "write {expected}",
     "too_short": "give at least one entry",
+    "string_too_long": "write at most {max_length} characters",
+    "too_long": "write at most {max_length} characters",
     "value_error": "{error}",
 }
 
@@ -38,8 +42,9 @@ class LoadedConfig:
     warnings: list[Problem]
 
 
-def load_config(text: ConfigText) -> LoadedConfig:
-    document = parse(text)
+def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedConfig:
+    """`settings` brings --device and --domain, which override the text."""
+    document = outline(text, settings)
     if not document.is_mapping:
         found = "is empty" if document.data is None else "is not a mapping"
         advice = "it needs 'domain:' and a list such as 'resources:' or 'partitions:'"
@@ -73,6 +78,7 @@ def _problem(error: ErrorDetails, binding: Binding) -> Problem:
     written = _nearest_written(location, binding)
     value = binding.values[written]
     advice = _ADVICE.get(error["type"], "").format(**error.get("ctx", {})) or error["msg"]
+    advice = advice.replace(" or ''", "")  # Where a borrowed dialect lets "" stand for the default.
     if value.is_mapping and error["type"] == "value_error":
         return Problem(value.position, f"{path_of(written)}: {advice}")
     return Problem(value.position, f"{path_of(written)} is {_described(value)}: {advice}")
@@ -108,7 +114,8 @@ def _errors_across_entries(plain: dict[str, Any], binding: Binding) -> Iterator[
     if len(entries) > MAX_RESOURCES:
         yield Problem(top, f"{len(entries)} rules; a node takes at most {MAX_RESOURCES}")
     has_domain = "domain" in plain or ("domain",) in binding.meant
-    if not has_domain and any("domain" not in entry for _, entry in entries):
+    needing_domain = (entry for (key, _), entry in entries if key != "devices")
+    if not has_domain and any("domain" not in entry for entry in needing_domain):
         yield Problem(top, "the key 'domain' is missing; add a line such as 'domain: example.com'")
     first_use: dict[str, Location] = {}
     for location, entry in entries:

@@ -1,21 +1,42 @@
 """The top level of a config."""
 
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from discovery.config import udev_manager
+from discovery.config.generic import GenericDevice
 from discovery.config.native import NativeResource
 from discovery.config.section import Section
-from discovery.config.udev_manager import Partitions
-from discovery.config.values import Domain, Duration
+from discovery.config.values import AnyCase, Domain, Duration, ListenAddress
 
 # Each is a process of about 7.5 MiB.
 MAX_RESOURCES = 256
 
-RULE_LISTS = ("resources", "partitions")
 # A file with none of these may have been written for another tool.
 NATIVE_KEYS = ("resources", "reconcile_interval", "forget_after")
+
+LogLevel = Literal["debug", "info", "warning", "error", "none", "all", "warn"]
 
 
 class Config(Section):
     domain: Domain | None = None
     reconcile_interval: Duration = 60.0
     forget_after: Duration = 3600.0
+    isolation: Annotated[Literal["resource", "shared"], AnyCase] | None = None
     resources: list[NativeResource] = []
-    partitions: list[Partitions] = []
+
+    # udev-manager
+    partitions: list[udev_manager.Partitions] = []
+    batch_partitions: list[udev_manager.BatchPartitions] = Field([], alias="batchPartitions")
+    network_bandwidth: list[udev_manager.NetworkBandwidth] = Field([], alias="networkBandwidth")
+    network_rdma: list[udev_manager.NetworkRdma] = Field([], alias="networkRdma")
+    numa_affinity: list[udev_manager.NumaAffinity] = Field([], alias="numaAffinity")
+    disable_topology_hints: bool = False
+    health_check_port: int = Field(0, ge=0, le=65535)
+
+    # generic-device-plugin
+    devices: list[GenericDevice] = []
+    listen: ListenAddress | None = None
+    log_level: Annotated[LogLevel, AnyCase] | None = Field(None, alias="log-level")
+    plugin_directory: str | None = Field(None, alias="plugin-directory")

@@ -6,10 +6,18 @@ import sys
 from dataclasses import dataclass
 
 from chassis.errors import UsageError
+from chassis.settings import Settings
 from discovery.config.problems import ConfigError, Position, Problem
 
 # The most that a ConfigMap holds.
 MAX_BYTES = 1024 * 1024
+
+DEFAULT_PATHS = (
+    "/etc/devherd/config.yaml",
+    "/etc/udev-manager/config.yaml",
+    *(f"/etc/generic-device-plugin/config{end}" for end in (".json", ".yaml", ".yml", "")),
+    "config.yaml",
+)
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = (
@@ -26,7 +34,25 @@ class ConfigText:
     text: str
 
 
+def file_of(source: str) -> str | None:
+    """None for a source that can be read only once."""
+    is_file = source not in ("", "stdin", "-") and not source.startswith("env:")
+    return source.removeprefix("file:") if is_file else None
+
+
+def find_config(settings: Settings) -> str:
+    """The source that was named, else the first default that exists. Empty: --device is all."""
+    source = settings.config or next(filter(os.path.exists, DEFAULT_PATHS), "")
+    if not source and not settings.device:
+        raise UsageError(
+            f"no config at {DEFAULT_PATHS[0]}; name one with --config, or see `devherd --help`"
+        )
+    return source
+
+
 def read_config(source: str) -> ConfigText:
+    if not source:
+        return ConfigText("--device", "")
     if source in ("stdin", "-"):
         name, data = "stdin", sys.stdin.buffer.read(MAX_BYTES + 1)
     elif source.startswith("env:"):
@@ -40,9 +66,7 @@ def read_config(source: str) -> ConfigText:
             with open(name, "rb") as file:
                 data = file.read(MAX_BYTES + 1)
         except OSError as error:
-            raise UsageError(
-                f"cannot read the config {name}: {error.strerror}; name one with --config"
-            ) from error
+            raise UsageError(f"cannot read the config {name}: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise ConfigError(Problem(Position(name), "a config is at most 1 MiB; this one is larger"))
     return ConfigText(name, _decoded(data, name))

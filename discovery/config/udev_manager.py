@@ -1,15 +1,20 @@
 """udev-manager's lists."""
 
-from pydantic import field_validator
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
 
 from discovery.config.section import BorrowedSection
-from discovery.config.values import Domain, Regex
+from discovery.config.values import MAX_SHARES, AnyCase, Count, Domain, Name, Regex
 from discovery.patterns import Pattern
 
 
-class Partitions(BorrowedSection):
-    matcher: Regex
+class _Entry(BorrowedSection):
     domain: Domain | None = None
+
+
+class Partitions(_Entry):
+    matcher: Regex
 
     @field_validator("matcher")
     @classmethod
@@ -17,3 +22,26 @@ class Partitions(BorrowedSection):
         if Pattern(matcher).group_count > 1:
             raise ValueError("only the label may be a group; write the others as (?:...)")
         return matcher
+
+
+class BatchPartitions(_Entry):
+    name: Annotated[Name, Field(max_length=63 - len("batch-"))]
+    matcher: Regex
+    count: Count = 1
+
+
+class NetworkBandwidth(_Entry):
+    matcher: Regex
+    mbps_per_share: int = Field(alias="mbpsPerShare", ge=1)
+
+
+class NetworkRdma(_Entry):
+    matcher: Regex
+    resource_count: int = Field(0, alias="resourceCount", ge=0, le=MAX_SHARES)
+    device_type: Annotated[Literal["pf", "vf", ""], AnyCase] = Field("", alias="deviceType")
+
+
+class NumaAffinity(_Entry):
+    name: Annotated[Name, Field(max_length=63 - len("numa-"))]
+    numa_node: int = Field(0, alias="numaNode", ge=0, le=1023)
+    count: Count = 1

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from chassis.names import domain_fault, name_fault
+from chassis.settings import parse_address
 from discovery.globs import parse_glob
 from discovery.patterns import Pattern
 
@@ -54,6 +55,24 @@ def _path_fault(text: str) -> str | None:
     return "write an absolute path without '..', such as /dev/zigbee"
 
 
+def _usb_id(text: str) -> str:
+    """As written: YAML would take 0403 for octal and 2838 for decimal."""
+    if match := re.fullmatch(r"(?:0x)?([0-9a-f]{1,4})", text.strip().lower()):
+        return match[1].zfill(4)
+    raise ValueError("write up to four hex digits, as lsusb shows them, such as 0403")
+
+
+def _if_text(change: Callable[[str], str]) -> BeforeValidator:
+    return BeforeValidator(lambda value: change(value) if isinstance(value, str) else value)
+
+
+AnyCase = _if_text(str.lower)
+Trimmed = _if_text(str.strip)
+
+UsbId = Annotated[str, AfterValidator(_usb_id)]
+ListenAddress = Annotated[str, _parsed_by(parse_address)]
+# In the borrowed dialects, 0 stands for "not given".
+Count = Annotated[int, Field(ge=0, le=MAX_SHARES), AfterValidator(lambda count: count or 1)]
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]
 Domain = Annotated[str, _free_of(domain_fault)]
 Name = Annotated[str, _free_of(name_fault)]

@@ -16,7 +16,7 @@ class Needs:
     """What has to be read for a rule. Nothing else is."""
 
     subsystems: frozenset[str] = frozenset()
-    attributes: frozenset[str] = frozenset()
+    attributes: frozenset[tuple[str, str]] = frozenset()  # subsystem ("" for any) and name
     globs: frozenset[str] = frozenset()
 
     def __or__(self, other: "Needs") -> "Needs":
@@ -36,6 +36,16 @@ class Candidate:
     unit: Unit
 
 
+@dataclass(frozen=True)
+class Poll:
+    """Asks for a device's attributes to be read now and then, as they change with no event."""
+
+    syspath: str
+
+
+Finding = Candidate | Notice | Poll
+
+
 class Rule(abc.ABC):
     # Names the rule to the operator, and in the state file as a resource's incumbent.
     label: str
@@ -44,12 +54,14 @@ class Rule(abc.ABC):
     fixed_resource: str | None = None
     # Leaves alone any device that an earlier rule has taken.
     yields_to_others = False
+    # It loses labels, properties or lasting links without udevd.
+    needs_udevd = False
     guard_starts = True
     placement: Resource.Placement.ValueType = Resource.ANY
     lists_paths = False
 
     @abc.abstractmethod
-    def evaluate(self, hardware: Hardware) -> Iterable[Candidate | Notice]: ...
+    def evaluate(self, hardware: Hardware) -> Iterable[Finding]: ...
 
     def covers(self, resource: str) -> bool:
         """Whether some device could make this rule give `resource`."""

@@ -14,6 +14,7 @@ from protos.bus_pb2 import Resource
 class NativeRule(Rule):
     yields_to_others = True
     placement = Resource.SPREAD
+    needs_udevd = True
     lists_paths = True
 
     def __init__(self, entry: NativeResource, domain: str) -> None:

@@ -1,16 +1,19 @@
-"""udev-manager's `partitions`: a resource for each GPT label."""
+"""udev-manager's `partitions`, a resource for each GPT label, and its `batchPartitions`."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from chassis.text import from_device
-from discovery.model import Device, Hardware, Node, Unit
+from discovery.config.udev_manager import BatchPartitions
+from discovery.model import Device, Hardware, Node, Notice, Unit
 from discovery.patterns import Pattern
 from discovery.rules import identity
-from discovery.rules.base import Candidate, Needs, PerDevice, Rule
+from discovery.rules.base import Candidate, Finding, Needs, PerDevice, Rule
 
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
-_NEEDS = Needs(subsystems=frozenset({"block"}), attributes=frozenset({"model"}))
+_NEEDS = Needs(subsystems=frozenset({"block"}), attributes=frozenset({("block", "model")}))
 
 
 def variable_name(text: str) -> str:
@@ -52,8 +55,10 @@ def partition_unit(device: Device, domain: str, label: str) -> Unit:
 
 class PartitionsRule(Rule):
     needs = _NEEDS
+    needs_udevd = True
 
-    def __init__(self, matcher: str, domain: str) -> None:
+    def __init__(self, matcher: str, domain: str, *, numa_hints: bool = True) -> None:
+        self._numa_hints = numa_hints
         self.label = f"partitions '{matcher}'"
         self._matcher = Pattern(matcher)
         self._domain = domain
@@ -71,4 +76,53 @@ class PartitionsRule(Rule):
             return None
         label = match[1] if self._matcher.group_count else full_label
         unit = partition_unit(device, self._domain, label)
+        if not self._numa_hints:
+            unit = replace(unit, numa_node=None)
         return Candidate(f"{self._domain}/part-{label}", self, unit)
+
+
+class BatchRule(Rule):
+    """Each of `count` pods gets every partition that matches."""
+
+    needs = _NEEDS
+    needs_udevd = True
+
+    def __init__(self, entry: BatchPartitions, domain: str) -> None:
+        self.label = f"batchPartitions '{entry.name}'"
+        self.fixed_resource = self._resource = f"{domain}/batch-{entry.name}"
+        self._entry = entry
+        self._matcher = Pattern(entry.matcher)
+        self._domain = domain
+        self._members = PerDevice(self._member)
+
+    def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
+        matched = sorted(self._members.over(hardware), key=lambda member: member.name)
+        uses = Counter(member.name for member in matched)
+        members = []
+        for member in matched:
+            detail = f"'{member.name}' ({', '.join(member.own_nodes)})"
+            # The label becomes part of a path and of variables' names.
+            if not re.fullmatch(r"(?!\.\.?$)[^/=]+", member.name) or not member.name.isprintable():
+                yield Notice("a partition is left out for its label", detail, self._resource)
+            elif uses[member.name] > 1:
+                yield Notice(
+                    "a partition is left out as another has its label", detail, self._resource
+                )
+            else:
+                members.append(member)
+        unit = Unit(
+            name=self._entry.name,
+            ids=tuple(str(seat) for seat in range(self._entry.count)),
+            problem="" if members else "no partition matches",
+            nodes=tuple(node for member in members for node in member.nodes),
+            env={name: value for member in members for name, value in member.env.items()},
+            own_nodes={node: inode for each in matched for node, inode in each.own_nodes.items()},
+            hardware=frozenset().union(*(member.hardware for member in members)),
+        )
+        yield Candidate(self._resource, self, unit)
+
+    def _member(self, device: Device) -> Unit | None:
+        full_label = partition_label(device)
+        if not full_label or (match := self._matcher.search(full_label)) is None:
+            return None
+        return partition_unit(device, self._domain, match[1 if self._matcher.group_count else 0])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from chassis.text import from_device
 
 _ROOT = "/sys/devices"
+_LONGEST_GAP = 16
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _USB_DEVICE = re.compile(r"usb\d+|\d+-(?P<port>[\d.]+)")
 _USB_ROOT_HUB = re.compile(r"usb\d+")
@@ -27,7 +28,7 @@ def read_attribute(directory: str, name: str) -> str | None:
     try:
         return from_device(os.read(descriptor, 4096)).strip()
     except IsADirectoryError:
-        return None
+        return link_name(directory, name) or None  # As udev reads `driver`.
     except OSError:
         return ""
     finally:
@@ -46,6 +47,22 @@ def list_directory(directory: str) -> list[str]:
         return sorted(os.listdir(directory))
     except OSError:
         return []
+
+
+def read_attributes_like(directory: str, glob: str) -> dict[str, str]:
+    """Those that are filled, of a pattern such as `ports/*/gids/*`."""
+    head, star, tail = glob.partition("*")
+    if not star:
+        return {glob: value} if (value := read_attribute(directory, glob)) else {}
+    found: dict[str, str] = {}
+    empty_run = 0
+    for name in sorted(list_directory(f"{directory}/{head}"), key=lambda name: (len(name), name)):
+        values = read_attributes_like(directory, f"{head}{name}{tail}")
+        found |= values
+        # A GID table has hundreds of slots, and fills from the start.
+        if (empty_run := 0 if values else empty_run + 1) > _LONGEST_GAP:
+            break
+    return found
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pyudev
 from chassis.errors import UserError
 from chassis.text import from_device
 from discovery.model import Device
-from discovery.sources.sysfs import Ancestry, read_attribute
+from discovery.sources.sysfs import Ancestry, read_attribute, read_attributes_like
 
 CONTROL_SOCKET = "/run/udev/control"
 _RECORDS = "/run/udev/data"
@@ -24,7 +24,7 @@ def open_context() -> pyudev.Context:
 
 
 class UdevReader:
-    def __init__(self, context: pyudev.Context, attributes: frozenset[str]) -> None:
+    def __init__(self, context: pyudev.Context, attributes: frozenset[tuple[str, str]]) -> None:
         self._context = context
         self._attributes = attributes
         # By record: which writing of it we saw last, and the sysfs inode of its device then.
@@ -58,6 +58,16 @@ class UdevReader:
         # Half a reading of a device that left meanwhile would look like other hardware.
         return device if subsystem and os.path.exists(f"{syspath}/uevent") else None
 
+    def read_attributes(self, syspath: str, subsystem: str) -> dict[str, str]:
+        ancestry = Ancestry(syspath)
+        attributes: dict[str, str] = {}
+        for name in {name for wanted_of, name in self._attributes if wanted_of in ("", subsystem)}:
+            if "*" in name:
+                attributes |= read_attributes_like(syspath, name)
+            elif (value := ancestry.attribute(name)) is not None:
+                attributes[name] = value
+        return attributes
+
     def _has_inherited_record(self, device: pyudev.Device) -> bool:
         """If udevd misses a removal, the record passes to the next device with that number."""
         number = device.device_number
@@ -79,7 +89,6 @@ class UdevReader:
         node = os.path.join("/dev", properties["DEVNAME"]) if "DEVNAME" in properties else ""
         inode = _inode(node)
         links = tuple(sorted(properties.pop("DEVLINKS", "").split()))  # Their order varies.
-        attributes = {name: ancestry.attribute(name) for name in self._attributes}
         return Device(
             syspath=syspath,
             subsystem=subsystem,
@@ -91,7 +100,7 @@ class UdevReader:
             links=links,
             live_links=tuple(link for link in links if inode and _inode(link) == inode),
             properties=properties,
-            attributes={name: value for name, value in attributes.items() if value is not None},
+            attributes=self.read_attributes(syspath, subsystem),
             serial=ancestry.first_filled("serial"),
             wwid=ancestry.first_filled("wwid"),
             port=ancestry.port(),

@@ -22,6 +22,7 @@ _TWIN_GONE_AFTER = 0.3
 _STRANGER_SETTLED_AFTER = 1.0
 _LIST_TAKEN_IN_AFTER = 0.25
 _RIVAL_FORGOTTEN_AFTER = 60.0
+_AUDITED_WITHIN = 8.0
 
 
 class Patience:
@@ -60,13 +61,15 @@ class Rivals:
         self._patience = patience
         self._strangers = directory.strangers()
         self._strangers_changed = False
+        self._not_listening_yet: dict[str, float] = {}  # new strangers, and when each came
+        self._other_plugin_changed_at = float("-inf")
         self._twin_seen_at: float | None = None
         self._due: tuple[float, Loss] | None = None
         self.disputed = False
 
     @property
     def unsettled(self) -> bool:
-        return bool(self._twin_seen_at or self._due)
+        return bool(self._twin_seen_at or self._due or self._recent_strangers(time.monotonic()))
 
     def loss(self) -> Loss | None:
         """We keep serving until it is time to register again."""
@@ -74,7 +77,8 @@ class Rivals:
         if self._state.directory_changed or self._twin_seen_at:
             self._state.directory_changed = False
             self._look_for_twins(now)
-            self._strangers_changed |= self._directory.strangers() != self._strangers
+            self._look_for_strangers(now)
+        self._probe_new_strangers(now)
         if self._twin_seen_at and now - self._twin_seen_at > _TWIN_GONE_AFTER:
             return Loss("rival_left", "another devherd served this resource and has left")
         # A dispute stands until we have registered: our next list would only hide it.
@@ -83,12 +87,37 @@ class Rivals:
             delay = self._patience.next_delay()
             logger.warning(DISPUTED, resource=self._state.resource, insist_in=round(delay, 3))
             self._due = now + delay, Loss("displaced", DISPUTED)
-        # With no healthy device, the kubelet's list cannot show whether we are still its plugin.
-        if not self._due and self._strangers_changed and not self._state.offer.has_healthy_unit:
+        if not self._due and self._rival_could_go_unseen():
             reason = "another plugin came or went, and may have had this resource"
             delay = _STRANGER_SETTLED_AFTER + self._patience.next_delay()
             self._due = now + delay, Loss("rival_suspected", reason)
         return self._due[1] if self._due and now >= self._due[0] else None
+
+    def _look_for_strangers(self, now: float) -> None:
+        before, self._strangers = self._strangers, self._directory.strangers()
+        self._strangers_changed |= before != self._strangers
+        for name, _ in before.items() - self._strangers.items():
+            if self._not_listening_yet.pop(name, None) is None:
+                self._other_plugin_changed_at = now
+        self._not_listening_yet |= {
+            name: now for name, _ in self._strangers.items() - before.items()
+        }
+
+    def _probe_new_strangers(self, now: float) -> None:
+        for name in self._recent_strangers(now):
+            if connect_error(self._directory.path / name) is None:
+                del self._not_listening_yet[name]
+                self._other_plugin_changed_at = now
+
+    def _recent_strangers(self, now: float) -> list[str]:
+        came_at = self._not_listening_yet
+        return [name for name in came_at if now - came_at[name] < _STRANGER_SETTLED_AFTER]
+
+    def _rival_could_go_unseen(self) -> bool:
+        """The kubelet's list shows no rival if ours is empty, or replaces it before an audit."""
+        if self._strangers_changed and not self._state.offer.has_healthy_unit:
+            return True
+        return 0 < (self._service.listed_at or 0) - self._other_plugin_changed_at < _AUDITED_WITHIN
 
     def _look_for_twins(self, now: float) -> None:
         twins = self._directory.sockets_besides(self._socket)

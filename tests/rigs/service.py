@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from chassis.names import KEEPER, process_name
+from chassis.names import KEEPER, PLUGINS, process_name
 from chassis.reports import read_report
 from chassis.settings import RuntimeDirectory
 from devherd.control import NotRunning, Supervisord
@@ -28,6 +28,8 @@ def resource(name):
 
 
 class Service:
+    isolation = "resource"
+
     def __init__(self, folder, kubelet_root):
         folder.mkdir(exist_ok=True)
         self.config = folder / "config.yaml"
@@ -45,6 +47,8 @@ class Service:
             "DEVHERD_STATE_DIR": str(self.state_dir),
             "DEVHERD_LISTEN": "127.0.0.1:0",
         }
+        if self.isolation != "resource":
+            self.environment["DEVHERD_ISOLATION"] = self.isolation
 
     def configure(self, **config):
         draft = self.config.with_suffix(".draft")
@@ -117,7 +121,7 @@ class Service:
 
     def process_of(self, name):
         """supervisord's name for a resource's plugin, or for discovery or the keeper."""
-        return process_name(name)
+        return PLUGINS if "/" in name and self.isolation == "shared" else process_name(name)
 
     def pid(self, name):
         program = Supervisord(self.runtime).programs().get(self.process_of(name))

@@ -7,6 +7,7 @@ script, this file is that helper: it takes one JSON command a line.
 import ctypes
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,7 @@ class Testbed:
         self.root = Path(self._helper.stdout.readline().strip())
         self.environment = {"LD_PRELOAD": PRELOAD, "UMOCKDEV_DIR": str(self.root)}
         self.loaded = []
+        self._files = {}  # those in /dev, by syspath
 
     def load(self, recording, replacing=None):
         """Add the devices that are not there yet. `replacing` maps old text to new."""
@@ -44,6 +46,9 @@ class Testbed:
                 text = text.replace(old, new)
             syspath = "/sys" + text.split("\n")[0].removeprefix("P: ")
             if syspath not in self.loaded:
+                names = re.findall(r"^[NS]: ([^=\n]+)", text, re.MULTILINE)
+                self._files[syspath] = [self.root / "dev" / name for name in names]
+                self._unlink_files(syspath)  # As with udevd, the latest device takes a link.
                 self._call("add_from_string", text + "\n", None)
                 added.append(syspath)
         self.loaded += added
@@ -61,6 +66,7 @@ class Testbed:
             if f"{path}/".startswith(f"{syspath}/"):
                 self.event(path, "remove")
                 self._call("remove_device", path)
+                self._unlink_files(path)
                 self.loaded.remove(path)
 
     def set_attribute(self, syspath, name, value):
@@ -74,6 +80,10 @@ class Testbed:
 
     def close(self):
         self._helper.communicate()
+
+    def _unlink_files(self, syspath):
+        for file in self._files[syspath]:
+            file.unlink(missing_ok=True)
 
     def _call(self, function, *arguments):
         print(json.dumps([function, *arguments]), file=self._helper.stdin, flush=True)

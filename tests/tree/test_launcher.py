@@ -51,7 +51,7 @@ def test_a_forked_child_keeps_no_wakeup_descriptor():
 import os, signal
 from devherd.launcher import child
 signal.set_wakeup_fd(os.pipe2(os.O_NONBLOCK)[1])
-child.run_role = lambda role: 0 if signal.set_wakeup_fd(-1) == -1 else 9
+child.run_role = lambda *_: 0 if signal.set_wakeup_fd(-1) == -1 else 9
 child.become([], {})
 """
     run(BIN / "python", "-c", code)

@@ -1,0 +1,86 @@
+"""How much memory the tree needs, and how much its cgroup allows."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from chassis.mounts import read_mounts
+from chassis.text import counted
+
+MIB = 1024 * 1024
+# What a cgroup must allow, in MiB: kernel memory and some room for library code included.
+_BASE = 80
+_PER_PROCESS = 9.0
+_PER_SHARED_RESOURCE = 0.25
+# cgroup v1 shows "no limit" as a number near 2**63.
+_NO_LIMIT = 2**60
+
+
+def needed_mib(resources: int, *, shared: bool) -> int:
+    plugins = (
+        _PER_PROCESS + _PER_SHARED_RESOURCE * resources if shared else _PER_PROCESS * resources
+    )
+    return math.ceil(_BASE + plugins)
+
+
+@dataclass(frozen=True)
+class Budget:
+    limit_mib: int | None
+    shared: bool
+
+    def fits(self, resources: int) -> bool:
+        return self.limit_mib is None or needed_mib(resources, shared=self.shared) <= self.limit_mib
+
+    def advice(self, resources: int) -> str:
+        needed = needed_mib(resources, shared=self.shared)
+        text = f"allow {needed}Mi for {counted(resources, 'resource')}"
+        if not self.shared and (less := needed_mib(resources, shared=True)) < needed:
+            text += f", or {less}Mi with --isolation shared"
+        return text
+
+    def shortfall(self, resources: int) -> str:
+        return f"the memory limit of {self.limit_mib}Mi is too small; {self.advice(resources)}"
+
+
+def memory_limit_mib(process: Path = Path("/proc/self")) -> int | None:
+    """The lowest limit on our cgroup and its ancestors, under cgroup v1 or v2."""
+    limits = []
+    for directory, top in _memory_cgroups(process):
+        for each in (directory, *directory.parents):
+            if each.is_relative_to(top):
+                limits += [_number(each / "memory.max"), _number(each / "memory.limit_in_bytes")]
+        # v1 also tells of ancestors that a container cannot see.
+        limits.append(_number(directory / "memory.stat", key="hierarchical_memory_limit"))
+    lowest = min((limit for limit in limits if limit is not None), default=_NO_LIMIT)
+    return lowest // MIB if lowest < _NO_LIMIT else None
+
+
+def _memory_cgroups(process: Path) -> list[tuple[Path, Path]]:
+    """Our cgroup's directory, and the mount point that it is under."""
+    try:
+        memberships = [line.split(":", 2) for line in (process / "cgroup").read_text().splitlines()]
+    except OSError:
+        return []
+    return [
+        (Path(mount.point, os.path.relpath(path, mount.source)), Path(mount.point))
+        for _, controllers, path in memberships
+        for mount in read_mounts(process)
+        if Path(path).is_relative_to(mount.source)
+        and (
+            (mount.file_system == "cgroup2" and not controllers)
+            or (
+                mount.file_system == "cgroup"
+                and "memory" in controllers.split(",")
+                and "memory" in mount.options
+            )
+        )
+    ]
+
+
+def _number(file: Path, key: str = "") -> int | None:
+    try:
+        words = file.read_text().split()
+        return int(words[words.index(key) + 1 if key else 0])
+    except (OSError, ValueError, IndexError):  # v2 writes "max" for no limit.
+        return None

@@ -1,0 +1,58 @@
+"""A config's document with the command line's part put in, before it is validated.
+
+It needs YAML alone, so it works under a memory limit that is too small for the rest.
+"""
+
+import os
+from dataclasses import replace
+
+from chassis.settings import Settings
+from discovery.config.document import Entry, Value, entries_of, items_of, parse
+from discovery.config.problems import Position
+from discovery.config.source import ConfigText
+
+# Each entry of these gives one resource.
+FIXED_LISTS = ("resources", "devices", "batchPartitions", "numaAffinity")
+# These give as many as the hardware has labels or interfaces for.
+OPEN_LISTS = ("partitions", "networkBandwidth", "networkRdma")
+RULE_LISTS = (*FIXED_LISTS, *OPEN_LISTS)
+
+
+def outline(text: ConfigText, settings: Settings | None = None) -> Value:
+    document = parse(text)
+    if document.data is None and settings and settings.device:
+        document = Value([], document.position, is_mapping=True)
+    if not document.is_mapping:
+        return document
+    # generic-device-plugin's file takes the flag's name too.
+    entries = [
+        replace(entry, key="devices") if entry.key.lower() == "device" else entry
+        for entry in entries_of(document)
+    ]
+    if settings and settings.device:
+        flags = enumerate(settings.device, start=1)
+        devices = [parse(ConfigText(f"--device #{number}", flag)) for number, flag in flags]
+        entries = _overridden(entries, "devices", Value(devices, Position("--device")))
+    if settings and settings.domain:
+        entries = _overridden(entries, "domain", Value(settings.domain, Position("--domain")))
+    elif settings and os.environ.get("DOMAIN") and _has(entries, "devices"):
+        entries = _overridden(entries, "domain", Value(os.environ["DOMAIN"], Position("$DOMAIN")))
+    return replace(document, data=entries)
+
+
+def value_of(document: Value, key: str) -> Value | None:
+    entries = entries_of(document)
+    return next((entry.value for entry in entries if entry.key.lower() == key.lower()), None)
+
+
+def count_entries(document: Value, lists: tuple[str, ...]) -> int:
+    return sum(len(items_of(value)) for key in lists if (value := value_of(document, key)))
+
+
+def _has(entries: list[Entry], key: str) -> bool:
+    return any(entry.key.lower() == key for entry in entries)
+
+
+def _overridden(entries: list[Entry], key: str, value: Value) -> list[Entry]:
+    others = [entry for entry in entries if entry.key.lower() != key]
+    return [Entry(key, value.position, value), *others]

@@ -1,0 +1,19 @@
+"""udev-manager's `numaAffinity`: a resource that gives a pod nothing but a NUMA hint."""
+
+from discovery.config.udev_manager import NumaAffinity
+from discovery.model import Hardware, Unit
+from discovery.rules.base import Candidate, Rule
+
+
+class NumaRule(Rule):
+    guard_starts = False
+
+    def __init__(self, entry: NumaAffinity, domain: str) -> None:
+        self.label = f"numaAffinity '{entry.name}'"
+        self.fixed_resource = f"{domain}/numa-{entry.name}"
+        ids = tuple(str(seat) for seat in range(entry.count))
+        unit = Unit(entry.name, ids, numa_node=entry.numa_node)
+        self._candidate = Candidate(self.fixed_resource, self, unit)
+
+    def evaluate(self, hardware: Hardware) -> list[Candidate]:
+        return [self._candidate]

@@ -1,0 +1,93 @@
+"""udev-manager's `networkRdma`: from a network interface to its nodes in /dev/infiniband."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from discovery.config.udev_manager import NetworkRdma
+from discovery.model import Device, Hardware, Node, Unit
+from discovery.rules.base import Candidate, Finding, Needs, Poll
+from discovery.rules.network import InterfaceRule, link_problem
+
+_CONNECTION_MANAGER = "/dev/infiniband/rdma_cm"
+_NODE_SUBSYSTEMS = ("infiniband_cm", "infiniband_mad", "infiniband_verbs")
+_NODE_ORDER = ("ucm", "issm", "umad", "uverbs")
+_ARPHRD_INFINIBAND = "32"
+
+_ATTRIBUTES = {
+    "net": ("operstate", "type", "address", "physfn", "dev_port"),
+    "infiniband": ("node_guid", "ports/*/gids/0", "ports/*/gid_attrs/ndevs/*"),
+    **dict.fromkeys(_NODE_SUBSYSTEMS, ("ibdev", "port")),
+}
+
+
+class RdmaRule(InterfaceRule):
+    needs = Needs(
+        subsystems=frozenset(_ATTRIBUTES),
+        attributes=frozenset((kind, name) for kind, names in _ATTRIBUTES.items() for name in names),
+        globs=frozenset({_CONNECTION_MANAGER}),
+    )
+
+    def __init__(self, entry: NetworkRdma, domain: str) -> None:
+        super().__init__("networkRdma", entry.matcher, f"{domain}/netrdma-")
+        self.label += f" {entry.device_type}".rstrip()
+        self._entry = entry
+
+    def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
+        devices = hardware.devices.values()
+        adapters = sorted((d for d in devices if d.subsystem == "infiniband"), key=lambda d: d.name)
+        for resource, interface in self.interfaces(hardware):
+            device_type = "vf" if interface.attributes.get("physfn") else "pf"
+            if self._entry.device_type not in ("", device_type):
+                continue
+            yield Poll(interface.syspath)
+            if found := _adapter_of(interface, adapters):
+                yield Poll(found[0].syspath)
+                yield Candidate(resource, self, self._with_nodes(interface, *found, hardware))
+            else:  # The GID table fills with no event, a moment after the adapter appears.
+                yield from (Poll(adapter.syspath) for adapter in adapters)
+
+    def _with_nodes(
+        self, interface: Device, adapter: Device, port: str, hardware: Hardware
+    ) -> Unit:
+        by_kind = {
+            device.name.rstrip("0123456789"): device
+            for device in hardware.devices.values()
+            if device.subsystem in _NODE_SUBSYSTEMS
+            and device.node
+            and device.attributes.get("ibdev") == adapter.name
+            and device.attributes.get("port", port) == port
+        }
+        nodes = {by_kind[k].node: by_kind[k].node_inode for k in _NODE_ORDER if k in by_kind}
+        nodes |= {match.target: match.inode for match in hardware.matches[_CONNECTION_MANAGER]}
+        problem = link_problem(interface)
+        if not self._entry.resource_count:
+            problem = "resourceCount is 0"
+        elif "uverbs" not in by_kind:
+            problem = problem or f"{adapter.name} has no uverbs node; is ib_uverbs loaded?"
+        return replace(
+            self.unit(interface, self._entry.resource_count, problem),
+            nodes=tuple(Node(path, path, "rw") for path in nodes),
+            own_nodes=nodes,
+            common_nodes=frozenset(nodes),  # Ports and VLANs of one adapter share them.
+        )
+
+
+def _adapter_of(interface: Device, adapters: list[Device]) -> tuple[Device, str] | None:
+    """The RDMA device behind an interface, and the number of its port."""
+    is_ipoib = interface.attributes.get("type") == _ARPHRD_INFINIBAND
+    # An IPoIB address ends in the GUID of its port, which need not be that of the adapter.
+    guid = _guid(interface.attributes.get("address", ""))
+    for adapter in adapters:
+        for name, value in adapter.attributes.items():
+            if is_ipoib and name.endswith("/gids/0") and _guid(value) == guid:
+                return adapter, name.split("/")[1]
+            if not is_ipoib and "/ndevs/" in name and value == interface.name:
+                return adapter, name.split("/")[1]
+    for adapter in adapters if is_ipoib else ():
+        if guid and _guid(adapter.attributes.get("node_guid", "")) == guid:
+            return adapter, "1"
+    return None
+
+
+def _guid(address: str) -> str:
+    return address.replace(":", "")[-16:]
