@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from chassis.names import DISCOVERY, KEEPER
+from chassis.names import DISCOVERY, KEEPER, PLUGINS
 from tests.rigs.hangs import freeze
 from tests.rigs.herd import COWS, Herd
 from tests.rigs.service import resource
@@ -42,9 +42,13 @@ def test_a_plugin_respawned_without_discovery_waits_rather_than_list_nothing(
     herd, service, kubelet
 ):
     freeze(discovery := service.pid(DISCOVERY))
-    os.kill(service.pid(COWS), signal.SIGKILL)
+    os.kill(killed := service.pid(COWS), signal.SIGKILL)
     waiting = f"{COWS}: waiting for discovery"
-    service.wait_for_status(lambda status: waiting in status.problems, "the new plugin")
+    if service.isolation == "shared":  # It does not even know which resources there are.
+        pid = service.wait_for_new_pid(COWS, killed)
+        wait_until(lambda: service.report(PLUGINS).get("pid") == pid, "the new process")
+    else:
+        service.wait_for_status(lambda status: waiting in status.problems, "the new plugin")
     assert kubelet.devices(COWS) is None
     os.kill(discovery, signal.SIGKILL)
     assert len(herd.wait_for_truth(COWS).lists) == 1

@@ -116,3 +116,14 @@ def test_a_change_of_our_list_does_not_settle_a_dispute(service, kubelet, sticks
         offered.plug()
         wait_until(lambda: "theirs" not in kubelet.manager.healthy(offered.name), "our list")
         offered.prove_healed()
+
+
+def test_a_change_right_after_a_rivals_visit_does_not_hide_it(service, kubelet, sticks):
+    offered = Offered(kubelet, sticks)
+    start_offering(service, offered)
+    with rival_for(offered, ["theirs"]):
+        # A change reaches the kubelet only after the plugin has looked at the directory.
+        offered.plug()
+        wait_until(lambda: "theirs" not in kubelet.manager.healthy(offered.name), "our list")
+    offered.plug()
+    offered.prove_healed()

@@ -88,6 +88,8 @@ partitions:
         (CLEAN + "domain: b.com\n", "10:1: duplicate key 'domain', first on line 1"),
         (CLEAN + "Domain: b.com\n", "10:1: duplicate key 'Domain', first on line 1"),
         (CLEAN.replace("    shares: 100\n  -", "\tshares: 100\n  -"), "5:1: a tab in the indent"),
+        (CLEAN.replace("domain: ", "domain:\xa0"), "1:8: a no-break space"),
+        (f"```yaml\n{CLEAN}```", "1:1: a Markdown fence"),
         (CLEAN + "---\n" + CLEAN, "11:1: a second YAML document"),
         (CLEAN + "\x1b", "10:1: YAML does not allow the character '\\x1b'"),
         (CLEAN + 'partitions: [{matcher: "\\d"}]', "in single quotes"),
