@@ -51,6 +51,10 @@ class DiscoveryReport(TypedDict):
     warnings: list[str]
     scans: dict[str, int]  # by cause
     drift: int
+    idle_rules: dict[str, str]  # those that match nothing: the resource that each would give
+    config_errors: list[str]
+    started_on_last_good: bool
+    reloads: dict[str, int]  # by result
 
 
 class KeeperReport(TypedDict):

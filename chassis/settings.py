@@ -50,6 +50,10 @@ class RuntimeDirectory:
         return self.path / "bus.sock"
 
     @property
+    def requests(self) -> Path:
+        return self.path / "requests.sock"
+
+    @property
     def supervisor_socket(self) -> Path:
         return self.path / "supervisor.sock"
 
@@ -127,9 +131,12 @@ class Settings:
         settings._validate()
         return settings
 
-    def as_environment(self) -> dict[str, str]:
+    def as_flags(self) -> dict[str, str]:
         values = {**vars(self), "device": SEPARATOR.join(self.device)}
-        return {variable_of(option): str(value) for option, value in values.items()}
+        return {option: str(value) for option, value in values.items()}
+
+    def as_environment(self) -> dict[str, str]:
+        return {variable_of(option): value for option, value in self.as_flags().items()}
 
     @property
     def pod_resources_socket(self) -> Path:

@@ -16,9 +16,11 @@ from devherd.borrowed_flags import with_command
 _EXAMPLES = """\
 examples:
   devherd demo                        see it work here, without root or a cluster
+  devherd devices ttyUSB0 --rule      a rule for that device, to paste
   devherd check --config config.yaml  what would this node offer?
   devherd run --config config.yaml    the service
   devherd status                      is every resource in sync with the kubelet?
+  devherd explain zigbee              why is it at zero?
   devherd logs -f example.com/zigbee  follow one plugin
   devherd restart example.com/zigbee  replace that plugin's process and no other
 
@@ -50,9 +52,13 @@ _COMMANDS = {
         "validate a config and show what this node would offer",
         ("config", "device", "domain", "isolation", "plugin_directory", "kubelet_root"),
     ),
+    "devices": ("list this node's devices, with what a rule can match", ("config",)),
+    "explain": ("say why a resource or a device is offered, unhealthy or missing", ("config",)),
     "status": ("show each resource's health, and whether the kubelet knows", ("runtime_dir",)),
     "logs": ("show the log: readable on a terminal, JSON otherwise", ("runtime_dir",)),
     "restart": ("replace one process, leaving the others alone", ("runtime_dir",)),
+    "reload": ("read the config again now, and say what changed", ("runtime_dir",)),
+    "schema": ("print the config's JSON Schema, for editors", ()),
 }
 
 
@@ -85,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
                 action="append" if option == "device" else "store",
                 help=explained if option in shown else argparse.SUPPRESS,
             )
-    for name in ("check", "status", "logs"):
+    for name in ("check", "devices", "explain", "status", "logs", "reload"):
         commands[name].add_argument("--json", action="store_true", help="print JSON")
     commands["run"].add_argument("--version", action="version", version=version)
     commands["check"].add_argument(
@@ -93,6 +99,12 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="compare with what the kubelet has now; exit 1 if a swap would change anything",
     )
+    device_help = "a node, a link or a kernel name, such as /dev/ttyUSB0 or eth0"
+    commands["devices"].add_argument("name", metavar="DEVICE", nargs="?", help=device_help)
+    commands["devices"].add_argument("--subsystem", help="only these, such as tty or block")
+    commands["devices"].add_argument("--rule", action="store_true", help="print a rule for DEVICE")
+    commands["explain"].add_argument("name", metavar="NAME", help=f"a resource, or {device_help}")
+    commands["status"].add_argument("--watch", action="store_true", help="keep it up to date")
     name_help = "a resource, with or without its domain, or a process such as discovery"
     commands["restart"].add_argument("name", metavar="NAME", help=name_help)
     commands["logs"].add_argument("name", metavar="NAME", nargs="?", help=name_help)

@@ -7,9 +7,10 @@ from chassis.settings import Settings
 from discovery.catalog.catalog import Catalog, Listing
 from discovery.catalog.holders import Holders
 from discovery.config.schema import Config
-from discovery.main import NO_UDEVD
 from discovery.model import Hardware, Notice
-from discovery.rules.ruleset import RuleSet
+from discovery.notices import NO_UDEVD
+from discovery.rules.base import Needs
+from discovery.rules.ruleset import Findings, RuleSet
 from discovery.sources.history import read_history
 from discovery.sources.udev import UdevReader, open_context
 from discovery.store import Store
@@ -20,15 +21,18 @@ from discovery.survey import Survey
 class Preview:
     rules: RuleSet
     hardware: Hardware
+    findings: Findings
     listings: dict[str, Listing]
     notices: list[Notice]
 
 
-def preview(config: Config, settings: Settings) -> Preview:
+def preview(config: Config, settings: Settings, *, also: Needs | None = None) -> Preview:
+    """`also` is what to read beyond the rules' needs."""
     memory = Store(settings.state_dir).load()
     rules = RuleSet(config, read_history(settings.plugin_directory, memory.rosters))
-    reader = UdevReader(open_context(), rules.needs.attributes)
-    survey = Survey(rules, reader)
+    reader = UdevReader(open_context())
+    survey = Survey(rules, reader, settings.kubelet_root)
+    survey.adopt(rules, also=also)
     findings = survey.scan_once()
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
     catalog = Catalog(rules.rules, memory, forget_after=0)
@@ -36,4 +40,6 @@ def preview(config: Config, settings: Settings) -> Preview:
     notices = findings.notices | catalog.notices
     if rules.need_udevd and not reader.udevd_expected():
         notices.add(NO_UDEVD)
-    return Preview(rules, survey.hardware, dict(sorted(catalog.listings.items())), sorted(notices))
+    return Preview(
+        rules, survey.hardware, findings, dict(sorted(catalog.listings.items())), sorted(notices)
+    )

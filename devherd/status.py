@@ -89,6 +89,8 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
     processes = {name: process_status(name) for name in programs}
     trouble = process_status(DISCOVERY).trouble
     problems = [f"discovery {trouble}"] if trouble else []
+    if discovery and discovery["started_on_last_good"]:
+        problems.append(f"started on the last good config: {discovery['config_errors'][0]}")
     not_started = reports.get(PLUGINS, reports[KEEPER]).get("content", {}).get("not_started", {})
     resources = []
     for name, published in sorted(discovery["resources"].items()) if discovery else ():

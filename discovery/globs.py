@@ -66,3 +66,8 @@ def _ranges(items: str) -> str:
 
 def _escaped(char: str) -> str:
     return f"\\x{{{ord(char):x}}}"
+
+
+def escape_glob(path: str) -> str:
+    """The glob that matches this path alone."""
+    return re.sub(r"[*?\[\\]", r"\\\g<0>", path)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from discovery.model import Device
+from discovery.model import ANY_WITH_A_NODE, Device
 
 # sysfs can outlive `remove` for a moment.
 _BELIEVE_REMOVAL_FOR = 0.5
@@ -28,6 +28,7 @@ class Uevent:
     sequence: int
     from_udevd: bool
     former_syspath: str = ""  # of a device that was renamed
+    has_node: bool = False
 
 
 class DeviceReader(Protocol):
@@ -81,6 +82,11 @@ class Inventory:
     def next_deadline(self) -> float | None:
         return min((wait.until for wait in self._waiting.values()), default=None)
 
+    def want(self, subsystems: frozenset[str]) -> None:
+        """From the next scan on. Devices that are known already stay up to date."""
+        self._scanned = subsystems
+        self._followed |= subsystems
+
     def follow(self, syspath: str, subsystem: str) -> None:
         """Keep a device that a path leads to, although no rule asks for its whole subsystem."""
         self._followed.add(subsystem)
@@ -103,7 +109,8 @@ class Inventory:
         self._heard_anything = True
         if event.from_udevd or (self.deaf and not self._reader.udevd_expected()):
             self._heard_udevd_at, self.deaf = now, False
-        if event.subsystem not in self._followed:
+        is_wanted = event.has_node and ANY_WITH_A_NODE in self._followed
+        if not is_wanted and event.subsystem not in self._followed:
             return
         syspath = event.syspath
         self._suspects.discard(syspath)

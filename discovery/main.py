@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 import time
 from dataclasses import replace
 
@@ -9,102 +10,126 @@ from loguru import logger
 
 from chassis.bell import Bell
 from chassis.bus.publisher import Publisher
-from chassis.errors import UserError
+from chassis.errors import UsageError, UserError
 from chassis.files import try_lock
 from chassis.names import DISCOVERY
-from chassis.reports import DiscoveryReport, Reporter, ResourceReport, UnitReport
+from chassis.reports import DiscoveryReport, Reporter, ResourceReport
 from chassis.settings import Settings
-from discovery.catalog.catalog import Catalog, Listing
+from discovery import notices, snapshot
+from discovery.catalog.catalog import Catalog
+from discovery.catalog.entries import Memory
 from discovery.catalog.holders import ADMISSION_GRACE
-from discovery.config.loading import load_config
-from discovery.config.schema import Config
-from discovery.config.source import read_config
+from discovery.config.source import find_config
 from discovery.model import Notice
 from discovery.publishing import Announcer
+from discovery.reloading import ConfigInForce
+from discovery.requests import Answer, answer_requests
 from discovery.rules.ruleset import RuleSet
 from discovery.sources.history import read_history
-from discovery.sources.kubelet import POD_RESOURCES, UNKNOWN, KubeletView, ask_kubelet
+from discovery.sources.kubelet import UNKNOWN, KubeletView, ask_kubelet
 from discovery.store import Store
 from discovery.tracking import Tracker
 
 _ASK_KUBELET_EVERY = 5.0
 _ASK_KUBELET_SOON = 0.5
-# Devices that keep arriving must not put off the first publication for ever.
-_LONGEST_FIRST_WAIT = 6.0
-
-NO_UDEVD = Notice(
-    "udevd not found; using sysfs and kernel events",
-    "labels come from the kernel, and host paths are kernel nodes. "
-    "In a container, mount the host's /run/udev",
-)
-DEAF = Notice(
-    "no events arrive from udevd",
-    "changes are noticed late. Check that udevd runs; "
-    "a container needs the host's network (hostNetwork: true) and all of /run/udev",
-)
+_LOOK_AT_CONFIG_EVERY = 0.45  # Just under the loop's own idle pace, so it adds no wake-up.
+# Devices that keep arriving must not put off a publication for ever.
+_LONGEST_SCAN_WAIT = 6.0
+# Lets a change reach the kubelet before we spend time on telling of it.
+_REPORT_DELAY = 0.02
 
 
 class Discovery:
-    def __init__(self, settings: Settings, config: Config) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._bell = Bell()
         self._kubelet_bell = Bell()
+        self._in_force = ConfigInForce(settings)
         self._store = Store(settings.state_dir)
-        memory = self._store.load()
-        rules = RuleSet(config, read_history(settings.plugin_directory, memory.rosters))
-        if rules.why_this_domain:
-            logger.info("no domain is given", domain=rules.domain, reason=rules.why_this_domain)
-        self._tracker = Tracker(
-            rules, settings.runtime_dir, self._bell, scan_every=config.reconcile_interval
-        )
+        memory, config = self._store.load(), self._in_force.config
+        rules = self._rules(memory)
+        self._tracker = Tracker(rules, settings, self._bell, scan_every=config.reconcile_interval)
         self._survey = self._tracker.survey
         self._catalog = Catalog(rules.rules, memory, forget_after=config.forget_after)
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
         self._kubelet = KubeletView(UNKNOWN)
         self._notices: set[Notice] = set()
+        self._reload_requests: list[asyncio.Future[Answer]] = []
+        self._untold_changes: dict[str, list[str]] = {}
 
     async def run(self) -> None:
+        runtime = self._settings.runtime_dir
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._request_reload)
         with contextlib.closing(self._tracker):
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._tracker.watcher.run(), name="watcher")
-                await self._first_scan()
+            async with asyncio.TaskGroup() as self._tasks:
+                start = self._tasks.create_task
+                start(self._tracker.watcher.run())
+                await self._finish_scan()
                 self._announcer.announce(self._catalog.listings, self._update_catalog())
                 with self._publisher.bound():
-                    self._reporter = Reporter(self._settings.runtime_dir, DISCOVERY, self._report)
-                    tasks.create_task(self._publisher.answer_subscriptions())
-                    tasks.create_task(self._publisher.send_heartbeats())
-                    tasks.create_task(self._store.keep_saved(self._catalog.memory, self._bell))
-                    tasks.create_task(self._follow_kubelet())
+                    self._reporter = Reporter(runtime, DISCOVERY, self._report)
+                    start(self._publisher.answer_subscriptions())
+                    start(self._publisher.send_heartbeats())
+                    start(self._store.keep_saved(self._catalog.memory, self._bell))
+                    start(self._follow_kubelet())
+                    start(self._in_force.keep_copies())
+                    handlers = {"explain": self._explain, "reload": self._reload_on_command}
+                    start(answer_requests(runtime, handlers))
                     self._store.save_soon()
                     await self._follow_hardware()
 
-    async def _first_scan(self) -> None:
+    def _rules(self, memory: Memory) -> RuleSet:
+        history = read_history(self._settings.plugin_directory, memory.rosters)
+        rules = RuleSet(self._in_force.config, history)
+        if rules.why_this_domain:
+            logger.info("no domain is given", domain=rules.domain, reason=rules.why_this_domain)
+        return rules
+
+    async def _finish_scan(self) -> None:
         """Never announce ignorance: a partial scan would report present devices as gone."""
-        patience = time.monotonic() + _LONGEST_FIRST_WAIT
+        patience = time.monotonic() + _LONGEST_SCAN_WAIT
         while True:
             self._tracker.take_in_changes()
             waited_enough = self._survey.inventory.complete or time.monotonic() > patience
             if waited_enough and not self._survey.busy:
-                return
+                break
             await self._pause()
+        self._survey.findings()
+        if self._survey.host_use:  # It may be a pod's own.
+            await self._ask_kubelet()
 
     async def _follow_hardware(self) -> None:
-        reported = None
+        reported, look_at_config = None, 0.0
         while True:
+            if (now := time.monotonic()) >= look_at_config:
+                look_at_config = now + _LOOK_AT_CONFIG_EVERY
+                if self._in_force.file_has_changed():
+                    self._request_reload()
+            if self._reload_requests:
+                await self._serve_reload_requests()
             self._tracker.take_in_changes()
-            if (counts := (self._tracker.scans.total(), self._survey.inventory.drift)) != reported:
-                reported = counts
-                self._reporter.touch(0.02)
-            vacated = list(self._catalog.memory.vacated)
-            if changed := self._update_catalog():
-                self._announcer.announce(self._catalog.listings, changed)
-                self._kubelet_bell.ring()
-            if changed or vacated != self._catalog.memory.vacated:
-                self._store.save_soon()
-                self._reporter.touch(0.02)
-            self._tell_of_notices()
+            self._publish_changes()
+            findings = self._survey.findings()
+            current = findings.notices | self._catalog.notices | self._store.notices
+            current.update(notices.circumstances(self._tracker, self._kubelet, self._in_force))
+            notices.log_changes(self._notices, current)
+            self._notices = current
+            counts = self._tracker.scans.total(), self._survey.inventory.drift
+            if (news := (counts, current, findings.idle_rules)) != reported:
+                reported = news
+                self._reporter.touch(_REPORT_DELAY)
             await self._pause()
+
+    def _publish_changes(self) -> None:
+        vacated = list(self._catalog.memory.vacated)
+        if changed := self._update_catalog():
+            self._announcer.announce(self._catalog.listings, changed)
+        if self._catalog.awaits_holders:
+            self._kubelet_bell.ring()
+        if changed or vacated != self._catalog.memory.vacated:
+            self._store.save_soon()
+            self._reporter.touch(_REPORT_DELAY)
 
     def _update_catalog(self) -> set[str]:
         candidates = self._survey.findings().candidates
@@ -117,19 +142,74 @@ class Discovery:
         if self._survey.busy:
             await asyncio.sleep(0)
             return
-        wake_at = min(filter(None, (self._tracker.next_deadline, self._catalog.recheck_at)))
-        await self._bell.wait(wake_at - time.monotonic())
+        now = time.monotonic()
+        # A flapping device's moment passes unheeded while a scan holds up the catalog.
+        recheck_at = max(self._catalog.recheck_at or float("inf"), now + 0.001)
+        await self._bell.wait(min(self._tracker.next_deadline, recheck_at) - now)
+
+    def _request_reload(self) -> asyncio.Future[Answer]:
+        self._reload_requests.append(asyncio.get_running_loop().create_future())
+        self._bell.ring()
+        return self._reload_requests[-1]
+
+    async def _serve_reload_requests(self) -> None:
+        requests, self._reload_requests = self._reload_requests, []
+        try:
+            answer = await self._reload()
+        except UsageError as error:
+            logger.warning("cannot reload", reason=error)
+            answer = {"errors": error.lines}
+        self._reporter.touch(0)
+        for request in requests:
+            if not request.done():
+                request.set_result(answer)
+
+    async def _reload(self) -> Answer:
+        former_config, former = self._in_force.config, self._catalog
+        if (config := self._in_force.reload()) is None:
+            return {"errors": self._in_force.errors}
+        before = dict(former.listings)
+        if config != former_config:
+            rules = self._rules(former.memory)
+            self._tracker.reconfigure(rules, scan_every=config.reconcile_interval)
+            await self._finish_scan()
+            self._catalog = Catalog(rules.rules, former.memory, forget_after=config.forget_after)
+            self._catalog.listings = former.listings
+            self._publish_changes()
+        changes = snapshot.differences(before, self._catalog.listings)
+        if config != former_config:
+            self._untold_changes = changes
+        logger.info("config reloaded", **{key: ",".join(names) for key, names in changes.items()})
+        self._tasks.create_task(self._in_force.keep_copies())
+        return {"errors": [], **changes, "needs_restart": self._in_force.awaiting_restart}
+
+    async def _reload_on_command(self) -> Answer:
+        """The watch is often quicker than the operator, who wants to know what their edit did."""
+        answer = await self._request_reload()
+        if not answer["errors"]:
+            answer, self._untold_changes = {**answer, **self._untold_changes}, {}
+        return answer
+
+    async def _explain(self) -> Answer:
+        await self._ask_kubelet()
+        listings, since = self._catalog.listings, self._announcer.health_since
+        return {
+            "config": self._in_force.text.text,
+            "settings": self._settings.as_flags(),
+            "resources": snapshot.snapshot(listings, self._kubelet.holders, since),
+        }
+
+    async def _ask_kubelet(self) -> None:
+        settings = self._settings
+        self._kubelet = await ask_kubelet(settings.pod_resources_socket, settings.plugin_directory)
+        self._bell.ring()
 
     async def _follow_kubelet(self) -> None:
-        settings = self._settings
         while True:
             asked_at = time.monotonic()
-            self._kubelet = await ask_kubelet(
-                settings.pod_resources_socket, settings.plugin_directory
-            )
+            await self._ask_kubelet()
             self._announcer.audit(self._kubelet.healthy, asked_at)
-            self._bell.ring()
-            self._reporter.touch(0.02)
+            self._reporter.touch(_REPORT_DELAY)
             await asyncio.sleep(_ASK_KUBELET_SOON)
             if not self._announcer.in_doubt and not self._catalog.awaits_holders:
                 await self._kubelet_bell.wait_for(
@@ -138,58 +218,32 @@ class Discovery:
                 if self._catalog.awaits_holders:
                     await asyncio.sleep(ADMISSION_GRACE)
 
-    def _tell_of_notices(self) -> None:
-        notices = self._survey.findings().notices | self._catalog.notices | self._store.notices
-        if self._survey.rules.need_udevd and not self._tracker.udevd_expected:
-            notices.add(NO_UDEVD)
-        if self._survey.inventory.deaf:
-            notices.add(DEAF)
-        if self._tracker.events.failure:
-            notices.add(Notice("cannot listen for device events", self._tracker.events.failure))
-        if self._kubelet.source != POD_RESOURCES and self._kubelet.why_not_pod_resources:
-            message = "no pod-resources API; holders come from the kubelet's checkpoint"
-            notices.add(Notice(message, self._kubelet.why_not_pod_resources))
-        for notice in sorted(notices ^ self._notices):
-            log = logger.bind(resource=notice.resource) if notice.resource else logger
-            if notice in notices:
-                log.bind(detail=notice.detail).warning(notice.message)
-            else:
-                log.info("warning cleared", warning=notice.message, detail=notice.detail)
-            self._reporter.touch(0.02)
-        self._notices = notices
-
     def _report(self) -> DiscoveryReport:
+        journal, in_force = self._publisher.journal, self._in_force
         return DiscoveryReport(
-            epoch=self._publisher.journal.epoch,
+            epoch=journal.epoch,
             events="udevd" if self._tracker.udevd_expected else "kernel",
             holders_source=self._kubelet.source,
             plugin_directory=str(self._settings.plugin_directory),
             pod_resources_socket=str(self._settings.pod_resources_socket),
             resources={
-                name: self._resource_report(name, listing)
+                name: ResourceReport(
+                    sequence=latest.sequence if (latest := journal.latest(name)) else 0,
+                    units=snapshot.unit_reports(name, listing, self._kubelet.holders),
+                )
                 for name, listing in self._catalog.listings.items()
             },
+            idle_rules={rule.label: rule.title for rule in self._survey.idle_rules},
             warnings=[str(notice) for notice in sorted(self._notices)],
             scans=dict(self._tracker.scans),
             drift=self._survey.inventory.drift,
+            config_errors=in_force.errors,
+            started_on_last_good=in_force.started_on_last_good,
+            reloads=dict(in_force.reloads),
         )
-
-    def _resource_report(self, name: str, listing: Listing) -> ResourceReport:
-        holders, latest = self._kubelet.holders, self._publisher.journal.latest(name)
-        units = [
-            UnitReport(
-                name=unit.name,
-                ids=list(unit.ids),
-                problem=unit.problem,
-                stale=unit.name in listing.stale,
-                holders=holders.of(name, unit.ids) if holders else [],
-            )
-            for unit in listing.units
-        ]
-        return ResourceReport(sequence=latest.sequence if latest else 0, units=units)
 
 
 async def serve(settings: Settings) -> None:
     if try_lock(settings.runtime_dir.lock(DISCOVERY)) is None:
         raise UserError(f"another discovery process is using {settings.runtime_dir}")
-    await Discovery(settings, load_config(read_config(settings.config), settings).config).run()
+    await Discovery(replace(settings, config=find_config(settings))).run()

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+
+# Stands for a subsystem where a rule names none.
+ANY_WITH_A_NODE = "*"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Device:
     wwid: str = ""
     port: str = ""  # where it is plugged in, in terms that survive a reboot
     function: str = ""  # which part of its hardware it is, such as "if01" or "n1-part2"
+    hardware_path: str = ""  # the syspath of that hardware; empty for a virtual device
     usb: str = ""  # vendor:product of the nearest USB device
     pci: str = ""  # likewise for PCI
     numa_node: int | None = None
@@ -49,11 +53,22 @@ class PathMatch:
 
 
 @dataclass(frozen=True)
+class HostUse:
+    """A disk is mounted, swapped on, or part of a volume."""
+
+    reason: str
+    is_certain: bool  # that it is the host's doing, not that of a pod that holds the disk
+    controllers: tuple[str, ...] = ()  # syspaths that reach the disk without being above it
+
+
+@dataclass(frozen=True)
 class Hardware:
     """All that rules may look at."""
 
     devices: Mapping[str, Device]  # by syspath
     matches: Mapping[str, tuple[PathMatch, ...]]  # by glob, sorted
+    # By syspath. A function, as it is read only if some rule matches a disk.
+    host_use: Callable[[], Mapping[str, HostUse]] = dict
 
 
 @dataclass(frozen=True)
@@ -77,6 +92,7 @@ class Unit:
     name: str  # unique in its resource
     ids: tuple[str, ...]  # several when shared; none if their number cannot be told now
     problem: str = ""  # why it is Unhealthy
+    host_use: HostUse | None = None
     numa_node: int | None = None
     nodes: tuple[Node, ...] = ()
     mounts: tuple[Mount, ...] = ()
@@ -89,6 +105,7 @@ class Unit:
     keeps_ids: bool = False
     # Keys that stay with the hardware when its label, node or rule changes.
     hardware: frozenset[str] = frozenset()
+    syspaths: frozenset[str] = frozenset()
     # Two devices can have one serial. `place` tells them apart, and `as_twin` is named after it.
     place: str = ""
     as_twin: Unit | None = None

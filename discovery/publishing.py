@@ -8,6 +8,7 @@ from loguru import logger
 from chassis.bus import CATALOG_TOPIC
 from chassis.bus.publisher import Publisher
 from discovery.catalog.catalog import Listing
+from discovery.catalog.vacated import UnitKey
 from discovery.rules.partitions import variable_name
 from protos import bus_pb2
 
@@ -40,6 +41,7 @@ class Announcer:
 
     def __init__(self, publisher: Publisher) -> None:
         self._publisher = publisher
+        self.health_since: dict[UnitKey, float] = {}  # Unix time
         self._listings: dict[str, Listing] = {}
         self._published_at: dict[str, float] = {}
         self._doubted: set[str] = set()
@@ -67,7 +69,17 @@ class Announcer:
         catalog = bus_pb2.Catalog(resources=sorted(self._listings))
         self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
         for name, listing in before.items():
+            self._time_changes(name, listing, listings.get(name))
             _log_changes(name, listing, listings.get(name))
+
+    def _time_changes(self, resource: str, before: Listing | None, after: Listing | None) -> None:
+        was, now = (
+            {u.name: not u.problem for u in each.units} if each else {} for each in (before, after)
+        )
+        for name in was.keys() - now.keys():
+            del self.health_since[resource, name]
+        for name, _ in now.items() - was.items():
+            self.health_since[resource, name] = time.time()
 
     def audit(self, believed: Mapping[str, Set[str]] | None, asked_at: float) -> None:
         """A plugin cannot see that another has displaced it, but the kubelet's list shows it.

@@ -1,11 +1,14 @@
 """The inventory and the matched paths, brought up to date together and run through the rules."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from discovery.inventory import Inventory
-from discovery.model import Hardware
+from discovery.model import Hardware, HostUse
+from discovery.rules.base import Needs, Rule
 from discovery.rules.ruleset import Findings, RuleSet
+from discovery.sources.host_use import read_host_use
 from discovery.sources.paths import PathFinder
 from discovery.sources.sysfs import link_name
 from discovery.sources.udev import UdevReader
@@ -14,23 +17,38 @@ _SLICE = 0.005
 
 
 class Survey:
-    def __init__(self, rules: RuleSet, reader: UdevReader) -> None:
-        self.rules = rules
+    def __init__(self, rules: RuleSet, reader: UdevReader, kubelet_root: Path) -> None:
         self._reader = reader
-        self.inventory = Inventory(reader, rules.needs.subsystems)
-        self.paths = PathFinder(rules.needs.globs)
-        self.paths_outdated = True
+        self._kubelet_root = kubelet_root
+        self.inventory = Inventory(reader, frozenset())
         self.poll_is_due = False
+        self._findings = Findings()
+        self.adopt(rules)
+
+    def adopt(self, rules: RuleSet, *, also: Needs | None = None) -> None:
+        """The findings are of no use until a scan has finished."""
+        needs = rules.needs | (also or Needs())
+        self.rules = rules
+        self._reader.attributes = needs.attributes
+        self.inventory.want(needs.subsystems)
+        self.paths = PathFinder(needs.globs)
+        self.paths_outdated = True
+        # None until a rule asks, as only one that has matched a disk does.
+        self.host_use: Mapping[str, HostUse] | None = None
         self._changed_globs: set[str] = set()
-        self._findings: Findings | None = None
+        self._all_changed = True
 
     @property
     def hardware(self) -> Hardware:
-        return Hardware(self.inventory.devices, self.paths.matches)
+        return Hardware(self.inventory.devices, self.paths.matches, self._host_use)
 
     @property
     def busy(self) -> bool:
         return self.paths_outdated or self.poll_is_due or self.inventory.busy
+
+    @property
+    def idle_rules(self) -> list[Rule]:
+        return self._findings.idle_rules
 
     def refresh_paths(self, watch: Callable[[], bool] = lambda: False) -> None:
         """`watch` is called once the interests are known; True means that it missed some time."""
@@ -42,15 +60,20 @@ class Survey:
                     self.inventory.follow(match.syspath, link_name(match.syspath, "subsystem"))
 
     def poll(self) -> None:
-        """Look at the attributes that rules depend on and no uevent tells of."""
+        """Look at what rules depend on and no uevent tells of."""
         self.poll_is_due = False
-        for syspath in self._findings.polled if self._findings else ():
+        for syspath in self._findings.polled:
             device = self.inventory.devices.get(syspath)
             if (
                 device
                 and self._reader.read_attributes(syspath, device.subsystem) != device.attributes
             ):
                 self.inventory.read_again(syspath)
+        if (
+            self.host_use is not None
+            and (uses := read_host_use(self._kubelet_root)) != self.host_use
+        ):
+            self.host_use, self._all_changed = uses, True
 
     def work(self) -> None:
         """Read devices for one short slice of time."""
@@ -59,13 +82,16 @@ class Survey:
 
     def findings(self) -> Findings:
         changed = self.inventory.changed | self._changed_globs
-        if self._findings is None or changed:
-            polled = self._findings.polled if self._findings else set()
-            self._findings = self.rules.evaluate(self.hardware, changed if self._findings else None)
+        if changed or self._all_changed:
+            polled = self._findings.polled
+            self._findings = self.rules.evaluate(
+                self.hardware, None if self._all_changed else changed
+            )
             # A link may have changed between a device's reading and a rule's interest in it.
             self.poll_is_due |= not self._findings.polled <= polled
             self.inventory.changed.clear()
             self._changed_globs.clear()
+            self._all_changed = False
         return self._findings
 
     def scan_once(self) -> Findings:
@@ -77,3 +103,8 @@ class Survey:
             if not self.inventory.busy and (deadline := self.inventory.next_deadline):
                 time.sleep(max(deadline - time.monotonic(), 0))
         return self.findings()
+
+    def _host_use(self) -> Mapping[str, HostUse]:
+        if self.host_use is None:
+            self.host_use = read_host_use(self._kubelet_root)
+        return self.host_use

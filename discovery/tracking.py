@@ -7,7 +7,7 @@ from collections.abc import Set
 from loguru import logger
 
 from chassis.bell import Bell
-from chassis.settings import RuntimeDirectory
+from chassis.settings import Settings
 from chassis.watching import DirectoryWatcher
 from discovery.rules.ruleset import RuleSet
 from discovery.sources.links import LinkListener
@@ -23,23 +23,27 @@ class Tracker:
     """Rings `bell` when `take_in_changes` is due. Its owner runs `watcher`."""
 
     def __init__(
-        self, rules: RuleSet, runtime: RuntimeDirectory, bell: Bell, *, scan_every: float
+        self, rules: RuleSet, settings: Settings, bell: Bell, *, scan_every: float
     ) -> None:
         context = open_context()
-        self._reader = UdevReader(context, rules.needs.attributes)
+        self._reader = UdevReader(context)
         self._bell = bell
-        self._scan_every = scan_every
         self._next_scan = self._next_check = self._next_poll = 0.0
-        self.survey = Survey(rules, self._reader)
+        self.survey = Survey(rules, self._reader, settings.kubelet_root)
         self.scans: Counter[str] = Counter()  # by cause
         self.udevd_expected = self._reader.udevd_expected()
         # Listening starts before the first scan, so that nothing falls between the two.
         self.events = UeventListener(context, bell.ring)
-        self.watcher = DirectoryWatcher(runtime, self._on_path_change)
-        self._links = (
-            LinkListener(self._on_link_change) if "net" in rules.needs.subsystems else None
-        )
-        self._scan("start")
+        self.watcher = DirectoryWatcher(settings.runtime_dir, self._on_path_change)
+        self._links: LinkListener | None = None
+        self.reconfigure(rules, scan_every=scan_every)
+
+    def reconfigure(self, rules: RuleSet, *, scan_every: float) -> None:
+        self._scan_every = scan_every
+        self.survey.adopt(rules)
+        if "net" in rules.needs.subsystems and not self._links:
+            self._links = LinkListener(self._on_link_change)
+        self._scan("reload" if self.scans else "start")
 
     def close(self) -> None:
         self.events.close()

@@ -2,27 +2,27 @@
 
 import argparse
 import json
-from dataclasses import replace
 from typing import Any
 
 from chassis.memory import Budget, needed_mib
 from chassis.settings import Settings
 from chassis.text import counted
 from devherd.comparison import Comparison, compare_with_kubelet
+from devherd.descriptions import describe_resource
 from devherd.preview import preview
 from devherd.setup import read_setup
 from devherd.terminal import BOLD, GREEN, RED, YELLOW, Styled, print_line, print_table
-from discovery.catalog.catalog import Listing
-from discovery.model import Unit
 from discovery.publishing import resource_message
-from plugins.device.offer import Offer
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     setup = read_setup(vars(arguments))
     settings = setup.settings
     found = preview(setup.loaded.config, settings)
-    resources = [_described(name, listing) for name, listing in found.listings.items()]
+    resources = [
+        describe_resource(resource_message(name, listing), listing.rule.label)
+        for name, listing in found.listings.items()
+    ]
     warnings = [str(warning) for warning in (*setup.loaded.warnings, *found.notices)]
     to_fit = max(len(resources), 1)
     compared = compare_with_kubelet(found.listings, settings) if arguments.against_kubelet else []
@@ -74,43 +74,6 @@ def _print_comparison(compared: list[Comparison]) -> None:
     for each in compared:
         for difference in each.differences:
             print_line(f"{each.resource}: {difference}", RED)
-
-
-def _described(name: str, listing: Listing) -> dict[str, Any]:
-    units = listing.units
-    return {
-        "name": name,
-        "rule": listing.rule.label,
-        "healthy": sum(len(unit.ids) for unit in units if not unit.problem),
-        "total": sum(len(unit.ids) for unit in units),
-        "units": [described_unit(name, listing, unit) for unit in units],
-    }
-
-
-def described_unit(resource: str, listing: Listing, unit: Unit) -> dict[str, Any]:
-    """With the answer that the plugin's own code gives for it."""
-    alone = replace(listing, units=(replace(unit, problem=""),))
-    answer = Offer(resource_message(resource, alone)).allocate(unit.ids[:1])
-    return {
-        "name": unit.name,
-        "ids": list(unit.ids),
-        "healthy": not unit.problem,
-        "reason": unit.problem or None,
-        "numa_node": unit.numa_node,
-        "nodes": [
-            {
-                "host_path": d.host_path,
-                "container_path": d.container_path,
-                "permissions": d.permissions,
-            }
-            for d in answer.devices
-        ],
-        "mounts": [
-            {"host_path": m.host_path, "container_path": m.container_path, "read_only": m.read_only}
-            for m in answer.mounts
-        ],
-        "env": dict(sorted(answer.envs.items())),
-    }
 
 
 def _row(unit: dict[str, Any]) -> list[str]:

@@ -6,14 +6,15 @@ import os
 import signal
 import sys
 
-from chassis.errors import UserError
+from chassis.errors import UsageError, UserError
 from chassis.memory import Budget, memory_limit_mib
 from chassis.names import SUPERVISORD
 from chassis.records import json_line
 from chassis.settings import Given, Settings
 from discovery.config.outline import FIXED_LISTS, OPEN_LISTS, count_entries, outline, value_of
 from discovery.config.problems import ConfigError
-from discovery.config.source import ConfigText, find_config, read_config
+from discovery.config.source import ConfigText, file_of, find_config, read_config
+from discovery.last_good import read_last_good
 
 # Kubernetes shows this file in the pod's status.
 _TERMINATION_LOG = "/dev/termination-log"
@@ -22,6 +23,7 @@ _TERMINATION_LOG = "/dev/termination-log"
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     # Before the slow imports: PID 1 ignores a signal that it has no handler for.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGHUP, lambda *_: None)  # The config has yet to be read anyway.
     try:
         return _run(settings, vars(arguments))
     except UserError as error:
@@ -39,9 +41,20 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
 
 def _run(settings: Settings, flags: Given) -> int:
     source = find_config(settings)
-    text = read_config(source)
+    try:
+        return _start(flags, source, read_config(source))
+    except UsageError:
+        file = file_of(source)
+        kept = read_last_good(settings.state_dir, file) if file else None
+        if kept is not None:  # Discovery will say what is wrong with the file.
+            with contextlib.suppress(UsageError):
+                return _start(flags, source, kept)
+        raise
+
+
+def _start(flags: Given, source: str, text: ConfigText) -> int:
     # Under a small limit, the imports below would already be killed, with no word of why.
-    _check_memory(text, settings, flags)
+    _check_memory(text, Settings.resolve(flags), flags)
     from devherd.launcher.start import launch
     from devherd.setup import setup_from
 

@@ -3,25 +3,55 @@
 import argparse
 import asyncio
 import json
+import shlex
+import shutil
+import sys
+import time
 from collections.abc import Mapping, Set
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from chassis.names import DISCOVERY, KEEPER, PLUGINS
 from chassis.settings import Settings
 from chassis.text import counted, some_of
+from devherd.control import NotRunning
 from devherd.status import ResourceStatus, Status, collect_status
 from devherd.terminal import DIM, GREEN, RED, YELLOW, Styled, print_line, print_table
 from discovery.sources.kubelet import POD_RESOURCES, ask_kubelet
 
+_WATCH_EVERY = 0.5
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
+
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
+    if arguments.watch:
+        _watch(settings, as_json=arguments.json)
     described = describe(collect_status(settings.runtime_dir))
     if arguments.json:
         print(json.dumps(described, indent=2))
     else:
         _print(described)
     return 0 if described["ready"] else 1
+
+
+def _watch(settings: Settings, *, as_json: bool) -> NoReturn:
+    """Redraws a terminal. Anywhere else, each change is appended."""
+    shown = None
+    while True:
+        try:
+            described = describe(collect_status(settings.runtime_dir))
+        except NotRunning as absence:
+            described = {"ready": False, "problems": [str(absence)]}
+        if (state := (described, shutil.get_terminal_size())) != shown:
+            shown = state
+            if as_json:
+                print(json.dumps(described))
+            else:
+                print(_CLEAR_SCREEN if sys.stdout.isatty() else "", end="")
+                print_line(f"As of {time.strftime('%H:%M:%S')}", DIM)
+                _print(described)
+            sys.stdout.flush()
+        time.sleep(_WATCH_EVERY)
 
 
 def describe(status: Status) -> dict[str, Any]:
@@ -38,6 +68,12 @@ def describe(status: Status) -> dict[str, Any]:
         "warnings": status.warnings,
         "events": status.discovery["events"] if status.discovery else None,
         "resources": resources,
+        "rules_matching_nothing": [
+            {"rule": rule, "resource": resource}
+            for rule, resource in (
+                status.discovery["idle_rules"].items() if status.discovery else ()
+            )
+        ],
         "processes": [
             {"name": each.name, "pid": each.pid, "restarts": each.restarts}
             for each in status.processes
@@ -88,7 +124,9 @@ def _described(resource: ResourceStatus, believed: Mapping[str, Set[str]] | None
 
 
 def _print(described: dict[str, Any]) -> None:
-    resources = described["resources"]
+    if (resources := described.get("resources")) is None:
+        print_line(described["problems"][0], RED)
+        return
     if resources:
         headings = ("RESOURCE", "HEALTHY", "KUBELET", "IN SYNC", "PID", "RESTARTS", "HOLDERS")
         print_table(headings, [_row(each) for each in resources])
@@ -101,6 +139,9 @@ def _print(described: dict[str, Any]) -> None:
         for unit in each["units"]:
             if not unit["healthy"]:
                 print_line(f"unhealthy: {each['name']} '{unit['name']}': {unit['reason']}", RED)
+    for idle in described["rules_matching_nothing"]:
+        hint = f"devherd explain {shlex.quote(idle['resource'])}"
+        print_line(f"matches nothing: {idle['rule']}; see `{hint}`", YELLOW)
     for warning in described["warnings"]:
         print_line(f"warning: {warning}", YELLOW)
     others = (

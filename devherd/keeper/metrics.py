@@ -66,6 +66,18 @@ class _StatusCollector(Collector):
             [([], status.dropped_log_lines)],
         )
         if discovery is not None:
+            yield _gauge(
+                "devherd_config_valid",
+                "0 while the config file is bad, and the last good one is in force.",
+                [],
+                [([], not discovery["config_errors"])],
+            )
+            yield _counter(
+                "devherd_config_reloads",
+                "Readings of the config after the first.",
+                ["result"],
+                (([result], discovery["reloads"].get(result, 0)) for result in ("ok", "refused")),
+            )
             yield _counter(
                 "devherd_drift",
                 "Changes that only a periodic scan found.",

@@ -5,6 +5,7 @@
 3. Respawn: our back-off, where supervisord's is either none or endless.
 4. Fork: children run from preloaded code, where each would import its own copy.
 5. Shutdown: all children stop at once, where they would stop one by one.
+6. SIGHUP: discovery reloads the config, where every child would restart.
 """
 
 import contextlib
@@ -22,6 +23,7 @@ from supervisor.medusa.asyncore_25 import ExitNow
 from supervisor.states import ProcessStates, SupervisorStates
 
 from chassis.errors import UserError
+from chassis.names import DISCOVERY
 from devherd.launcher import child
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
 from devherd.launcher.respawn import RespawnPolicy
@@ -233,8 +235,12 @@ class _Supervisor(supervisord.Supervisor):
         return super().add_process_group(config)
 
     def handle_signal(self) -> None:
-        while self.options.signal_receiver._signals_recvd:  # supervisord takes one a turn.
-            super().handle_signal()
+        received = self.options.signal_receiver._signals_recvd
+        while received:  # supervisord takes one a turn.
+            if received[0] != signal.SIGHUP:
+                super().handle_signal()
+            elif received.pop(0) and (group := self.process_groups.get(DISCOVERY)):
+                group.processes[DISCOVERY].signal(signal.SIGHUP)
         if self.options.mood == SupervisorStates.RUNNING and not self._each_turn():
             self.options.mood = SupervisorStates.SHUTDOWN
         if self.options.mood < SupervisorStates.RUNNING and not self.stopping:

@@ -26,7 +26,7 @@ from devherd.launcher.hooks import run_supervisord
 from devherd.launcher.mounts import PluginMount
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
 from devherd.setup import Setup
-from discovery.config.source import ConfigText
+from discovery.config.source import ConfigText, file_of
 from plugins.device.directory import remove_dead_sockets, room_for_names
 
 _HOUSEKEEPING_EVERY = 0.5
@@ -38,7 +38,8 @@ def launch(setup: Setup) -> int:
     room_for_names(settings.plugin_directory)
     _take(runtime, text)
     # Flags and stdin cannot be read twice, so the children get what they came to.
-    os.environ.update(replace(settings, config=str(runtime.saved_config)).as_environment())
+    source = os.path.abspath(file_of(settings.config) or runtime.saved_config)
+    os.environ.update(replace(settings, config=source).as_environment())
     stdout = Stdout()
 
     def write(line: bytes) -> None:
@@ -57,7 +58,8 @@ def launch(setup: Setup) -> int:
         with contextlib.redirect_stderr(stray), contextlib.redirect_stdout(stray):
             run_supervisord(SUPERVISOR_CONF, stdout, housekeeping.turn)
         remove_dead_sockets(settings.plugin_directory)
-        runtime.bus.unlink(missing_ok=True)
+        for socket in (runtime.bus, runtime.requests):
+            socket.unlink(missing_ok=True)
         if housekeeping.fatal:
             logger.error(
                 "exiting so that the plugin directory is mounted afresh", reason=housekeeping.fatal

@@ -140,7 +140,7 @@ class Catalog:
             units.append(unit)
             if is_stale:
                 stale.add(name)
-            if is_stale or unit is not entry.unit:
+            if is_stale or unit is not entry.unit or unit.host_use:
                 self._unsettled.add(resource)
             if not unit.problem:
                 self._ownership.note_offered((resource, name))

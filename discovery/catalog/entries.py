@@ -17,6 +17,8 @@ SURPLUS = " (former shares)"
 class Entry:
     unit: Unit  # as last seen
     gone_since: float | None = None
+    # When it came into use while we were watching. A pod may have got it a moment before.
+    in_use_since: float = float("-inf")
     _failures: list[float] = field(default_factory=list)
 
     @property
@@ -30,13 +32,22 @@ class Entry:
     def see(self, unit: Unit, now: float) -> None:
         if unit.problem:
             self._note_failure(now)
+        if unit.host_use and not self.unit.host_use:
+            was_on_offer = self.unit.own_nodes and not self.unit.problem
+            self.in_use_since = now if was_on_offer else float("-inf")
         self.unit, self.gone_since = unit, None
 
     def depart(self, now: float) -> None:
         if self.gone_since is None:
             self._note_failure(now)
             self.gone_since = now
-        self.unit = replace(self.unit, problem="the device is gone", own_nodes={})
+        self.unit = replace(
+            self.unit,
+            problem="the device is gone",
+            own_nodes={},
+            syspaths=frozenset(),
+            host_use=None,
+        )
 
     def _note_failure(self, now: float) -> None:
         if not self.unit.problem:

@@ -54,10 +54,21 @@ class Judge:
             resource, name = blocker.unit
             problem = f"{self._who_holds(blocker)} this hardware as '{name}' of {resource}"
             return replace(unit, problem=problem), False
+        if not unit.problem and unit.host_use and not self._may_be_a_pods_use(key, entry):
+            return replace(unit, problem=f"{unit.host_use.reason} (see allowHostUse)"), False
         if not unit.problem and self._now < entry.quiet_at:
             self.recheck_at = min(self.recheck_at or entry.quiet_at, entry.quiet_at)
             return replace(unit, problem="the device keeps coming and going"), False
         return unit, False
+
+    def _may_be_a_pods_use(self, key: UnitKey, entry: Entry) -> bool:
+        holders, use = self._holders, entry.unit.host_use
+        if holders is None or use is None or use.is_certain:
+            return False
+        if holders.show_free(key[0], entry.unit.ids, entry.in_use_since):
+            return False
+        self.awaits_holders |= not holders.of(key[0], entry.unit.ids)
+        return True
 
     def _whole_of(self, key: UnitKey, surplus: Unit) -> Unit | None:
         """The present unit that these former shares were part of."""

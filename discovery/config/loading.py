@@ -55,7 +55,7 @@ def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedCon
     try:
         config = Config.model_validate(plain)
     except ValidationError as invalid:
-        errors += [_problem(e, binding) for e in invalid.errors() if e["loc"] not in binding.meant]
+        errors += [_problem(e, binding) for e in invalid.errors() if not _is_echo(e, binding)]
     else:
         if not errors:
             return LoadedConfig(config, binding.warnings)
@@ -67,6 +67,13 @@ def _is_borrowed(document: Value) -> bool:
     keys = [entry.key.lower() for entry in entries_of(document)]
     has_rules = any(rule_list.lower() in keys for rule_list in RULE_LISTS)
     return has_rules and not any(suggestion(key, NATIVE_KEYS) for key in keys)
+
+
+def _is_echo(error: ErrorDetails, binding: Binding) -> bool:
+    """A misspelt key is reported already, and need not be again for leaving a gap."""
+    if error["type"] != "value_error":
+        return error["loc"] in binding.meant
+    return _nearest_written(error["loc"], binding) in {meant[:-1] for meant in binding.meant}
 
 
 def _problem(error: ErrorDetails, binding: Binding) -> Problem:

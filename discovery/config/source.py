@@ -4,6 +4,7 @@ import codecs
 import os
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from chassis.errors import UsageError
 from chassis.settings import Settings
@@ -36,8 +37,11 @@ class ConfigText:
 
 def file_of(source: str) -> str | None:
     """None for a source that can be read only once."""
-    is_file = source not in ("", "stdin", "-") and not source.startswith("env:")
-    return source.removeprefix("file:") if is_file else None
+    if source in ("", "stdin", "-") or source.startswith("env:"):
+        return None
+    path = source.removeprefix("file:")
+    is_stream = path.startswith(("/dev/fd/", "/dev/stdin", "/proc/")) or Path(path).is_fifo()
+    return None if is_stream else path
 
 
 def find_config(settings: Settings) -> str:

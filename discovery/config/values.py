@@ -49,7 +49,7 @@ def _permissions_fault(text: str) -> str | None:
     return "combine r (read), w (write) and m (mknod), such as rw"
 
 
-def _path_fault(text: str) -> str | None:
+def path_fault(text: str) -> str | None:
     if text.startswith("/") and text.isprintable() and ".." not in text.split("/"):
         return None
     return "write an absolute path without '..', such as /dev/zigbee"
@@ -79,5 +79,5 @@ Name = Annotated[str, _free_of(name_fault)]
 Glob = Annotated[str, _parsed_by(parse_glob)]
 Regex = Annotated[str, _parsed_by(Pattern)]
 Permissions = Annotated[str, _free_of(_permissions_fault)]
-AbsolutePath = Annotated[str, _free_of(_path_fault)]
+AbsolutePath = Annotated[str, _free_of(path_fault)]
 Shares = Annotated[int, Field(ge=1, le=MAX_SHARES)]

@@ -1,11 +1,12 @@
 """What every rule is."""
 
 import abc
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from discovery.model import Device, Hardware, Notice, Unit
+from discovery.model import ANY_WITH_A_NODE, Device, Hardware, Notice, Unit
+from discovery.rules.conditions import Selector
 from protos.bus_pb2 import Resource
 
 T = TypeVar("T")
@@ -18,6 +19,11 @@ class Needs:
     subsystems: frozenset[str] = frozenset()
     attributes: frozenset[tuple[str, str]] = frozenset()  # subsystem ("" for any) and name
     globs: frozenset[str] = frozenset()
+
+    def is_touched_by(self, changed: Set[str]) -> bool:
+        """A path can lead to a device of any subsystem."""
+        is_open = bool(self.globs) or ANY_WITH_A_NODE in self.subsystems
+        return is_open or not changed.isdisjoint(self.subsystems)
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(
@@ -49,7 +55,15 @@ Finding = Candidate | Notice | Poll
 class Rule(abc.ABC):
     # Names the rule to the operator, and in the state file as a resource's incumbent.
     label: str
+    # Its resource's name, with a placeholder if that depends on the device.
+    title: str
     needs = Needs()
+    # For explanations: it wants the devices that any selector and no exclusion selects.
+    selectors: Sequence[Selector] = ()
+    exclusions: Sequence[Selector] = ()
+    # What to say of a device that they select and that is still left out.
+    further_demands = "it gives no unit; see the notes"
+    expected_units = 0
     # Registered from the start, with or without devices.
     fixed_resource: str | None = None
     # Leaves alone any device that an earlier rule has taken.

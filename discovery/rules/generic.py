@@ -6,11 +6,14 @@ import posixpath
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 
+import re2
+
 from chassis.names import digest
-from discovery.config.generic import GenericDevice, Group, PathSpec
+from discovery.config.generic import GenericDevice, Group, PathSpec, UsbSpec
 from discovery.globs import parse_glob
 from discovery.model import Device, Hardware, Mount, Node, PathMatch, Unit
 from discovery.rules.base import Candidate, Needs, Rule
+from discovery.rules.conditions import Selector, path_is, value_is
 
 _MOST_ORDERS_TRIED = 720
 
@@ -22,10 +25,12 @@ def hashed_ids(paths: Iterable[str], count: int) -> tuple[str, ...]:
 
 
 class GenericRule(Rule):
+    further_demands = "its group has no match left for another required path"
+
     def __init__(self, entry: GenericDevice, domain: str, known_ids: Set[str]) -> None:
         """`known_ids` are those that the kubelet has for this resource already."""
         self.label = f"devices '{entry.name}'"
-        self.fixed_resource = self._resource = f"{domain}/{entry.name}"
+        self.fixed_resource = self.title = f"{domain}/{entry.name}"
         has_usb = any(group.usb for group in entry.groups)
         self.needs = Needs(
             subsystems=frozenset(["usb"] if has_usb else []),
@@ -33,6 +38,10 @@ class GenericRule(Rule):
         )
         # Here a path is the identity. A bus address is not: it passes to other devices.
         self.guard_starts = has_usb
+        self.selectors = [
+            *(_usb_selector(spec) for group in entry.groups for spec in group.usb),
+            *((path_is(glob),) for glob in sorted(self.needs.globs)),
+        ]
         self._groups = entry.groups
         self._known_ids = known_ids
 
@@ -50,7 +59,7 @@ class GenericRule(Rule):
                 name = f"{unit.name} ({ids[0][:8]})" if unit.name in names else unit.name
                 taken.update(ids)
                 names.add(name)
-                yield Candidate(self._resource, self, replace(unit, name=name, ids=ids))
+                yield Candidate(self.title, self, replace(unit, name=name, ids=ids))
 
     def _usb_units(self, group: Group, hardware: Hardware) -> Iterator[Unit]:
         """Every device that matches any selector goes into the one unit."""
@@ -78,7 +87,14 @@ class GenericRule(Rule):
             keeps_ids=True,
             nodes=tuple(Node(path, path, "rw") for path in paths),
             own_nodes={device.node: device.node_inode for device in found},
+            syspaths=frozenset(device.syspath for device in found),
         )
+
+
+def _usb_selector(spec: UsbSpec) -> Selector:
+    serial = [value_is("serial", re2.escape(spec.serial))] if spec.serial else []
+    ids = value_is("usb", f"{spec.vendor}:{spec.product}")
+    return value_is("devtype", "usb_device"), ids, *serial
 
 
 def _is_usb_device(device: Device) -> bool:

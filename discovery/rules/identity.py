@@ -43,6 +43,12 @@ def stable_name(device: Device) -> str:
     return f"part-{uuid}" if (uuid := partition_uuid(device)) else ""
 
 
+def whole_name(device: Device) -> str:
+    """The same for every node of the hardware that this one belongs to."""
+    bus = "usb" if device.usb else "disk" if device.subsystem == "block" else "device"
+    return f"{bus}-{device.serial or device.wwid or device.port or partition_uuid(device)}"
+
+
 def hardware_key(device: Device) -> str:
     """The same for this device under any label, node or rule."""
     if uuid := partition_uuid(device):  # A cloned disk has it too, so the serial counts as well.

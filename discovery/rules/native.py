@@ -1,70 +1,193 @@
 """Our own `resources`."""
 
 import posixpath
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from discovery.config.native import NativeResource
-from discovery.model import Device, FileKind, Hardware, Node, Notice, PathMatch, Unit
-from discovery.rules import identity
-from discovery.rules.base import Candidate, Needs, Rule
+from discovery.globs import escape_glob
+from discovery.model import Device, Hardware, Mount, Node, Notice, Unit
+from discovery.patterns import Pattern
+from discovery.rules import fitness, identity
+from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
+from discovery.rules.selection import Member, Selection, subsystems_of
+from discovery.rules.values import value_of
+from discovery.templates import Template, parse_template
 from protos.bus_pb2 import Resource
+
+
+class _MissingValue(Exception):
+    pass
 
 
 class NativeRule(Rule):
     yields_to_others = True
-    placement = Resource.SPREAD
     needs_udevd = True
     lists_paths = True
 
-    def __init__(self, entry: NativeResource, domain: str) -> None:
-        self.label = f"resources '{entry.name}'"
-        self.fixed_resource = self._resource = f"{domain}/{entry.name}"
-        self.needs = Needs(globs=frozenset({entry.match.path}))
+    def __init__(self, entry: NativeResource, domain: str, *, numa_hints: bool = True) -> None:
         self._entry = entry
+        self._domain = domain
+        self._numa_hints = numa_hints
+        self._name = parse_template(entry.name)
+        self._container_path = parse_template(entry.container_path or "")
+        self._env = [(parse_template(k), parse_template(v)) for k, v in entry.env.items()]
+        self._healthy_when = {name: Pattern(text) for name, text in entry.healthy_when.items()}
+        self.selection = Selection(entry)
+        self.label = f"resources '{entry.name}'"
+        self.title = f"{domain}/{entry.name}"
+        self.fixed_resource = None if self._name.fields else self.title
+        self.placement = Resource.PACK if entry.placement == "pack" else Resource.SPREAD
+        self.selectors = self.selection.selectors
+        self.exclusions = self.selection.exclusions
+        self.expected_units = entry.expect
+        self.needs = self._needs()
 
-    def evaluate(self, hardware: Hardware) -> Iterator[Candidate | Notice]:
-        seen = set()
-        for match in hardware.matches[self._entry.match.path]:
-            device = hardware.devices.get(match.syspath)
-            if match.kind is FileKind.OTHER:
-                yield Notice("a matched path is not a device", match.path, self._resource)
-            # A device that sysfs has and the inventory has not is removed, or still with udevd.
-            elif match.target not in seen and (device or not match.syspath):
-                seen.add(match.target)
-                yield Candidate(self._resource, self, self._unit(match, device))
-
-    def _unit(self, match: PathMatch, device: Device | None) -> Unit:
-        own_nodes = {match.target: match.inode}
-        if device is None or not identity.stable_name(device):
-            name = match.path.removeprefix("/dev/").strip("/").replace("/", "-")
-            unit = self._named(name, match.path, match.path)
-            return replace(unit, own_nodes=own_nodes, hardware=frozenset({match.target}))
-        if device.node:
-            own_nodes[device.node] = device.node_inode
-
-        def variant(name: str, *, by_port: bool) -> Unit:
-            path = identity.host_path(device, by_port=by_port)
-            return replace(
-                self._named(name, path if device.node_inode else match.path, match.path),
-                numa_node=device.numa_node,
-                own_nodes=own_nodes,
-                hardware=frozenset({identity.hardware_key(device)}),
-            )
-
-        name = identity.stable_name(device)
-        place = device.port if device.port and identity.name_by_serial(device) else device.name
-        twin = variant(f"{name}@{place}", by_port=True)
-        twin = replace(twin, place=twin.name)
-        return replace(variant(name, by_port=False), place=twin.name, as_twin=twin)
-
-    def _named(self, text: str, host_path: str, matched_path: str) -> Unit:
-        name = identity.unit_name(text)
-        container_path = self._entry.container_path or matched_path
-        if container_path.endswith("/"):
-            container_path += posixpath.basename(matched_path)
-        return Unit(
-            name=name,
-            ids=identity.share_ids(name, self._entry.shares),
-            nodes=(Node(host_path, container_path, self._entry.permissions),),
+    def _needs(self) -> Needs:
+        entry = self._entry
+        templates = (self._name, self._container_path, *(t for pair in self._env for t in pair))
+        keys = [key for template in templates for key in template.fields]
+        keys += [each.key for selector in (*self.selectors, *self.exclusions) for each in selector]
+        names = {key.removeprefix("attributes.") for key in keys if key.startswith("attributes.")}
+        globs = {match.path for match in entry.match if match.path is not None}
+        return Needs(
+            subsystems=frozenset(each for match in entry.match for each in subsystems_of(match)),
+            attributes=fitness.ATTRIBUTES | {("", name) for name in (*names, *entry.healthy_when)},
+            globs=frozenset(globs | {escape_glob(node.path) for node in entry.extra_nodes}),
         )
+
+    def covers(self, resource: str) -> bool:
+        domain, _, name = resource.partition("/")
+        return domain == self._domain and self._name.could_give(name)
+
+    def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
+        for path in self.selection.other_files(hardware):
+            yield Notice("a matched path is not a device", path, self.title)
+        groups: dict[object, list[Member]] = {}
+        for member in self.selection.members(hardware):
+            anchor = member.device.hardware_path if member.device else ""
+            key = anchor if self.selection.groups_nodes and anchor else len(groups)
+            groups.setdefault(key, []).append(member)
+            device = member.device
+            if device and (self._healthy_when or fitness.can_change_silently(device)):
+                yield Poll(device.syspath)
+        for members in groups.values():
+            try:
+                name = _filled(self._name, members, lambda value: value.replace(":", "-"))
+                yield Candidate(f"{self._domain}/{name}", self, self._unit(members, hardware))
+            except _MissingValue as missing:
+                yield Notice("a device is left out", str(missing), self.title)
+
+    def _unit(self, members: list[Member], hardware: Hardware) -> Unit:
+        devices = [member.device for member in members if member.device]
+        extra_nodes, common, problem = self._extra_nodes(hardware)
+        problems = (fitness.problem_of(device, self._healthy_when) for device in devices)
+        own_nodes = {member.target: member.inode for member in members if member.target}
+        own_nodes |= {device.node: device.node_inode for device in devices if device.node}
+        storage = [] if self._entry.allow_host_use else filter(fitness.reaches_storage, devices)
+        uses = filter(None, (fitness.host_use_of(each, hardware.host_use()) for each in storage))
+        common_part = Unit(
+            name="",
+            ids=(),
+            problem=next(filter(None, problems), problem),
+            host_use=max(uses, key=lambda use: use.is_certain, default=None),
+            numa_node=devices[0].numa_node if devices and self._numa_hints else None,
+            mounts=tuple(
+                Mount(mount.path, mount.container_path or mount.path, mount.read_only)
+                for mount in self._entry.mounts
+            ),
+            env={
+                _filled(name, members, _as_variable): _filled(value, members, required=False)
+                for name, value in self._env
+            },
+            own_nodes=common | own_nodes,
+            common_nodes=frozenset(common.keys() - own_nodes.keys()),
+            hardware=frozenset(map(_hardware_key, members)),
+            syspaths=frozenset(device.syspath for device in devices),
+        )
+
+        def named(text: str, *, by_port: bool) -> Unit:
+            name = identity.unit_name(text)
+            nodes = [self._node(member, by_port=by_port) for member in members if member.path]
+            ids = identity.share_ids(name, self._entry.shares)
+            return replace(common_part, name=name, ids=ids, nodes=(*nodes, *extra_nodes))
+
+        name, place = _name_and_place(members, whole=self.selection.groups_nodes)
+        if not place:
+            return named(name, by_port=False)
+        twin = named(f"{name}@{place}", by_port=True)
+        twin = replace(twin, place=twin.name)
+        return replace(named(name, by_port=False), place=twin.name, as_twin=twin)
+
+    def _node(self, member: Member, *, by_port: bool) -> Node:
+        host_path, device = member.path, member.device
+        if device and device.node_inode and identity.stable_name(device):
+            host_path = identity.host_path(device, by_port=by_port)
+        inside = _filled(self._container_path, [member], _as_file_name) or member.path
+        inside += posixpath.basename(member.path) if inside.endswith("/") else ""
+        return Node(host_path, inside, self._entry.permissions)
+
+    def _extra_nodes(self, hardware: Hardware) -> tuple[list[Node], dict[str, int], str]:
+        """Those that exist, their inodes, and what to say of one that must and does not."""
+        nodes, inodes, problem = [], {}, ""
+        for extra in self._entry.extra_nodes:
+            matches = hardware.matches[escape_glob(extra.path)]
+            if matches:
+                permissions = extra.permissions or self._entry.permissions
+                nodes.append(Node(extra.path, extra.container_path or extra.path, permissions))
+                inodes[matches[0].target] = matches[0].inode
+            elif not extra.optional:
+                problem = problem or f"{extra.path} is missing"
+        return nodes, inodes, problem
+
+
+def _hardware_key(member: Member) -> str:
+    if member.device and identity.stable_name(member.device):
+        return identity.hardware_key(member.device)
+    return member.target or (member.device.syspath if member.device else "")
+
+
+def _name_and_place(members: list[Member], *, whole: bool) -> tuple[str, str]:
+    """What names the unit, and what tells it from a twin. Without a place, it can have none."""
+    first = members[0]
+    if first.device is None or not identity.stable_name(first.device):
+        path = first.path or (first.device.name if first.device else "")
+        if whole and first.device and first.device.hardware_path:
+            path = posixpath.basename(first.device.hardware_path)
+        return path.removeprefix("/dev/").strip("/").replace("/", "-"), ""
+    device = first.device
+    name = identity.whole_name(device) if whole else identity.stable_name(device)
+    kernel_name = posixpath.basename(device.hardware_path) if whole else device.name
+    return name, device.port if device.port and identity.name_by_serial(device) else kernel_name
+
+
+def _filled(
+    template: Template,
+    members: list[Member],
+    clean: Callable[[str], str] = str,
+    *,
+    required: bool = True,
+) -> str:
+    """Each value comes from the first member that has it."""
+
+    def value(key: str) -> str:
+        devices = (
+            member.device or Device("", "", name=posixpath.basename(member.path))
+            for member in members
+        )
+        found = next(filter(None, (value_of(device, key) for device in devices)), "")
+        if required and not found:
+            raise _MissingValue(f"{members[0].path or _hardware_key(members[0])} has no {{{key}}}")
+        return clean(found)
+
+    return template.filled(value)
+
+
+def _as_file_name(value: str) -> str:
+    """A device chooses its own serial and label, so neither may lead to another directory."""
+    return re.sub(r"[^\w.:+@=-]|^\.", "_", value)[:200]
+
+
+def _as_variable(value: str) -> str:
+    return re.sub(r"[^A-Z0-9]", "_", value.upper())

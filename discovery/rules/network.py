@@ -7,6 +7,7 @@ from discovery.model import Device, Hardware, Unit
 from discovery.patterns import Pattern
 from discovery.rules import identity
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
+from discovery.rules.conditions import value_contains, value_is
 
 # Old kernels print an unknown speed as 2**32 - 1.
 _NO_SUCH_SPEED = 10_000_000
@@ -24,6 +25,8 @@ class InterfaceRule(Rule):
         self.label = f"{key} '{matcher}'"
         self._matcher = Pattern(matcher)
         self._prefix = prefix
+        self.title = f"{prefix}{{name}}"
+        self.selectors = [(value_is("subsystem", "net"), value_contains("name", self._matcher))]
 
     def covers(self, resource: str) -> bool:
         return resource.startswith(self._prefix)

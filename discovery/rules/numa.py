@@ -10,10 +10,10 @@ class NumaRule(Rule):
 
     def __init__(self, entry: NumaAffinity, domain: str) -> None:
         self.label = f"numaAffinity '{entry.name}'"
-        self.fixed_resource = f"{domain}/numa-{entry.name}"
+        self.fixed_resource = self.title = f"{domain}/numa-{entry.name}"
         ids = tuple(str(seat) for seat in range(entry.count))
         unit = Unit(entry.name, ids, numa_node=entry.numa_node)
-        self._candidate = Candidate(self.fixed_resource, self, unit)
+        self._candidate = Candidate(self.title, self, unit)
 
     def evaluate(self, hardware: Hardware) -> list[Candidate]:
         return [self._candidate]

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from chassis.text import from_device
 from discovery.config.udev_manager import BatchPartitions
 from discovery.model import Device, Hardware, Node, Notice, Unit
 from discovery.patterns import Pattern
 from discovery.rules import identity
 from discovery.rules.base import Candidate, Finding, Needs, PerDevice, Rule
+from discovery.rules.conditions import Selector, value_contains, value_is
+from discovery.rules.values import partition_label
 
-_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
 _NEEDS = Needs(subsystems=frozenset({"block"}), attributes=frozenset({("block", "model")}))
 
 
@@ -20,16 +20,9 @@ def variable_name(text: str) -> str:
     return text.upper().replace(".", "_").replace("-", "_")
 
 
-def partition_label(device: Device) -> str:
-    """The kernel's PARTNAME is cut to 7 bits and misses a relabel, so udevd's comes first."""
-    if device.devtype != "partition" or not device.node:
-        return ""
-    if escaped := device.properties.get("ID_PART_ENTRY_NAME"):
-        return from_device(_ESCAPE.sub(lambda m: bytes([int(m[1], 16)]), escaped.encode()))
-    # udevd has read the table and found no label, whatever the kernel remembers.
-    return (
-        "" if "ID_PART_ENTRY_UUID" in device.properties else device.properties.get("PARTNAME", "")
-    )
+def _selectors(matcher: Pattern) -> list[Selector]:
+    kind = value_is("subsystem", "block"), value_is("devtype", "partition")
+    return [(*kind, value_contains("label", matcher))]
 
 
 def partition_unit(device: Device, domain: str, label: str) -> Unit:
@@ -50,6 +43,7 @@ def partition_unit(device: Device, domain: str, label: str) -> Unit:
         env={prefix + key: value for key, value in values.items()},
         own_nodes={device.node: device.node_inode},
         hardware=frozenset({identity.hardware_key(device)}),
+        syspaths=frozenset({device.syspath}),
     )
 
 
@@ -62,6 +56,8 @@ class PartitionsRule(Rule):
         self.label = f"partitions '{matcher}'"
         self._matcher = Pattern(matcher)
         self._domain = domain
+        self.title = f"{domain}/part-{{label}}"
+        self.selectors = _selectors(self._matcher)
         self._candidates = PerDevice(self._candidate)
 
     def covers(self, resource: str) -> bool:
@@ -89,10 +85,11 @@ class BatchRule(Rule):
 
     def __init__(self, entry: BatchPartitions, domain: str) -> None:
         self.label = f"batchPartitions '{entry.name}'"
-        self.fixed_resource = self._resource = f"{domain}/batch-{entry.name}"
+        self.fixed_resource = self.title = f"{domain}/batch-{entry.name}"
         self._entry = entry
         self._matcher = Pattern(entry.matcher)
         self._domain = domain
+        self.selectors = _selectors(self._matcher)
         self._members = PerDevice(self._member)
 
     def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
@@ -103,11 +100,9 @@ class BatchRule(Rule):
             detail = f"'{member.name}' ({', '.join(member.own_nodes)})"
             # The label becomes part of a path and of variables' names.
             if not re.fullmatch(r"(?!\.\.?$)[^/=]+", member.name) or not member.name.isprintable():
-                yield Notice("a partition is left out for its label", detail, self._resource)
+                yield Notice("a partition is left out for its label", detail, self.title)
             elif uses[member.name] > 1:
-                yield Notice(
-                    "a partition is left out as another has its label", detail, self._resource
-                )
+                yield Notice("a partition is left out as another has its label", detail, self.title)
             else:
                 members.append(member)
         unit = Unit(
@@ -118,8 +113,9 @@ class BatchRule(Rule):
             env={name: value for member in members for name, value in member.env.items()},
             own_nodes={node: inode for each in matched for node, inode in each.own_nodes.items()},
             hardware=frozenset().union(*(member.hardware for member in members)),
+            syspaths=frozenset().union(*(member.syspaths for member in matched)),
         )
-        yield Candidate(self._resource, self, unit)
+        yield Candidate(self.title, self, unit)
 
     def _member(self, device: Device) -> Unit | None:
         full_label = partition_label(device)

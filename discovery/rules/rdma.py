@@ -21,6 +21,7 @@ _ATTRIBUTES = {
 
 
 class RdmaRule(InterfaceRule):
+    further_demands = "it has no RDMA device, or is not of the deviceType"
     needs = Needs(
         subsystems=frozenset(_ATTRIBUTES),
         attributes=frozenset((kind, name) for kind, names in _ATTRIBUTES.items() for name in names),

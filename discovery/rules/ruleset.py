@@ -1,6 +1,7 @@
 """All the rules of a config, evaluated together."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from dataclasses import dataclass, field
 from discovery.config.schema import Config
 from discovery.model import Hardware, Notice
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
+from discovery.rules.claims import Claims
+from discovery.rules.collisions import collisions
 from discovery.rules.generic import GenericRule
 from discovery.rules.history import History
 from discovery.rules.native import NativeRule
@@ -33,7 +36,7 @@ def _rules_of(config: Config, domain: str, history: History) -> Iterator[Rule]:
     for device in config.devices:
         yield GenericRule(device, domain, history.known.get(f"{domain}/{device.name}", set()))
     for entry in config.resources:
-        yield NativeRule(entry, entry.domain or domain)
+        yield NativeRule(entry, entry.domain or domain, numa_hints=hints)
 
 
 @dataclass
@@ -41,6 +44,9 @@ class Findings:
     candidates: dict[str, list[Candidate]] = field(default_factory=dict)  # by resource
     notices: set[Notice] = field(default_factory=set)
     polled: set[str] = field(default_factory=set)  # syspaths
+    idle_rules: list[Rule] = field(default_factory=list)  # those that give no unit
+    # Each with the earlier candidate that has its hardware. By design, so no notice.
+    overruled: list[tuple[Candidate, Candidate]] = field(default_factory=list)
 
 
 class RuleSet:
@@ -57,36 +63,39 @@ class RuleSet:
 
     def evaluate(self, hardware: Hardware, changed: Set[str] | None = None) -> Findings:
         """`changed` holds the globs and subsystems to look at again. None means everything."""
-        findings = Findings()
-        owners: dict[str, Candidate] = {}
+        findings, claims = Findings(), Claims()
         for rule in self.rules:
-            needs = rule.needs
-            if changed is None or needs.globs or not changed.isdisjoint(needs.subsystems):
+            if changed is None or rule.needs.is_touched_by(changed):
                 self._results[rule] = list(rule.evaluate(hardware))
             if rule.fixed_resource:
                 findings.candidates.setdefault(rule.fixed_resource, [])
+            units = 0
             for result in self._results[rule]:
                 if isinstance(result, Notice):
                     findings.notices.add(result)
                 elif isinstance(result, Poll):
                     findings.polled.add(result.syspath)
-                elif _claim_nodes(result, owners, findings.notices):
+                elif _claim(result, claims, findings):
                     findings.candidates.setdefault(result.resource, []).append(result)
+                    units += 1
+            if not units:
+                findings.idle_rules.append(rule)
+            if units < rule.expected_units:
+                detail = f"expected {rule.expected_units}, found {units}"
+                findings.notices.add(Notice("a device is missing", detail, rule.title))
+        if any(rule.yields_to_others for rule in self.rules):
+            findings.notices.update(collisions(itertools.chain(*findings.candidates.values())))
         return findings
 
 
-def _claim_nodes(candidate: Candidate, owners: dict[str, Candidate], notices: set[Notice]) -> bool:
-    nodes = [node for node in candidate.unit.own_nodes if node not in candidate.unit.common_nodes]
-    for node in nodes:
-        owner = owners.get(node, candidate)
-        if owner.resource == candidate.resource:
-            continue
-        detail = f"{node} belongs to {owner.resource}"
+def _claim(candidate: Candidate, claims: Claims, findings: Findings) -> bool:
+    if rival := claims.rival_of(candidate):
+        owner, what = rival
         if candidate.rule.yields_to_others:
-            notices.add(Notice("an earlier rule has taken a device", detail, candidate.resource))
+            findings.overruled.append((candidate, owner))
             return False
         if 1 in (len(owner.unit.ids), len(candidate.unit.ids)):  # Else both mean to share it.
-            notices.add(Notice("two pods can get one device", f"{detail} too", candidate.resource))
-    for node in nodes:
-        owners.setdefault(node, candidate)
+            detail = f"{what} belongs to {owner.resource} too"
+            findings.notices.add(Notice("two pods can get one device", detail, candidate.resource))
+    claims.add(candidate)
     return True

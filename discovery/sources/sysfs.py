@@ -9,11 +9,14 @@ from chassis.text import from_device
 
 _ROOT = "/sys/devices"
 _LONGEST_GAP = 16
+# Binary, slow, or a way into the hardware itself.
+_NOT_TO_BE_READ = ("config", "descriptors", "rom", "vpd", "uevent", "eeprom", "nvmem")
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _USB_DEVICE = re.compile(r"usb\d+|\d+-(?P<port>[\d.]+)")
 _USB_ROOT_HUB = re.compile(r"usb\d+")
 _USB_INTERFACE = re.compile(r"\d+-[\d.]+:\d+\.(?P<number>\d+)")
 _SCSI_DEVICE = re.compile(r"\d+:(?P<channel>\d+):(?P<target>\d+):(?P<lun>\d+)")
+_NVME_SUBSYSTEM = re.compile(r".*/nvme-subsystem/[^/]+")
 _NVME_CONTROLLER = re.compile(r"nvme\d+")
 
 
@@ -36,8 +39,12 @@ def read_attribute(directory: str, name: str) -> str | None:
 
 
 def link_name(directory: str, name: str) -> str:
+    return os.path.basename(_link_target(directory, name))
+
+
+def _link_target(directory: str, name: str) -> str:
     try:
-        return from_device(os.path.basename(os.readlink(f"{directory}/{name}")))
+        return from_device(os.readlink(f"{directory}/{name}"))
     except OSError:
         return ""
 
@@ -65,6 +72,13 @@ def read_attributes_like(directory: str, glob: str) -> dict[str, str]:
     return found
 
 
+def nvme_controllers(syspath: str) -> list[str]:
+    """Those of a multipath NVMe disk, which does not lie below them as other disks do."""
+    subsystem = _NVME_SUBSYSTEM.match(syspath)
+    names = list_directory(subsystem[0]) if subsystem else []
+    return [f"{subsystem[0]}/{n}" for n in names if subsystem and _NVME_CONTROLLER.fullmatch(n)]
+
+
 @dataclass(frozen=True)
 class _Ancestor:
     path: str
@@ -87,7 +101,21 @@ class Ancestry:
     def attribute(self, name: str) -> str | None:
         """From the nearest directory that has the file, so a NIC's `speed` is never its bus's."""
         values = (read_attribute(path, name) for path in self._own)
+        if name == "state" and (controllers := nvme_controllers(self._syspath)):
+            states = [read_attribute(controller, name) for controller in controllers]
+            return "live" if "live" in states else states[0]  # One path is enough.
         return next((value for value in values if value is not None), None)
+
+    def plain_attributes(self) -> dict[str, str]:
+        """The short texts of the device and its hardware, for a person who is writing a match."""
+        top = self.hardware_path() or self._syspath
+        found: dict[str, str] = {}
+        for path in (path for path in self._paths if path.startswith(top)):
+            for name in set(list_directory(path)).difference(found, _NOT_TO_BE_READ):
+                is_file = os.path.isfile(f"{path}/{name}") and not name.startswith("resource")
+                if is_file and (value := read_attribute(path, name)) is not None:
+                    found[name] = value
+        return {k: v for k, v in sorted(found.items()) if 0 < len(v) <= 100 and v.isprintable()}
 
     def first_filled(self, name: str) -> str:
         return next(filter(None, (read_attribute(path, name) for path in self._own)), "")
@@ -103,14 +131,8 @@ class Ancestry:
 
     def numa_node(self) -> int | None:
         values = {next(filter(None, (read_attribute(p, "numa_node") for p in self._paths)), "")}
-        if "/nvme-subsystem/" in self._syspath:  # A multipath disk is not below its controllers.
-            values = {
-                read_attribute(f"{path}/{name}", "numa_node") or ""
-                for path in self._paths
-                if os.path.basename(path).startswith("nvme-subsys")
-                for name in list_directory(path)
-                if _NVME_CONTROLLER.fullmatch(name)
-            }
+        if controllers := nvme_controllers(self._syspath):
+            values = {read_attribute(controller, "numa_node") or "" for controller in controllers}
         value = values.pop() if len(values) == 1 else ""
         return int(value) if value.isdecimal() else None  # -1 means none.
 
@@ -124,6 +146,16 @@ class Ancestry:
         if controller and (scsi := self._nearest(_SCSI_DEVICE)):
             return f"{controller}-scsi-{scsi.name['channel']}:{scsi.name['target']}"
         return controller
+
+    def hardware_path(self) -> str:
+        """The one piece of hardware that this device is a part of."""
+        # A disk's PCI function is its adapter, which other disks share.
+        if ancestor := self._usb or self._nearest(_SCSI_DEVICE) or self._pci:
+            return ancestor.path
+        if subsystem := _NVME_SUBSYSTEM.match(self._syspath):
+            return subsystem[0]
+        on_a_bus = (path for path in self._paths if "/bus/" in _link_target(path, "subsystem"))
+        return next(on_a_bus, "")
 
     def function(self) -> str:
         """What tells this device from others of its kind on one piece of hardware."""

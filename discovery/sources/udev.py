@@ -8,8 +8,8 @@ import pyudev
 
 from chassis.errors import UserError
 from chassis.text import from_device
-from discovery.model import Device
-from discovery.sources.sysfs import Ancestry, read_attribute, read_attributes_like
+from discovery.model import ANY_WITH_A_NODE, Device
+from discovery.sources.sysfs import Ancestry, list_directory, read_attribute, read_attributes_like
 
 CONTROL_SOCKET = "/run/udev/control"
 _RECORDS = "/run/udev/data"
@@ -24,9 +24,9 @@ def open_context() -> pyudev.Context:
 
 
 class UdevReader:
-    def __init__(self, context: pyudev.Context, attributes: frozenset[tuple[str, str]]) -> None:
+    def __init__(self, context: pyudev.Context) -> None:
         self._context = context
-        self._attributes = attributes
+        self.attributes: frozenset[tuple[str, str]] = frozenset()  # as in `Needs`
         # By record: which writing of it we saw last, and the sysfs inode of its device then.
         self._records: dict[str, tuple[tuple[int, int], int]] = {}
 
@@ -38,6 +38,11 @@ class UdevReader:
         return os.path.exists(_QUEUE_FLAG)
 
     def list(self, subsystem: str) -> Iterator[str]:
+        if subsystem == ANY_WITH_A_NODE:
+            for folder in ("/sys/dev/block", "/sys/dev/char"):
+                paths = (os.path.realpath(f"{folder}/{name}") for name in list_directory(folder))
+                yield from (path for path in paths if from_device(path) == path)
+            return
         for device in self._context.list_devices(subsystem=subsystem):
             # A name that is not UTF-8 could not be sent to the kubelet anyway.
             with contextlib.suppress(UnicodeDecodeError):
@@ -61,7 +66,7 @@ class UdevReader:
     def read_attributes(self, syspath: str, subsystem: str) -> dict[str, str]:
         ancestry = Ancestry(syspath)
         attributes: dict[str, str] = {}
-        for name in {name for wanted_of, name in self._attributes if wanted_of in ("", subsystem)}:
+        for name in {name for wanted_of, name in self.attributes if wanted_of in ("", subsystem)}:
             if "*" in name:
                 attributes |= read_attributes_like(syspath, name)
             elif (value := ancestry.attribute(name)) is not None:
@@ -105,6 +110,7 @@ class UdevReader:
             wwid=ancestry.first_filled("wwid"),
             port=ancestry.port(),
             function=ancestry.function(),
+            hardware_path=ancestry.hardware_path(),
             usb=ancestry.usb_id(),
             pci=ancestry.pci_id(),
             numa_node=ancestry.numa_node(),

@@ -107,6 +107,7 @@ def _event(device: pyudev.Device, from_udevd: bool) -> Uevent:
         sequence=device.sequence_number,
         from_udevd=from_udevd,
         former_syspath=f"/sys{former}" if former else "",
+        has_node="DEVNAME" in device.properties,
     )
 
 

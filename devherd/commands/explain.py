@@ -1,0 +1,82 @@
+"""`devherd explain NAME`. Exits 0 if a pod could get it now, else 1."""
+
+import argparse
+import json
+from typing import Any
+
+from chassis.settings import Settings
+from chassis.text import counted
+from devherd.explaining import explain
+from devherd.node_view import look_at_node
+from devherd.terminal import BOLD, DIM, GREEN, RED, YELLOW, Styled, print_line, print_table
+
+
+def main(settings: Settings, arguments: argparse.Namespace) -> int:
+    explained = explain(arguments.name, look_at_node(vars(arguments), needs_config=True))
+    if arguments.json:
+        print(json.dumps(explained, indent=2))
+    else:
+        _print(explained)
+    return 0 if explained["offered"] else 1
+
+
+def _print(explained: dict[str, Any]) -> None:
+    if not explained["resources"]:
+        print_line(f"{explained['subject']} is not offered.", BOLD)
+    for resource in explained["resources"]:
+        health = f"{resource['healthy']} of {resource['total']} healthy"
+        summary = health if resource["units"] else "nothing matches"
+        print_line(f"{resource['name']}: {summary} (rule: {resource['rule']})", BOLD)
+        for unit in resource["units"]:
+            _print_unit(unit)
+    for miss in explained["misses"]:
+        _print_miss(miss)
+    print()
+    for note in explained["notes"]:
+        print_line(f"note: {note}", YELLOW)
+    source = "the running service" if explained["live"] else "the config, without the service"
+    print_line(f"From {source}.", DIM)
+
+
+def _print_unit(unit: dict[str, Any]) -> None:
+    print()
+    since = f" since {unit['since']}" if unit["since"] else ""
+    health = f"Healthy{since}" if unit["healthy"] else f"Unhealthy{since}: {unit['reason']}"
+    print_line(f"{unit['name']}: {health}", GREEN if unit["healthy"] else RED, indent=2)
+    ids, holders = unit["ids"], unit["holders"]
+    facts = [f"ID: {ids[0]}" + f", of {counted(len(ids), 'share')}" * (len(ids) > 1)] if ids else []
+    facts.append(f"held by: {'unknown' if holders is None else ', '.join(holders) or 'nobody'}")
+    if unit["numa_node"] is not None:
+        facts.append(f"NUMA node: {unit['numa_node']}")
+    facts += [
+        f"node: {node['host_path']} at {node['container_path']} ({node['permissions']})"
+        for node in unit["nodes"]
+    ]
+    for mount in unit["mounts"]:
+        mode = "ro" if mount["read_only"] else "rw"
+        facts.append(f"mount: {mount['host_path']} at {mount['container_path']} ({mode})")
+    facts += [f"variable: {name}={value}" for name, value in unit["env"].items()]
+    for fact in facts:
+        print_line(fact, indent=4)
+
+
+def _print_miss(miss: dict[str, Any]) -> None:
+    print()
+    device = miss["device"]
+    name = device["node"] if device["syspath"] else next(iter(device["links"]), device["node"])
+    if miss["reason"]:
+        print_line(
+            f"{name or device['name']} matches {miss['rule']}, but: {miss['reason']}", indent=2
+        )
+        return
+    print_line(f"{name or device['name']} does not match {miss['rule']}:", indent=2)
+    rows = [
+        [
+            each["key"],
+            each["wanted"],
+            each["found"] or "(none)",
+            Styled("yes", GREEN) if each["holds"] else Styled("no", RED),
+        ]
+        for each in miss["conditions"]
+    ]
+    print_table(("KEY", "WANTED", "FOUND", "MATCH"), rows, indent=4)

@@ -1,0 +1,56 @@
+"""Resources and devices as the commands' JSON has them."""
+
+from typing import Any
+
+from discovery.model import Device
+from discovery.rules.values import value_of
+from plugins.device.offer import Offer
+from protos.bus_pb2 import Resource, Unit
+
+DEVICE_KEYS = ("name", "subsystem", "devtype", "driver", "usb", "pci", "serial", "port", "label")
+
+
+def describe_resource(resource: Resource, rule: str) -> dict[str, Any]:
+    return {
+        "name": resource.name,
+        "rule": rule,
+        "healthy": sum(len(unit.ids) for unit in resource.units if not unit.problem),
+        "total": sum(len(unit.ids) for unit in resource.units),
+        "units": [_describe_unit(resource, unit) for unit in resource.units],
+    }
+
+
+def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
+    """With the answer that the plugin's own code gives for it, when it is healthy."""
+    alone = Resource(paths_variable=resource.paths_variable, units=[unit])
+    alone.units[0].problem = ""
+    answer = Offer(alone).allocate(unit.ids[:1])
+    return {
+        "name": unit.name,
+        "ids": list(unit.ids),
+        "healthy": not unit.problem,
+        "reason": unit.problem or None,
+        "numa_node": unit.numa_node if unit.HasField("numa_node") else None,
+        "nodes": [
+            {
+                "host_path": d.host_path,
+                "container_path": d.container_path,
+                "permissions": d.permissions,
+            }
+            for d in answer.devices
+        ],
+        "mounts": [
+            {"host_path": m.host_path, "container_path": m.container_path, "read_only": m.read_only}
+            for m in answer.mounts
+        ],
+        "env": dict(sorted(answer.envs.items())),
+    }
+
+
+def describe_device(device: Device) -> dict[str, Any]:
+    return {
+        "node": device.node or None,
+        **{key: value_of(device, key) or None for key in DEVICE_KEYS},
+        "links": list(device.links),
+        "syspath": device.syspath or None,
+    }

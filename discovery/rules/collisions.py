@@ -1,0 +1,31 @@
+"""Container paths and variables that two units both set. The kubelet silently drops one."""
+
+from collections.abc import Iterable, Iterator
+
+from chassis.text import some_of
+from discovery.model import Notice
+from discovery.rules.base import Candidate
+
+
+def collisions(candidates: Iterable[Candidate]) -> Iterator[Notice]:
+    """Only where one of our own rules is involved: the others behave as their tools did."""
+    uses: dict[str, list[tuple[Candidate, str]]] = {}
+    for candidate in candidates:
+        unit = candidate.unit
+        settings = [(node.container_path, node.host_path) for node in unit.nodes]
+        settings += [(mount.container_path, mount.host_path) for mount in unit.mounts]
+        settings += [(f"${name}", value) for name, value in unit.env.items()]
+        for what, value in settings:
+            uses.setdefault(what, []).append((candidate, value))
+    for what, users in uses.items():
+        if len(users) == 1 or len({value for _, value in users}) == 1:
+            continue
+        if not any(candidate.rule.yields_to_others for candidate, _ in users):
+            continue
+        resources = sorted({candidate.resource for candidate, _ in users})
+        if len(resources) > 1:
+            detail = f"{some_of(resources)} set {what}; a container with several gets only one"
+            yield Notice("resources collide", detail)
+        elif not what.startswith("$"):  # Within a resource, a variable lists all the values.
+            detail = f"a container with several finds them at {what}, {what}-2 and so on"
+            yield Notice("devices have one container path", detail, resources[0])

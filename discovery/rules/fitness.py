@@ -1,0 +1,55 @@
+"""Why a device that is present may still be of no use."""
+
+from collections.abc import Mapping
+
+from discovery.model import Device, HostUse
+from discovery.patterns import Pattern
+
+_STORAGE = ("block", "nvme", "nvme-generic", "scsi_generic", "bsg")
+# "resetting" and "blocked" pass within moments, and I/O waits for them.
+_DEAD_STATES = ("dead", "deleting", "connecting", "offline", "transport-offline")
+# Tunnels and some drivers never leave "unknown".
+_LIVE_LINK_STATES = ("up", "unknown")
+
+ATTRIBUTES = frozenset({("net", "operstate"), *((subsystem, "state") for subsystem in _STORAGE)})
+
+
+def can_change_silently(device: Device) -> bool:
+    return device.subsystem == "net" or (
+        device.subsystem in _STORAGE and "state" in device.attributes
+    )
+
+
+def problem_of(device: Device, healthy_when: Mapping[str, Pattern]) -> str:
+    if device.subsystem == "net":
+        if (state := device.attributes.get("operstate") or "unknown") not in _LIVE_LINK_STATES:
+            return f"the link of {device.name} is {state}"
+    elif device.subsystem in _STORAGE:
+        state = device.attributes.get("state", "")
+        if state.startswith(_DEAD_STATES):
+            part = "NVMe controller" if "/nvme" in device.syspath else "SCSI device"
+            return f"the {part} of {device.name} is {state}"
+    for name, pattern in healthy_when.items():
+        if not pattern.matches_whole(value := device.attributes.get(name, "")):
+            return f"{name} of {device.name} is '{value}', not '{pattern.text}'"
+    return ""
+
+
+def reaches_storage(device: Device) -> bool:
+    return device.subsystem in _STORAGE or device.devtype == "usb_device"
+
+
+def host_use_of(device: Device, uses: Mapping[str, HostUse]) -> HostUse | None:
+    """The use of any disk that this node can write to. `uses` is by the disk's syspath."""
+    scope = device.syspath
+    if device.subsystem in ("nvme-generic", "scsi_generic", "bsg"):
+        # These lie beside their disk: .../nvme0/ng0n1, .../0:0:0:0/scsi_generic/sg0.
+        scope = scope.rsplit("/", 1 if device.subsystem == "nvme-generic" else 2)[0]
+    found = [
+        use
+        for syspath, use in sorted(uses.items())
+        if f"{syspath}/".startswith(f"{scope}/")
+        or scope.startswith(f"{syspath}/")
+        or scope in use.controllers
+    ]
+    return max(found, key=lambda use: use.is_certain, default=None)
