@@ -1,10 +1,10 @@
 # Every target installs what it needs into .venv, from the locked versions.
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
-TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool
+TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-cluster soak lint format protos lock
+.PHONY: demo test test-cluster soak lint format protos schema lock
 
 demo: .venv/runtime
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -36,6 +36,9 @@ format: .venv/development
 
 protos: .venv/development
 	scripts/generate-stubs .
+
+schema: .venv/development
+	.venv/bin/devherd schema > docs/config.schema.json
 
 # Needs uv. Keeps the locked versions where pyproject.toml allows them.
 lock:

@@ -112,6 +112,8 @@ def testbed(service):
         leave_out("recordings", "it needs the package umockdev")
     if not machine.is_private and os.path.exists("/run/udev"):
         leave_out("recordings", "it needs root to hide this machine's own udev records")
+    if machine.is_private:  # Our own namespace's. umockdev aborts once that many events are unread.
+        Path("/proc/sys/net/unix/max_dgram_qlen").write_text("1000")
     with contextlib.closing(Testbed()) as made:
         service.environment.update(made.environment)
         yield made

@@ -39,19 +39,26 @@ class Testbed:
 
     def load(self, recording, replacing=None):
         """Add the devices that are not there yet. `replacing` maps old text to new."""
+        blocks = _blocks(recording)
+        for old, new in (replacing or {}).items():
+            blocks = [block.replace(old, new) for block in blocks]
+        return self.add(blocks)
+
+    def add(self, blocks):
+        """Devices described in the recordings' format."""
         added = []
-        for block in sorted(_blocks(recording)):
-            text = block
-            for old, new in (replacing or {}).items():
-                text = text.replace(old, new)
+        for text in sorted(blocks):
             syspath = "/sys" + text.split("\n")[0].removeprefix("P: ")
             if syspath not in self.loaded:
                 names = re.findall(r"^[NS]: ([^=\n]+)", text, re.MULTILINE)
                 self._files[syspath] = [self.root / "dev" / name for name in names]
                 self._unlink_files(syspath)  # As with udevd, the latest device takes a link.
-                self._call("add_from_string", text + "\n", None)
+                for link in self._files[syspath][1:]:  # umockdev's own would lead out of /dev.
+                    link.parent.mkdir(parents=True, exist_ok=True)
+                    link.symlink_to(os.path.relpath(self._files[syspath][0], link.parent))
+                self._call("add_from_string", re.sub(r"\nS: .*", "", text) + "\n", None)
                 added.append(syspath)
-        self.loaded += added
+                self.loaded.append(syspath)
         return added
 
     def syspath(self, name):
@@ -67,6 +74,9 @@ class Testbed:
                 self.event(path, "remove")
                 self._call("remove_device", path)
                 self._unlink_files(path)
+                for entry in self.root.glob("sys/dev/*/*"):
+                    if not entry.exists():
+                        entry.unlink()
                 self.loaded.remove(path)
 
     def set_attribute(self, syspath, name, value):

@@ -87,7 +87,10 @@ def test_a_killed_child_is_respawned_with_no_delay(running):
     ] * 3
 
 
-def test_a_crashing_child_backs_off_and_is_never_given_up_on(running):
+def test_a_crashing_child_backs_off_and_is_never_given_up_on(service, kubelet):
+    service.environment["CONFIG"] = service.configure(resources=[ZERO]).config.read_text()
+    running = service.start("--config", "env:CONFIG")
+    running.wait_until_ready()
     saved = running.runtime.saved_config
     good = saved.read_text()
     saved.write_text("broken: [")

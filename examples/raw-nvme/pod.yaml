@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: raw-nvme
+spec:
+  containers:
+    - name: main
+      image: busybox
+      command: [sh, -c, 'ls -l /dev/disks; sleep infinity']
+      resources:
+        limits:
+          example.com/nvme: 1

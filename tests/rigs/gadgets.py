@@ -1,0 +1,82 @@
+"""Hardware that no recording has, described for the test bed after the kernel's sysfs layout."""
+
+import zlib
+
+ROOT_HUB = "/devices/pci0000:00/0000:00:14.0/usb1"
+
+
+def _device(path, subsystem, *, node=None, links=(), driver=None, properties=None, **attributes):
+    """`node` is its name under /dev and its number."""
+    lines = [f"P: {path}"]
+    values = {"SUBSYSTEM": subsystem, **(properties or {})}
+    if node:
+        name, attributes["dev"] = node
+        major, minor = attributes["dev"].split(":")
+        lines += [f"N: {name}", *(f"S: {link}" for link in links)]
+        values |= {"DEVNAME": f"/dev/{name}", "MAJOR": major, "MINOR": minor}
+        values["DEVLINKS"] = " ".join(f"/dev/{link}" for link in links)
+    lines += [f"E: {key}={value}" for key, value in values.items() if value]
+    lines += [f"A: {key}={value}\\n" for key, value in attributes.items() if value is not None]
+    return "\n".join(lines + [f"L: driver=../drivers/{driver}"] * bool(driver))
+
+
+def usb_device(port, ids, serial=None, *, address=None):
+    vendor, product = ids.split(":")
+    address = address or port + 1
+    return [
+        _device("/devices/pci0000:00/0000:00:14.0", "pci", vendor="0x8086", device="0xa0ed"),
+        _device(ROOT_HUB, "usb", idVendor="1d6b", idProduct="0002", serial="0000:00:14.0"),
+        _device(
+            f"{ROOT_HUB}/1-{port}",
+            "usb",
+            node=(f"bus/usb/001/{address:03}", f"189:{address - 1}"),
+            properties={"DEVTYPE": "usb_device"},
+            idVendor=vendor,
+            idProduct=product,
+            serial=serial,
+        ),
+    ]
+
+
+def serial_adapter(port, tty, serial="A1", *, ids="10c4:ea60", interface=0):
+    parent = f"{ROOT_HUB}/1-{port}/1-{port}:1.{interface}"
+    links = (
+        f"serial/by-id/usb-Bridge_{zlib.crc32(str(serial).encode())}-if0{interface}-port0",
+        f"serial/by-path/pci-0000:00:14.0-usb-0:{port}:1.{interface}-port0",
+    )
+    name = f"ttyUSB{tty}"  # Not of major 188, for which umockdev makes a pty that it never frees.
+    return [
+        *usb_device(port, ids, serial),
+        _device(parent, "usb", properties={"DEVTYPE": "usb_interface"}),
+        _device(f"{parent}/{name}", "usb-serial", driver="cp210x", port_number=0),
+        _device(f"{parent}/{name}/tty/{name}", "tty", node=(name, f"240:{tty}"), links=links),
+    ]
+
+
+def webcam(port, number, serial=None):
+    parent = f"{ROOT_HUB}/1-{port}/1-{port}:1.0"
+    videos = {f"video{2 * number + index}": index for index in (0, 1)}
+    return [
+        *usb_device(port, "046d:0825", serial),
+        _device(parent, "usb", driver="uvcvideo"),
+        _device(f"{parent}/media{number}", "media", node=(f"media{number}", f"237:{number}")),
+        *(
+            _device(
+                f"{parent}/video4linux/{n}", "video4linux", node=(n, f"81:{n[5:]}"), index=index
+            )
+            for n, index in videos.items()
+        ),
+    ]
+
+
+def gpu(address, vendor, number, numa_node=-1):
+    parent = f"/devices/pci0000:00/{address}"
+    nodes = {f"card{number}": number, f"renderD{128 + number}": 128 + number}
+    return [
+        _device(parent, "pci", vendor=f"0x{vendor}", device="0x1234", numa_node=numa_node),
+        *(
+            _device(f"{parent}/drm/{name}", "drm", node=(f"dri/{name}", f"226:{minor}"))
+            for name, minor in nodes.items()
+        ),
+        _device(f"{parent}/drm/card{number}/card{number}-DP-1", "drm"),
+    ]
