@@ -12,7 +12,8 @@ def _device(path, subsystem, *, node=None, links=(), driver=None, properties=Non
     if node:
         name, attributes["dev"] = node
         major, minor = attributes["dev"].split(":")
-        lines += [f"N: {name}", *(f"S: {link}" for link in links)]
+        # With no content, umockdev would make a pty, and never free its name.
+        lines += [f"N: {name}=00", *(f"S: {link}" for link in links)]
         values |= {"DEVNAME": f"/dev/{name}", "MAJOR": major, "MINOR": minor}
         values["DEVLINKS"] = " ".join(f"/dev/{link}" for link in links)
     lines += [f"E: {key}={value}" for key, value in values.items() if value]
@@ -44,12 +45,12 @@ def serial_adapter(port, tty, serial="A1", *, ids="10c4:ea60", interface=0):
         f"serial/by-id/usb-Bridge_{zlib.crc32(str(serial).encode())}-if0{interface}-port0",
         f"serial/by-path/pci-0000:00:14.0-usb-0:{port}:1.{interface}-port0",
     )
-    name = f"ttyUSB{tty}"  # Not of major 188, for which umockdev makes a pty that it never frees.
+    name = f"ttyUSB{tty}"
     return [
         *usb_device(port, ids, serial),
         _device(parent, "usb", properties={"DEVTYPE": "usb_interface"}),
         _device(f"{parent}/{name}", "usb-serial", driver="cp210x", port_number=0),
-        _device(f"{parent}/{name}/tty/{name}", "tty", node=(name, f"240:{tty}"), links=links),
+        _device(f"{parent}/{name}/tty/{name}", "tty", node=(name, f"188:{tty}"), links=links),
     ]
 
 
