@@ -1,5 +1,6 @@
 """Somebody else's device plugin: it does as it is told, and records what the kubelet asks."""
 
+import hashlib
 import secrets
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -123,3 +124,21 @@ class ForeignPlugin(stubs.DevicePluginServicer):
     def _wake(self):
         with self._changed:
             self._changed.notify_all()
+
+
+class OldGenericPlugin(ForeignPlugin):
+    """generic-device-plugin's IDs and answers, for one path with a `mountPath` and no `count`."""
+
+    def __init__(self, directory, resource, paths, mount_path):
+        self._paths = {hashlib.sha1(f"0{path}".encode()).hexdigest(): str(path) for path in paths}
+        self._mount_path = mount_path
+        super().__init__(directory, resource, self._paths)
+
+    def Allocate(self, request, context):
+        (device_id,) = request.container_requests[0].devices_ids
+        self._record("Allocate", context, [device_id])
+        response = api.AllocateResponse()
+        response.container_responses.add().devices.add(
+            host_path=self._paths[device_id], container_path=self._mount_path, permissions="mrw"
+        )
+        return response
