@@ -12,10 +12,12 @@ _CONNECTION_MANAGER = "/dev/infiniband/rdma_cm"
 _NODE_SUBSYSTEMS = ("infiniband_cm", "infiniband_mad", "infiniband_verbs")
 _NODE_ORDER = ("ucm", "issm", "umad", "uverbs")
 _ARPHRD_INFINIBAND = "32"
+# The nodes that the kernel has made for an adapter lie beside it, announced or not.
+_NODES_BESIDE = tuple(f"../../{subsystem}/*/ibdev" for subsystem in _NODE_SUBSYSTEMS)
 
 _ATTRIBUTES = {
     "net": ("operstate", "type", "address", "physfn", "dev_port"),
-    "infiniband": ("node_guid", "ports/*/gids/0", "ports/*/gid_attrs/ndevs/*"),
+    "infiniband": ("node_guid", "ports/*/gids/0", "ports/*/gid_attrs/ndevs/*", *_NODES_BESIDE),
     **dict.fromkeys(_NODE_SUBSYSTEMS, ("ibdev", "port")),
 }
 
@@ -36,6 +38,8 @@ class RdmaRule(InterfaceRule):
     def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
         devices = hardware.devices.values()
         adapters = sorted((d for d in devices if d.subsystem == "infiniband"), key=lambda d: d.name)
+        # Nodes name their adapter, and get no event when it is renamed.
+        yield from (Poll(d.syspath) for d in devices if d.subsystem in _NODE_SUBSYSTEMS)
         for resource, interface in self.interfaces(hardware):
             device_type = "vf" if interface.attributes.get("physfn") else "pf"
             if self._entry.device_type not in ("", device_type):
@@ -50,19 +54,25 @@ class RdmaRule(InterfaceRule):
     def _with_nodes(
         self, interface: Device, adapter: Device, port: str, hardware: Hardware
     ) -> Unit:
-        by_kind = {
-            device.name.rstrip("0123456789"): device
+        announced = [
+            device
             for device in hardware.devices.values()
             if device.subsystem in _NODE_SUBSYSTEMS
-            and device.node
             and device.attributes.get("ibdev") == adapter.name
-            and device.attributes.get("port", port) == port
+        ]
+        by_kind = {
+            device.name.rstrip("0123456789"): device
+            for device in announced
+            if device.node and device.attributes.get("port", port) == port
         }
         nodes = {by_kind[k].node: by_kind[k].node_inode for k in _NODE_ORDER if k in by_kind}
         nodes |= {match.target: match.inode for match in hardware.matches[_CONNECTION_MANAGER]}
         problem = link_problem(interface)
         if not self._entry.resource_count:
             problem = "resourceCount is 0"
+        elif late := _node_names(adapter) - {device.name for device in announced}:
+            # A pod that was admitted now would lack them for life.
+            problem = problem or f"{min(late)} of {adapter.name} is not ready"
         elif "uverbs" not in by_kind:
             problem = problem or f"{adapter.name} has no uverbs node; is ib_uverbs loaded?"
         return replace(
@@ -71,6 +81,14 @@ class RdmaRule(InterfaceRule):
             own_nodes=nodes,
             common_nodes=frozenset(nodes),  # Ports and VLANs of one adapter share them.
         )
+
+
+def _node_names(adapter: Device) -> set[str]:
+    return {
+        name.split("/")[-2]
+        for name, value in adapter.attributes.items()
+        if name.endswith("/ibdev") and value == adapter.name
+    }
 
 
 def _adapter_of(interface: Device, adapters: list[Device]) -> tuple[Device, str] | None:
