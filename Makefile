@@ -2,9 +2,10 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs
+HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-cluster soak lint format protos schema lock
+.PHONY: demo test test-cluster test-hardware soak lint format protos schema lock
 
 demo: .venv/runtime
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -19,6 +20,14 @@ test-cluster: .venv/development
 	@scripts/need-packages $(TEST_PACKAGES)
 	tests/rigs/cluster/install.sh
 	tests/rigs/cluster/run.sh .venv/bin/pytest tests/cluster
+
+# The guest is emulated and compiles Python slowly, so the bytecode is made out here.
+test-hardware: .venv/development
+	@scripts/need-packages $(TEST_PACKAGES)
+	tests/rigs/guest/install.sh
+	.venv/bin/python -m compileall -q chassis devherd discovery plugins protos .venv/lib
+	PYTHONDONTWRITEBYTECODE= $(HARDWARE_TESTS) --collect-only -qq
+	tests/rigs/guest/run.sh $(HARDWARE_TESTS) --verbose --timeout 900
 
 soak: .venv/development
 	@scripts/need-packages $(TEST_PACKAGES)

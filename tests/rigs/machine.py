@@ -18,7 +18,8 @@ _NODES = {
     "loop-control": (10, 237),
 }
 
-is_private = "DEVHERD_TEST_CLUSTER" in os.environ  # The cluster rig has made the same.
+# The cluster rig has made the same, and a guest is private as a whole.
+is_private = "DEVHERD_TEST_CLUSTER" in os.environ or "DEVHERD_TEST_GUEST" in os.environ
 why_not_private = "not root"
 _original_namespaces = {}
 
