@@ -68,7 +68,12 @@ def _with_twins_apart(units: list[Unit], roster: Roster) -> list[Unit]:
         heirs = [unit for unit in group if unit.place == last_place] or [
             unit for unit in group if unit.place not in roster.entries
         ]
-        named += [unit if heirs == [unit] else unit.as_twin or unit for unit in group]
+        for unit in group:
+            twin = unit.as_twin or unit
+            if heirs != [unit]:
+                named.append(twin)
+            else:  # A link made of the serial leads to whichever twin came last.
+                named.append(replace(unit, nodes=twin.nodes) if len(group) > 1 else unit)
     return named
 
 
