@@ -43,6 +43,7 @@ def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
             {"host_path": m.host_path, "container_path": m.container_path, "read_only": m.read_only}
             for m in answer.mounts
         ],
+        "cdi_devices": [device.name for device in answer.cdi_devices],
         "env": dict(sorted(answer.envs.items())),
     }
 

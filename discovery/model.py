@@ -97,6 +97,7 @@ class Unit:
     nodes: tuple[Node, ...] = ()
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    cdi_devices: tuple[str, ...] = ()
     # Kernel nodes with their inodes: a stored Allocate answer may lead only to these.
     own_nodes: Mapping[str, int] = field(default_factory=dict)
     # Those of them that other units have too by design, such as /dev/infiniband/rdma_cm.

@@ -21,6 +21,7 @@ def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> b
         placement=rule.placement,
         paths_variable=variable_name(f"{name.replace('/', '_')}_PATHS") if rule.lists_paths else "",
         disputed_at=disputed_at,
+        most_per_container=rule.most_per_container,
     )
     for unit in listing.units:
         message.units.add(
@@ -31,6 +32,7 @@ def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> b
             nodes=[bus_pb2.Node(**vars(node)) for node in unit.nodes],
             mounts=[bus_pb2.Mount(**vars(mount)) for mount in unit.mounts],
             env=unit.env,
+            cdi_devices=unit.cdi_devices,
             own_nodes=unit.own_nodes,
         )
     return message

@@ -100,6 +100,7 @@ class Resource(_message.Message):
     PLACEMENT_FIELD_NUMBER: _builtins.int
     PATHS_VARIABLE_FIELD_NUMBER: _builtins.int
     DISPUTED_AT_FIELD_NUMBER: _builtins.int
+    MOST_PER_CONTAINER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     guard_starts: _builtins.bool
     """Check before each container start that the kubelet's stored answer is still right."""
@@ -108,6 +109,8 @@ class Resource(_message.Message):
     """If set, a variable of this name lists the container paths of all nodes handed over."""
     disputed_at: _builtins.float
     """CLOCK_MONOTONIC time at which the kubelet was last seen to believe another list, or 0."""
+    most_per_container: _builtins.int
+    """The most IDs that one container may ask for, or 0 for any number."""
     @_builtins.property
     def units(self) -> _containers.RepeatedCompositeFieldContainer[Global___Unit]: ...
     def __init__(
@@ -119,10 +122,11 @@ class Resource(_message.Message):
         placement: Global___Resource.Placement.ValueType = ...,
         paths_variable: _builtins.str = ...,
         disputed_at: _builtins.float = ...,
+        most_per_container: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disputed_at", b"disputed_at", "guard_starts", b"guard_starts", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disputed_at", b"disputed_at", "guard_starts", b"guard_starts", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -182,6 +186,7 @@ class Unit(_message.Message):
     MOUNTS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
     OWN_NODES_FIELD_NUMBER: _builtins.int
+    CDI_DEVICES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     problem: _builtins.str
     """why it is Unhealthy; empty when Healthy"""
@@ -202,6 +207,8 @@ class Unit(_message.Message):
         A stored answer may lead nowhere else.
         """
 
+    @_builtins.property
+    def cdi_devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -213,10 +220,11 @@ class Unit(_message.Message):
         mounts: _abc.Iterable[Global___Mount] | None = ...,
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         own_nodes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        cdi_devices: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "numa_node", b"numa_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "env", b"env", "ids", b"ids", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "own_nodes", b"own_nodes", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "cdi_devices", b"cdi_devices", "env", b"env", "ids", b"ids", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "own_nodes", b"own_nodes", "problem", b"problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
     _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015

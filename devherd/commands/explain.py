@@ -55,6 +55,7 @@ def _print_unit(unit: dict[str, Any]) -> None:
     for mount in unit["mounts"]:
         mode = "ro" if mount["read_only"] else "rw"
         facts.append(f"mount: {mount['host_path']} at {mount['container_path']} ({mode})")
+    facts += [f"CDI device: {name}" for name in unit["cdi_devices"]]
     facts += [f"variable: {name}={value}" for name, value in unit["env"].items()]
     for fact in facts:
         print_line(fact, indent=4)

@@ -73,6 +73,7 @@ class Rule(abc.ABC):
     guard_starts = True
     placement: Resource.Placement.ValueType = Resource.ANY
     lists_paths = False
+    most_per_container = 0  # IDs; 0 for any number
 
     @abc.abstractmethod
     def evaluate(self, hardware: Hardware) -> Iterable[Finding]: ...

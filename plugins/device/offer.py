@@ -34,6 +34,10 @@ class Offer:
     def allocate(self, ids: Iterable[str]) -> ContainerAllocateResponse:
         ids = list(ids)
         units = self.units_of(ids)
+        if 0 < (most := self.resource.most_per_container) < len(ids):
+            raise Refusal(
+                f"a container may have at most {most} of {self.resource.name}, not {len(ids)}"
+            )
         for unit in units:
             if unit.problem:
                 device_id = min(set(ids).intersection(unit.ids))
@@ -52,6 +56,8 @@ class Offer:
             answer.mounts.add(
                 host_path=host_path, container_path=_claim(wanted, taken), read_only=read_only
             )
+        for name in dict.fromkeys(name for unit in units for name in unit.cdi_devices):
+            answer.cdi_devices.add(name=name)
         if self.resource.paths_variable:
             paths = (device.container_path for device in answer.devices)
             answer.envs[self.resource.paths_variable] = ",".join(paths)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.device.offer import Offer
+from plugins.device.offer import Offer, Refusal
 from protos.bus_pb2 import Mount, Node, Resource, Unit
 from protos.deviceplugin_pb2 import ContainerPreferredAllocationRequest
 
@@ -53,3 +53,11 @@ def test_numa_node_zero_is_a_hint_and_none_is_not():
     listing = Offer(Resource(units=[unit("a", numa_node=0), unit("b")])).listing
     assert [node.ID for node in listing.devices[0].topology.nodes] == [0]
     assert not listing.devices[3].HasField("topology")
+
+
+def test_cdi_names_are_given_once_and_a_request_can_be_capped():
+    units = [unit(name, cdi_devices=[f"example.com/gpu={name}"]) for name in "ab"]
+    offer = Offer(Resource(name="example.com/gpu", units=units, most_per_container=2))
+    assert [each.name for each in offer.allocate(["a0", "a1"]).cdi_devices] == ["example.com/gpu=a"]
+    with pytest.raises(Refusal, match=r"at most 2 of example\.com/gpu, not 3"):
+        offer.allocate(["a0", "a1", "b0"])

@@ -99,6 +99,7 @@ def test_check_shows_what_would_be_offered_and_changes_nothing(service):
                     {"host_path": "/dev/zero", "container_path": "/dev/nought", "permissions": "rw"}
                 ],
                 "mounts": [],
+                "cdi_devices": [],
                 "env": {"EXAMPLE_COM_ZERO_PATHS": "/dev/nought"},
             }
         ],
