@@ -38,7 +38,9 @@ def name_fault(name: str) -> str | None:
 
 
 def resource_fault(resource: str) -> str | None:
-    domain, _, name = resource.partition("/")
+    domain, slash, name = resource.partition("/")
+    if not slash:
+        return "write DOMAIN/NAME, such as example.com/gpu"
     return domain_fault(domain) or name_fault(name)
 
 

@@ -27,7 +27,8 @@ from discovery.snapshot import ResourceSnapshot, snapshot
 from discovery.sources.kubelet import ask_kubelet
 from protos.bus_pb2 import Resource
 
-_EVERYTHING = Needs(subsystems=frozenset({ANY_WITH_A_NODE, *NODELESS_SUBSYSTEMS}))
+_WITHOUT_NODES = (*NODELESS_SUBSYSTEMS, "pci", "mdev")
+_EVERYTHING = Needs(subsystems=frozenset({ANY_WITH_A_NODE, *_WITHOUT_NODES}))
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class NodeView:
     @cached_property
     def devices(self) -> list[Device]:
         devices = self.local.hardware.devices.values()
-        usable = (each for each in devices if each.node or each.subsystem in NODELESS_SUBSYSTEMS)
+        usable = (each for each in devices if each.node or each.subsystem in _WITHOUT_NODES)
         return sorted(usable, key=lambda each: (each.subsystem, len(each.name), each.name))
 
     @cached_property

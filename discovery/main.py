@@ -84,6 +84,9 @@ class Discovery:
         rules = RuleSet(self._in_force.config, history)
         if rules.why_this_domain:
             logger.info("no domain is given", domain=rules.domain, reason=rules.why_this_domain)
+        for resource in rules.left_to_virt_handler:
+            reason = "externalResourceProvider is not true"
+            logger.info("virt-handler serves this resource", resource=resource, reason=reason)
         return rules
 
     async def _finish_scan(self) -> None:

@@ -33,6 +33,8 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
             "warnings": warnings,
             "memory_mib": memory,
         }
+        if found.rules.left_to_virt_handler:
+            result["left_to_virt_handler"] = found.rules.left_to_virt_handler
         if arguments.against_kubelet:
             result["against_kubelet"] = [vars(each) for each in compared]
         print(json.dumps(result, indent=2))
@@ -41,6 +43,8 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
         print_line(f"The config is valid. This node would offer {offers}.")
         if found.rules.why_this_domain:
             print_line(f"The domain is {found.rules.domain}: {found.rules.why_this_domain}.")
+        for name in found.rules.left_to_virt_handler:
+            print_line(f"virt-handler serves {name}: externalResourceProvider is not true.")
         print_line(f"Memory: {Budget(None, settings.is_shared).advice(to_fit)}.")
         if arguments.against_kubelet:
             _print_comparison(compared)

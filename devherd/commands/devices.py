@@ -57,7 +57,7 @@ def _list(view: NodeView, subsystem: str | None, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"devices": devices}, indent=2))
         return
-    shown = [d for d in devices if subsystem or d["resources"] or not _CONSOLE.fullmatch(d["name"])]
+    shown = [each for each in devices if subsystem or each["resources"] or not _is_clutter(each)]
     columns = {
         "DEVICE": [each["node"] or each["name"] for each in shown],
         "SUBSYSTEM": [each["subsystem"] for each in shown],
@@ -71,8 +71,12 @@ def _list(view: NodeView, subsystem: str | None, *, as_json: bool) -> None:
     print_table(
         list(filled), [[cell or "-" for cell in row] for row in zip(*filled.values(), strict=True)]
     )
-    hidden = " Virtual consoles are shown with --subsystem." * (len(shown) < len(devices))
+    hidden = " Consoles and PCI functions need --subsystem." * (len(shown) < len(devices))
     print_line(f"`devherd devices DEVICE` shows all that can be matched.{hidden}", DIM)
+
+
+def _is_clutter(device: dict[str, Any]) -> bool:
+    return device["subsystem"] == "pci" or bool(_CONSOLE.fullmatch(device["name"]))
 
 
 def _show(device: Device, view: NodeView, *, as_json: bool) -> None:
@@ -93,6 +97,12 @@ def _show(device: Device, view: NodeView, *, as_json: bool) -> None:
 
 def _rule_for(device: Device, view: NodeView) -> dict[str, Any]:
     """It matches this device and no other here, by the most lasting values that do so."""
+    if device.subsystem in ("pci", "mdev"):
+        return {
+            "name": device.subsystem,
+            "unit": "iommu-group",
+            "match": {"name": _exact(device.name)},
+        }
     serial = value_of(device, "serial")
     wanted = [
         "subsystem",

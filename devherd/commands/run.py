@@ -11,7 +11,13 @@ from chassis.memory import Budget, memory_limit_mib
 from chassis.names import SUPERVISORD
 from chassis.records import json_line
 from chassis.settings import Given, Settings
-from discovery.config.outline import FIXED_LISTS, OPEN_LISTS, count_entries, outline, value_of
+from discovery.config.outline import (
+    OPEN_LISTS,
+    count_entries,
+    count_fixed_resources,
+    outline,
+    value_of,
+)
 from discovery.config.problems import ConfigError
 from discovery.config.source import ConfigText, file_of, find_config, read_config
 from discovery.last_good import read_last_good
@@ -65,7 +71,7 @@ def _check_memory(text: ConfigText, settings: Settings, flags: Given) -> None:
     fixed, has_open_rules = 1, False
     with contextlib.suppress(ConfigError):  # Told in full, once we know that there is room to.
         document = outline(text, settings)
-        fixed = max(count_entries(document, FIXED_LISTS), 1)
+        fixed = max(count_fixed_resources(document), 1)
         has_open_rules = bool(count_entries(document, OPEN_LISTS))
         if (isolation := value_of(document, "isolation")) and str(
             isolation.data

@@ -98,7 +98,10 @@ class _StatusCollector(Collector):
             "Units by health. A shared unit counts once.",
             ["resource", "health"],
             (
-                ([each.name, health], sum(bool(u["problem"]) == is_bad for u in each.units))
+                (
+                    [each.name, health],
+                    sum(bool(u["problem"]) == is_bad for u in each.units if u["ids"]),
+                )
                 for each in resources
                 for health, is_bad in (("healthy", False), ("unhealthy", True))
             ),

@@ -145,6 +145,6 @@ class Catalog:
             if not unit.problem:
                 self._ownership.note_offered((resource, name))
         # One hint makes the kubelet expect hints of all.
-        if any(unit.numa_node is None for unit in units):
+        if any(unit.numa_node is None for unit in units if unit.ids):
             units = [u if u.numa_node is None else replace(u, numa_node=None) for u in units]
         self.listings[resource] = Listing(rule, tuple(units), frozenset(stale))

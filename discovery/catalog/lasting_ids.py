@@ -11,23 +11,24 @@ def with_lasting_ids(units: list[Unit], roster: Roster) -> list[Unit]:
     if all(unit.ids and not unit.keeps_ids for unit in units):
         return units
     owners = {i: name for name, entry in roster.entries.items() for i in entry.unit.ids}
-    return [replace(unit, ids=_ids_of(unit, roster, owners)) for unit in units]
+    return [_with_ids(unit, roster, owners) for unit in units]
 
 
-def _ids_of(unit: Unit, roster: Roster, owners: dict[str, str]) -> tuple[str, ...]:
-    former = roster.entries[unit.name].unit.ids if unit.name in roster.entries else ()
+def _with_ids(unit: Unit, roster: Roster, owners: dict[str, str]) -> Unit:
+    former = roster.entries[unit.name].unit if unit.name in roster.entries else Unit("", ())
     if not unit.ids:  # A link that is down has no speed, but pods still hold its shares.
-        return former
+        return replace(unit, ids=former.ids, numa_node=former.numa_node)
     if not unit.keeps_ids:
-        return unit.ids
-    kept = former[: len(unit.ids)]
+        return unit
+    kept = former.ids[: len(unit.ids)]
     # A bus address passes to other devices, so what it gives may be another unit's by now.
-    return kept + tuple(
+    new = tuple(
         each
         if owners.get(each) in (None, unit.name, unit.name + SURPLUS)
         else _salted(each, unit.name)
         for each in unit.ids[len(kept) :]
     )
+    return replace(unit, ids=kept + new)
 
 
 def _salted(device_id: str, name: str) -> str:

@@ -110,6 +110,9 @@ class ExtraMount(Section):
     read_only: bool = Field(True, alias="readOnly")
 
 
+_FOR_ANY_UNIT = {"name", "domain", "match", "exclude", "unit", "expect", "allow_host_use"}
+
+
 class NativeResource(Section):
     name: Annotated[str, _template(name_fault)] = Field(
         description="Pods ask for DOMAIN/name. With a value such as {serial}, one for each."
@@ -117,8 +120,8 @@ class NativeResource(Section):
     domain: Domain | None = None
     match: Matches = Field(min_length=1, description="One match, or a list of which any will do.")
     exclude: Matches = Field([], description="Devices to leave out, written like `match`.")
-    unit: Annotated[Literal["node", "hardware"], AnyCase] | None = Field(
-        None, description="Whether a pod gets one node, or all matching nodes of one device."
+    unit: Annotated[Literal["node", "hardware", "iommu-group", "usb-set"], AnyCase] | None = Field(
+        None, description="One node, all matching nodes of one device, or a kind of passthrough."
     )
     shares: Shares = Field(1, description="How many containers may have one unit at a time.")
     placement: Annotated[Literal["spread", "pack"], AnyCase] = Field(
@@ -142,3 +145,22 @@ class NativeResource(Section):
     allow_host_use: bool = Field(
         False, alias="allowHostUse", description="Offer a disk even if the host is using it."
     )
+
+    @property
+    def is_passthrough(self) -> bool:
+        return self.unit in ("iommu-group", "usb-set")
+
+    @model_validator(mode="after")
+    def _fits_its_unit(self) -> Self:
+        if not self.is_passthrough:
+            return self
+        fields = type(self).model_fields
+        if unfit := sorted(
+            fields[key].alias or key for key in self.model_fields_set - _FOR_ANY_UNIT
+        ):
+            raise ValueError(
+                f"'unit: {self.unit}' settles what a pod gets; remove {', '.join(unfit)}"
+            )
+        if parse_template(self.name).fields:
+            raise ValueError(f"'unit: {self.unit}' takes a name without values in it")
+        return self

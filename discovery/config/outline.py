@@ -15,11 +15,12 @@ from discovery.config.source import ConfigText
 FIXED_LISTS = ("resources", "devices", "batchPartitions", "numaAffinity")
 # These give as many as the hardware has labels or interfaces for.
 OPEN_LISTS = ("partitions", "networkBandwidth", "networkRdma")
-RULE_LISTS = (*FIXED_LISTS, *OPEN_LISTS)
+HOST_DEVICES = "permittedHostDevices"
+RULE_LISTS = (*FIXED_LISTS, *OPEN_LISTS, HOST_DEVICES)
 
 
 def outline(text: ConfigText, settings: Settings | None = None) -> Value:
-    document = parse(text)
+    document = _out_of_kubevirt_resource(parse(text))
     if document.data is None and settings and settings.device:
         document = Value([], document.position, is_mapping=True)
     if not document.is_mapping:
@@ -40,9 +41,31 @@ def outline(text: ConfigText, settings: Settings | None = None) -> Value:
     return replace(document, data=entries)
 
 
+def _out_of_kubevirt_resource(document: Value) -> Value:
+    """The whole resource will do, as `kubectl get` prints it."""
+    if (kind := value_of(document, "kind")) is None or kind.data != "KubeVirt":
+        return document
+    nothing = Value(None, document.position)
+    configuration = value_of(value_of(document, "spec") or nothing, "configuration") or nothing
+    return replace(document, data=[e for e in entries_of(configuration) if e.key == HOST_DEVICES])
+
+
 def value_of(document: Value, key: str) -> Value | None:
     entries = entries_of(document)
     return next((entry.value for entry in entries if entry.key.lower() == key.lower()), None)
+
+
+def count_fixed_resources(document: Value) -> int:
+    host_devices = value_of(document, HOST_DEVICES)
+    served = {
+        str(name.data)
+        for kind in (entries_of(host_devices) if host_devices else ())
+        for entry in items_of(kind.value)
+        if (name := value_of(entry, "resourceName"))
+        if (flag := value_of(entry, "externalResourceProvider"))
+        and str(flag.data).lower() == "true"
+    }
+    return count_entries(document, FIXED_LISTS) + len(served)
 
 
 def count_entries(document: Value, lists: tuple[str, ...]) -> int:

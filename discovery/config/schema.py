@@ -6,6 +6,7 @@ from pydantic import Field
 
 from discovery.config import udev_manager
 from discovery.config.generic import GenericDevice
+from discovery.config.kubevirt import PermittedHostDevices
 from discovery.config.native import NativeResource
 from discovery.config.section import Section
 from discovery.config.values import AnyCase, Domain, Duration, ListenAddress
@@ -40,3 +41,6 @@ class Config(Section):
     listen: ListenAddress | None = None
     log_level: Annotated[LogLevel, AnyCase] | None = Field(None, alias="log-level")
     plugin_directory: str | None = Field(None, alias="plugin-directory")
+
+    # KubeVirt
+    host_devices: PermittedHostDevices | None = Field(None, alias="permittedHostDevices")

@@ -32,6 +32,20 @@ def selects(selector: Selector, device: Device) -> bool:
     return all(condition.holds(device) for condition in selector)
 
 
+def is_wanted(
+    device: Device, selectors: Sequence[Selector], exclusions: Sequence[Selector]
+) -> bool:
+    return any(selects(each, device) for each in selectors) and not any(
+        selects(each, device) for each in exclusions
+    )
+
+
+def attributes_in(selectors: Sequence[Selector]) -> frozenset[tuple[str, str]]:
+    """As `Needs` has them."""
+    keys = (condition.key.partition(".") for selector in selectors for condition in selector)
+    return frozenset(("", name) for family, _, name in keys if family == "attributes")
+
+
 def value_is(key: str, pattern: str) -> Condition:
     """A value that the device lacks counts as empty."""
     compiled = Pattern(f"(?i){pattern}" if key in ("usb", "pci") else pattern)

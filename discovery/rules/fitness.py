@@ -1,8 +1,8 @@
 """Why a device that is present may still be of no use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from discovery.model import Device, HostUse
+from discovery.model import Device, Hardware, HostUse
 from discovery.patterns import Pattern
 
 _STORAGE = ("block", "nvme", "nvme-generic", "scsi_generic", "bsg")
@@ -35,21 +35,21 @@ def problem_of(device: Device, healthy_when: Mapping[str, Pattern]) -> str:
     return ""
 
 
-def reaches_storage(device: Device) -> bool:
-    return device.subsystem in _STORAGE or device.devtype == "usb_device"
+def host_use_of(devices: Iterable[Device], hardware: Hardware) -> HostUse | None:
+    """The use of any disk that these nodes can write to."""
+    storage = (
+        each for each in devices if each.subsystem in _STORAGE or each.devtype == "usb_device"
+    )
+    uses = (use for device in storage for use in _uses_within_reach(device, hardware.host_use()))
+    return max(uses, key=lambda use: use.is_certain, default=None)
 
 
-def host_use_of(device: Device, uses: Mapping[str, HostUse]) -> HostUse | None:
-    """The use of any disk that this node can write to. `uses` is by the disk's syspath."""
+def _uses_within_reach(device: Device, uses: Mapping[str, HostUse]) -> Iterator[HostUse]:
     scope = device.syspath
     if device.subsystem in ("nvme-generic", "scsi_generic", "bsg"):
         # These lie beside their disk: .../nvme0/ng0n1, .../0:0:0:0/scsi_generic/sg0.
         scope = scope.rsplit("/", 1 if device.subsystem == "nvme-generic" else 2)[0]
-    found = [
-        use
-        for syspath, use in sorted(uses.items())
-        if f"{syspath}/".startswith(f"{scope}/")
-        or scope.startswith(f"{syspath}/")
-        or scope in use.controllers
-    ]
-    return max(found, key=lambda use: use.is_certain, default=None)
+    for syspath, use in sorted(uses.items()):
+        overlaps = f"{syspath}/".startswith(f"{scope}/") or scope.startswith(f"{syspath}/")
+        if overlaps or scope in use.controllers:
+            yield use

@@ -1,6 +1,6 @@
 """What this node offered before we started, perhaps through another plugin."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 # generic-device-plugin's default from 0.2.0, and the one before.
@@ -11,7 +11,8 @@ DEFAULT_DOMAINS = ("devic.es", "squat.ai")
 class History:
     known: Mapping[str, Set[str]] = field(default_factory=dict)  # the kubelet's IDs, by resource
     held: Set[str] = frozenset()  # resources
-    remembered: Set[str] = frozenset()  # resources in our own state file
+    # From our own state file: the hardware of each unit, by resource.
+    remembered: Mapping[str, Sequence[frozenset[str]]] = field(default_factory=dict)
 
     def default_domain(self, names: list[str]) -> tuple[str, str]:
         """The domain for `devices` when none is given, and the reason.
@@ -21,7 +22,7 @@ class History:
         evidence = (
             (self.held, "pods hold these resources under it"),
             (self.known.keys(), "the kubelet knows these resources under it"),
-            (self.remembered, "we offered these resources under it before"),
+            (self.remembered.keys(), "we offered these resources under it before"),
         )
 
         def support(domain: str) -> list[int]:

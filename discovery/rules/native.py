@@ -11,6 +11,7 @@ from discovery.model import Device, Hardware, Mount, Node, Notice, Unit
 from discovery.patterns import Pattern
 from discovery.rules import fitness, identity
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
+from discovery.rules.conditions import attributes_in
 from discovery.rules.selection import Member, Selection, subsystems_of
 from discovery.rules.values import value_of
 from discovery.templates import Template, parse_template
@@ -48,12 +49,13 @@ class NativeRule(Rule):
         entry = self._entry
         templates = (self._name, self._container_path, *(t for pair in self._env for t in pair))
         keys = [key for template in templates for key in template.fields]
-        keys += [each.key for selector in (*self.selectors, *self.exclusions) for each in selector]
         names = {key.removeprefix("attributes.") for key in keys if key.startswith("attributes.")}
         globs = {match.path for match in entry.match if match.path is not None}
         return Needs(
             subsystems=frozenset(each for match in entry.match for each in subsystems_of(match)),
-            attributes=fitness.ATTRIBUTES | {("", name) for name in (*names, *entry.healthy_when)},
+            attributes=fitness.ATTRIBUTES
+            | attributes_in([*self.selectors, *self.exclusions])
+            | {("", name) for name in (*names, *entry.healthy_when)},
             globs=frozenset(globs | {escape_glob(node.path) for node in entry.extra_nodes}),
         )
 
@@ -85,13 +87,11 @@ class NativeRule(Rule):
         problems = (fitness.problem_of(device, self._healthy_when) for device in devices)
         own_nodes = {member.target: member.inode for member in members if member.target}
         own_nodes |= {device.node: device.node_inode for device in devices if device.node}
-        storage = [] if self._entry.allow_host_use else filter(fitness.reaches_storage, devices)
-        uses = filter(None, (fitness.host_use_of(each, hardware.host_use()) for each in storage))
         common_part = Unit(
             name="",
             ids=(),
             problem=next(filter(None, problems), problem),
-            host_use=max(uses, key=lambda use: use.is_certain, default=None),
+            host_use=None if self._entry.allow_host_use else fitness.host_use_of(devices, hardware),
             numa_node=devices[0].numa_node if devices and self._numa_hints else None,
             mounts=tuple(
                 Mount(mount.path, mount.container_path or mount.path, mount.read_only)

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
+from chassis.text import some_of
 from discovery.config.schema import Config
 from discovery.model import Hardware, Notice
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
@@ -17,7 +18,10 @@ from discovery.rules.native import NativeRule
 from discovery.rules.network import BandwidthRule
 from discovery.rules.numa import NumaRule
 from discovery.rules.partitions import BatchRule, PartitionsRule
+from discovery.rules.passthrough import PassthroughRules, left_to_virt_handler
 from discovery.rules.rdma import RdmaRule
+
+_KUBEVIRTS_OWN = "devices.kubevirt.io/"
 
 
 def _rules_of(config: Config, domain: str, history: History) -> Iterator[Rule]:
@@ -35,8 +39,14 @@ def _rules_of(config: Config, domain: str, history: History) -> Iterator[Rule]:
         yield NumaRule(numa, numa.domain or domain)
     for device in config.devices:
         yield GenericRule(device, domain, history.known.get(f"{domain}/{device.name}", set()))
+    passthrough = PassthroughRules(history)
+    if config.host_devices:
+        yield from passthrough.of_kubevirt(config.host_devices)
     for entry in config.resources:
-        yield NativeRule(entry, entry.domain or domain, numa_hints=hints)
+        if entry.is_passthrough:
+            yield passthrough.of_native(entry, entry.domain or domain)
+        else:
+            yield NativeRule(entry, entry.domain or domain, numa_hints=hints)
 
 
 @dataclass
@@ -58,6 +68,9 @@ class RuleSet:
             self.domain, self.why_this_domain = history.default_domain(names)
         self.rules = list(_rules_of(config, self.domain, history))
         self.needs = functools.reduce(operator.or_, (rule.needs for rule in self.rules), Needs())
+        self.left_to_virt_handler = (
+            left_to_virt_handler(config.host_devices) if config.host_devices else []
+        )
         self.need_udevd = any(rule.needs_udevd for rule in self.rules)
         self._results: dict[Rule, list[Finding]] = {}
 
@@ -77,8 +90,18 @@ class RuleSet:
                     findings.polled.add(result.syspath)
                 elif _claim(result, claims, findings):
                     findings.candidates.setdefault(result.resource, []).append(result)
-                    units += 1
-            if not units:
+                    units += bool(result.unit.ids)
+            if rule.title.startswith(_KUBEVIRTS_OWN):
+                detail = "virt-handler registers kvm, tun and vhost-net under this domain itself"
+                findings.notices.add(Notice("a name may clash with KubeVirt's", detail, rule.title))
+            if owners := {
+                o.resource for loser, o in findings.overruled if loser.rule is rule and not units
+            }:
+                detail = some_of(sorted(owners))
+                findings.notices.add(
+                    Notice("earlier rules have all its devices", detail, rule.title)
+                )
+            elif not any(isinstance(result, Candidate) for result in self._results[rule]):
                 findings.idle_rules.append(rule)
             if units < rule.expected_units:
                 detail = f"expected {rule.expected_units}, found {units}"

@@ -25,7 +25,7 @@ def read_attribute(directory: str, name: str) -> str | None:
     try:
         descriptor = os.open(f"{directory}/{name}", os.O_RDONLY | os.O_NONBLOCK)
     except (FileNotFoundError, NotADirectoryError):
-        return None
+        return link_name(directory, name) or None  # A link may lead out of our view of sysfs.
     except OSError:
         return ""
     try:

@@ -162,7 +162,8 @@ def test_two_shares_are_spread_or_packed(service, kubelet, sticks, placement, de
         ("match: {name: a}, containerPath: '{serial}'", "write an absolute path"),
         ("match: {name: a}, env: {1A: b}", "a variable's name has letters"),
         ("match: {name: a}, extraNodes: [kfd]", "write an absolute path"),
-        ("match: {name: a}, unit: all", "write 'node' or 'hardware'"),
+        ("match: {name: a}, unit: all", "write 'node', 'hardware', "),
+        ("match: {name: a}, unit: usb-set, shares: 2", "settles what a pod gets; remove shares"),
     ],
 )
 def test_a_mistake_in_a_rule_is_named(rule, said):

@@ -70,6 +70,33 @@ def webcam(port, number, serial=None):
     ]
 
 
+def pci_function(address, ids, driver, group, *, kind="0x030000", **attributes):
+    vendor, product = ids.split(":")
+    path = f"/devices/pci0000:00/{address}"
+    ids = {"vendor": f"0x{vendor}", "device": f"0x{product}", "class": kind}
+    function = _device(path, "pci", properties={"DRIVER": driver}, **ids, **attributes)
+    return [function + f"\nL: iommu_group=../../../kernel/iommu_groups/{group}" * bool(group)]
+
+
+def vfio_group(number):
+    return [
+        _device(f"/devices/virtual/vfio/{number}", "vfio", node=(f"vfio/{number}", f"242:{number}"))
+    ]
+
+
+def vfio_device_node(address, number):
+    path = f"/devices/pci0000:00/{address}/vfio-dev/vfio{number}"
+    return [_device(path, "vfio-dev", node=(f"vfio/devices/vfio{number}", f"511:{number}"))]
+
+
+def mediated_device(address, uuid, type_name, group):
+    """`type_name` None: a type with nothing but its directory, nvidia-222."""
+    lines = [_device(f"/devices/pci0000:00/{address}/{uuid}", "mdev")]
+    lines.append(f"L: iommu_group=../../../../kernel/iommu_groups/{group}")
+    lines.append(f"A: mdev_type/name={type_name}" if type_name else "L: mdev_type=../nvidia-222")
+    return ["\n".join(lines), *vfio_group(group)]
+
+
 def gpu(address, vendor, number, numa_node=-1):
     parent = f"/devices/pci0000:00/{address}"
     nodes = {f"card{number}": number, f"renderD{128 + number}": 128 + number}

@@ -1,0 +1,92 @@
+"""USB devices passed through in sets, with one device for each selector."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from discovery.model import Device, Hardware, Node, Unit
+from discovery.rules import fitness, identity
+from discovery.rules.base import Candidate, Needs, Rule
+from discovery.rules.conditions import Selector, attributes_in, is_wanted
+from discovery.rules.vfio import kubevirt_variable
+
+
+def _key(device: Device) -> str:
+    """By port, so that identical devices need no serial."""
+    return f"{device.usb}@{device.port}"
+
+
+class UsbSetRule(Rule):
+    yields_to_others = True
+    further_demands = "another selector has no device left to make a set with it"
+
+    def __init__(
+        self,
+        label: str,
+        resource: str,
+        kinds: Sequence[Sequence[Selector]],
+        exclusions: Sequence[Selector] = (),
+        *,
+        former_sets: Iterable[frozenset[str]],
+        earlier: Sequence["UsbSetRule"],
+        allow_host_use: bool = True,
+    ) -> None:
+        """Each of `kinds` is the selectors of one kind of set."""
+        self.label = label
+        self.fixed_resource = self.title = resource
+        self.selectors = [selector for kind in kinds for selector in kind]
+        self.exclusions = exclusions
+        attributes = attributes_in([*self.selectors, *exclusions])
+        self.needs = Needs(subsystems=frozenset({"usb"}), attributes=attributes)
+        self.taken: set[str] = set()
+        self._kinds = kinds
+        self._earlier = tuple(earlier)
+        self._allow_host_use = allow_host_use
+        # Pairing afresh after an unplug would break up the sets that are still whole.
+        self._sets = list(former_sets)
+
+    def evaluate(self, hardware: Hardware) -> Iterator[Candidate]:
+        taken = {syspath for rule in self._earlier for syspath in rule.taken}
+        free = [
+            device
+            for device in sorted(hardware.devices.values(), key=_key)
+            if device.devtype == "usb_device" and device.node and device.syspath not in taken
+            if not device.name.startswith("usb")  # A root hub.
+        ]
+        units = []
+        for former in [*self._sets, None]:
+            for kind in self._kinds:
+                while members := self._set_of(
+                    kind, [d for d in free if not former or _key(d) in former]
+                ):
+                    free = [device for device in free if device not in members]
+                    units.append(self._unit(members, hardware))
+        formed = [unit.hardware for unit in units]
+        self._sets = formed + [
+            each for each in self._sets if each.isdisjoint(frozenset().union(*formed))
+        ]
+        self.taken = {syspath for unit in units for syspath in unit.syspaths}
+        return (Candidate(self.title, self, unit) for unit in units)
+
+    def _set_of(self, kind: Sequence[Selector], devices: list[Device]) -> list[Device]:
+        members: list[Device] = []
+        for selector in kind:
+            fitting = (
+                d for d in devices if d not in members and is_wanted(d, [selector], self.exclusions)
+            )
+            if (device := next(fitting, None)) is None:
+                return []
+            members.append(device)
+        return members
+
+    def _unit(self, members: list[Device], hardware: Hardware) -> Unit:
+        name = identity.unit_name("_".join(map(_key, members)))
+        addresses = (":".join(str(int(part)) for part in d.node.split("/")[-2:]) for d in members)
+        return Unit(
+            name=name,
+            ids=(name,),
+            host_use=None if self._allow_host_use else fitness.host_use_of(members, hardware),
+            nodes=tuple(Node(device.node, device.node, "mrw") for device in members),
+            env={kubevirt_variable("USB_RESOURCE", self.title): ",".join(addresses)},
+            own_nodes={device.node: device.node_inode for device in members},
+            hardware=frozenset(map(_key, members)),
+            syspaths=frozenset(device.syspath for device in members),
+        )

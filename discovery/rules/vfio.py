@@ -1,0 +1,115 @@
+"""PCI functions and mediated devices, passed through by VFIO. A unit is an IOMMU group.
+
+All of this comes from sysfs. Opening a group would fail for the pod that has it, or fail that pod.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from discovery.model import Device, Hardware, Node, Notice, Unit
+from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
+from discovery.rules.conditions import Selector, attributes_in, is_wanted
+
+_CONTAINER = "/dev/vfio/vfio"
+_VGPU_TYPE = "nvidia/current_vgpu_type"
+_PCI_BRIDGE_CLASS = "0x0604"
+_ATTRIBUTES = {
+    "pci": ("iommu_group", "class", "sriov_totalvfs", _VGPU_TYPE),
+    "mdev": ("iommu_group", "mdev_type", "mdev_type/name"),
+}
+
+
+def kubevirt_variable(prefix: str, resource: str) -> str:
+    """virt-launcher looks for exactly this. Dashes stay."""
+    return f"{prefix}_{resource.upper().replace('/', '_').replace('.', '_')}"
+
+
+class VfioRule(Rule):
+    yields_to_others = True
+    further_demands = "it is no PCI function or mediated device with an IOMMU group"
+
+    def __init__(
+        self,
+        label: str,
+        resource: str,
+        selectors: Sequence[Selector],
+        exclusions: Sequence[Selector] = (),
+    ) -> None:
+        self.label = label
+        self.fixed_resource = self.title = resource
+        self.selectors, self.exclusions = selectors, exclusions
+        own = ((subsystem, name) for subsystem, names in _ATTRIBUTES.items() for name in names)
+        self.needs = Needs(
+            subsystems=frozenset({*_ATTRIBUTES, "vfio", "vfio-dev"}),
+            attributes=frozenset(own) | attributes_in([*selectors, *exclusions]),
+        )
+
+    def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
+        devices = sorted(hardware.devices.values(), key=lambda device: device.name)
+        groups: dict[str, list[Device]] = {}
+        for device in devices:
+            if device.subsystem in _ATTRIBUTES:
+                groups.setdefault(device.attributes.get("iommu_group", ""), []).append(device)
+        for number, members in groups.items():
+            wanted = [each for each in members if is_wanted(each, self.selectors, self.exclusions)]
+            # A vGPU's type is set with no event.
+            yield from (Poll(each.syspath) for each in wanted if _VGPU_TYPE in each.attributes)
+            if wanted and number:
+                yield Candidate(self.title, self, self._unit(number, wanted, members, devices))
+            elif wanted:
+                detail = f"{wanted[0].name}; turn the IOMMU on in the firmware and the kernel"
+                yield Notice("a device has no IOMMU group", detail, self.title)
+
+    def _unit(
+        self, number: str, wanted: list[Device], members: list[Device], devices: list[Device]
+    ) -> Unit:
+        ready = [device for device in wanted if _is_passed_through(device)]
+        if not ready:
+            # The host may have a card of the same model for itself. That one gets no ID.
+            driver = _driver(wanted[0]) or "no driver"
+            return Unit(number, (), problem=f"{wanted[0].name} is bound to {driver}, not vfio-pci")
+        device, group_node = ready[0], f"/dev/vfio/{number}"
+        nodes = {_CONTAINER: 0, group_node: 0}
+        problem = f"{group_node} does not exist"
+        for other in devices:
+            if other.node == group_node:
+                nodes[group_node], problem = other.node_inode, ""
+            elif device.subsystem == "pci" and _is_device_node_of(other, device):
+                nodes[other.node] = other.node_inode
+        if culprit := next(filter(_keeps_group_from_vfio, members), None):
+            problem = f"{culprit.name}, in the same IOMMU group, is bound to {_driver(culprit)}"
+        prefix = "PCI_RESOURCE" if device.subsystem == "pci" else "MDEV_PCI_RESOURCE"
+        return Unit(
+            name=number,
+            ids=(number,),
+            problem=problem,
+            numa_node=device.numa_node,
+            nodes=tuple(Node(path, path, "mrw") for path in nodes),
+            env={kubevirt_variable(prefix, self.title): device.name},
+            own_nodes=nodes,
+            common_nodes=frozenset({_CONTAINER}),
+            hardware=frozenset({f"{device.subsystem} {device.name}"}),
+            syspaths=frozenset(each.syspath for each in ready),
+        )
+
+
+def _driver(device: Device) -> str:
+    """Its own. An unbound function has none, though its bridge has."""
+    return device.properties.get("DRIVER", "")
+
+
+def _is_passed_through(device: Device) -> bool:
+    driver = _driver(device).replace("_", "-")
+    if device.subsystem == "mdev" or driver.endswith("vfio-pci"):  # Also mlx5_vfio_pci and such.
+        return True
+    is_vgpu = device.attributes.get(_VGPU_TYPE, "0") not in ("", "0")
+    return driver == "nvidia" and is_vgpu and "sriov_totalvfs" not in device.attributes
+
+
+def _keeps_group_from_vfio(member: Device) -> bool:
+    is_bridge = member.attributes.get("class", "").startswith(_PCI_BRIDGE_CLASS)
+    return not (is_bridge or _driver(member) in ("", "pci-stub") or _is_passed_through(member))
+
+
+def _is_device_node_of(other: Device, function: Device) -> bool:
+    """Kernels before 6.6 list it, but have no node for it."""
+    return bool(other.node) and other.syspath.startswith(f"{function.syspath}/vfio-dev/")
