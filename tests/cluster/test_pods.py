@@ -154,6 +154,7 @@ def test_held_hardware_under_a_new_id_waits_for_its_holder_to_go(cluster, servic
     partition.relabel("db_after")
     wait_for_resource(service, resource("part-before"), healthy=0, holders=["default/owner"])
     assert "default/owner" in service.cli("status").stdout
+    assert "held by: default/owner" in service.cli("explain", "part-before").stdout
     cluster.run_pod("heir", {resource("part-after"): 1})
     wait_until(lambda: "Insufficient" in str(cluster.events("heir")), "the scheduler to say no")
     (unit,) = wait_for_resource(service, resource("part-after"), healthy=0, total=1)["units"]
