@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from chassis.errors import UsageError, UserError
 from chassis.settings import DEFAULTS, LOG_LEVELS, SEPARATOR, Settings, variable_of
-from chassis.text import printable, suggestion
+from chassis.text import from_device, printable, suggestion
 from devherd import __version__
 from devherd.borrowed_flags import with_command
 
@@ -118,11 +118,15 @@ def _dispatch(words: list[str]) -> int:
 
         return run_under_plain_supervisord(words[1:])
     words = with_command(words)
+    if garbled := [word for word in words if from_device(word) != word]:
+        raise UsageError(f"an argument is not UTF-8: {from_device(garbled[0])}")
     if not words[0].startswith("-") and words[0] not in _COMMANDS:
         meant = suggestion(words[0], _COMMANDS)
         advice = f"did you mean '{meant}'?" if meant else "see `devherd --help`"
         raise UsageError(f"there is no command '{words[0]}'; {advice}")
     arguments = _parser().parse_args(words)
+    if vars(arguments).get("name") == "":
+        raise UsageError("the name is empty")
     arguments.device = SEPARATOR.join(arguments.device or ())
     command = importlib.import_module(f"devherd.commands.{arguments.command}")
     exit_code: int = command.main(Settings.resolve(vars(arguments)), arguments)

@@ -6,6 +6,7 @@ The resources come from the running service, unless a config is named or none is
 import asyncio
 import base64
 import os
+import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -17,8 +18,9 @@ from chassis.settings import Given, Settings
 from devherd.descriptions import describe_resource
 from devherd.preview import Preview, preview
 from devherd.setup import read_setup, setup_from
+from discovery.config.problems import ConfigError
 from discovery.config.schema import Config
-from discovery.config.source import ConfigText, find_config
+from discovery.config.source import ConfigText
 from discovery.model import ANY_WITH_A_NODE, Device
 from discovery.requests import ask_discovery
 from discovery.rules.base import Needs
@@ -105,18 +107,15 @@ def look_at_node(flags: Given, *, needs_config: bool) -> NodeView:
         local = preview(setup.loaded.config, setup.settings, also=_EVERYTHING)
         return NodeView(True, local, live["resources"])
     config = Config.model_validate({})
-    if needs_config or _has_config(settings):
+    try:
         setup = read_setup(flags)
         config, settings = setup.loaded.config, setup.settings
+    except UsageError as error:
+        if needs_config or names_config:
+            raise
+        if isinstance(error, ConfigError):
+            print(f"devherd: resources are not shown: {error.lines[0]}", file=sys.stderr)
     local = preview(config, settings, also=_EVERYTHING)
     kubelet = asyncio.run(ask_kubelet(settings.pod_resources_socket, settings.plugin_directory))
     holders = kubelet.holders if kubelet.healthy is not None else None
     return NodeView(False, local, snapshot(local.listings, holders, {}))
-
-
-def _has_config(settings: Settings) -> bool:
-    try:
-        find_config(settings)
-    except UsageError:
-        return False
-    return True

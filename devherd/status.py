@@ -19,7 +19,7 @@ from chassis.reports import (
 from chassis.settings import RuntimeDirectory
 from devherd.control import Program, Supervisord
 
-_NO_REPORT = "is starting, or cannot write its report"
+_NO_REPORT = "is starting, or cannot write its report; see its log"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from chassis.names import DISCOVERY
 from chassis.reports import DiscoveryReport, Reporter, ResourceReport
 from chassis.settings import Settings
 from discovery import notices, snapshot
-from discovery.catalog.catalog import Catalog
+from discovery.catalog.catalog import Catalog, Listing
 from discovery.catalog.entries import Memory
 from discovery.catalog.holders import ADMISSION_GRACE
 from discovery.config.source import find_config
@@ -56,7 +56,7 @@ class Discovery:
         self._kubelet = KubeletView(UNKNOWN)
         self._notices: set[Notice] = set()
         self._reload_requests: list[asyncio.Future[Answer]] = []
-        self._untold_changes: dict[str, list[str]] = {}
+        self._before_untold_edits: dict[str, Listing] | None = None
 
     async def run(self) -> None:
         runtime = self._settings.runtime_dir
@@ -172,6 +172,8 @@ class Discovery:
         if (config := self._in_force.reload()) is None:
             return {"errors": self._in_force.errors}
         before = dict(former.listings)
+        if config != former_config and self._before_untold_edits is None:
+            self._before_untold_edits = before
         if config != former_config:
             rules = self._rules(former.memory)
             self._tracker.reconfigure(rules, scan_every=config.reconcile_interval)
@@ -180,8 +182,6 @@ class Discovery:
             self._catalog.listings = former.listings
             self._publish_changes()
         changes = snapshot.differences(before, self._catalog.listings)
-        if config != former_config:
-            self._untold_changes = changes
         logger.info("config reloaded", **{key: ",".join(names) for key, names in changes.items()})
         self._tasks.create_task(self._in_force.keep_copies())
         return {"errors": [], **changes, "needs_restart": self._in_force.awaiting_restart}
@@ -189,8 +189,9 @@ class Discovery:
     async def _reload_on_command(self) -> Answer:
         """The watch is often quicker than the operator, who wants to know what their edit did."""
         answer = await self._request_reload()
-        if not answer["errors"]:
-            answer, self._untold_changes = {**answer, **self._untold_changes}, {}
+        if not answer["errors"] and (before := self._before_untold_edits) is not None:
+            self._before_untold_edits = None
+            return {**answer, **snapshot.differences(before, self._catalog.listings)}
         return answer
 
     async def _explain(self) -> Answer:

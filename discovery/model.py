@@ -106,6 +106,7 @@ class Unit:
     keeps_ids: bool = False
     # Keys that stay with the hardware when its label, node or rule changes.
     hardware: frozenset[str] = frozenset()
+    within: frozenset[str] = frozenset()  # the keys of what it is part of, such as its disk
     syspaths: frozenset[str] = frozenset()
     # Two devices can have one serial. `place` tells them apart, and `as_twin` is named after it.
     place: str = ""

@@ -45,6 +45,7 @@ class _StoredUnit(_Stored):
     numa_node: _Int64 | None
     hardware: list[str]
     offered: list[str] | None = None
+    within: list[str] = []
     place: str
     gone_since: _Int64 | None  # Unix time
 
@@ -59,6 +60,7 @@ class _StoredVacated(_Stored):
     ids: tuple[str, ...]
     hardware: str
     alongside: list[UnitKey]
+    within: list[str] = []
 
 
 class _StoredMemory(_Stored):
@@ -82,6 +84,7 @@ def encode(memory: Memory, clock_offset: float) -> bytes:
             numa_node=unit.numa_node,
             hardware=sorted(unit.hardware),
             offered=sorted(memory.offered.get((resource, unit.name), unit.hardware)),
+            within=sorted(unit.within),
             place=unit.place,
             gone_since=None if entry.gone_since is None else round(entry.gone_since + clock_offset),
         )
@@ -94,7 +97,13 @@ def encode(memory: Memory, clock_offset: float) -> bytes:
         for name, roster in sorted(memory.rosters.items())
     }
     vacated = [
-        _StoredVacated(unit=v.unit, ids=v.ids, hardware=v.hardware, alongside=sorted(v.alongside))
+        _StoredVacated(
+            unit=v.unit,
+            ids=v.ids,
+            hardware=v.hardware,
+            alongside=sorted(v.alongside),
+            within=sorted(v.within),
+        )
         for v in memory.vacated
     ]
     return _StoredMemory(format=1, resources=resources, vacated=vacated).model_dump_json().encode()
@@ -114,7 +123,12 @@ def decode(data: bytes, clock_offset: float, now: float) -> Memory:
         hardware = frozenset(unit.hardware)
         return Entry(
             Unit(
-                unit.name, unit.ids, numa_node=unit.numa_node, hardware=hardware, place=unit.place
+                unit.name,
+                unit.ids,
+                numa_node=unit.numa_node,
+                hardware=hardware,
+                within=frozenset(unit.within),
+                place=unit.place,
             ),
             gone_since=None
             if unit.gone_since is None
@@ -127,7 +141,8 @@ def decode(data: bytes, clock_offset: float, now: float) -> Memory:
             for name, resource in stored.resources.items()
         },
         vacated=[
-            Vacated(v.unit, v.ids, v.hardware, now, frozenset(v.alongside)) for v in stored.vacated
+            Vacated(v.unit, v.ids, v.hardware, now, frozenset(v.alongside), frozenset(v.within))
+            for v in stored.vacated
         ],
         offered={
             (name, unit.name): frozenset(unit.offered)

@@ -63,7 +63,7 @@ def _list(view: NodeView, subsystem: str | None, *, as_json: bool) -> None:
         "SUBSYSTEM": [each["subsystem"] for each in shown],
         "DRIVER": [each["driver"] for each in shown],
         "USB": [each["usb"] for each in shown],
-        "PCI": [None if each["usb"] else each["pci"] for each in shown],
+        "PCI": [each["pci"] for each in shown],
         **{key.upper(): [each[key] for each in shown] for key in ("serial", "port", "label")},
         "RESOURCE": [" ".join(each["resources"]) or "-" for each in shown],
     }

@@ -130,7 +130,7 @@ def _print(described: dict[str, Any]) -> None:
     if resources:
         headings = ("RESOURCE", "HEALTHY", "KUBELET", "IN SYNC", "PID", "RESTARTS", "HOLDERS")
         print_table(headings, [_row(each) for each in resources])
-    else:
+    elif not described["problems"]:
         print_line("No resources: no device matches a rule yet.")
     print()
     for problem in described["problems"]:

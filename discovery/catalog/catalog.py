@@ -95,7 +95,7 @@ class Catalog:
             self._notices[resource] = choice.notices
         for name in sorted(roster.entries.keys() - {unit.name for unit in units}):
             entry = roster.entries[name]
-            self._ownership.move((resource, name), frozenset(), entry.unit.ids, now)
+            self._ownership.move((resource, name), frozenset(), entry.unit, now)
             entry.depart(now)
         for unit in units:
             self._see(resource, unit, now)
@@ -107,7 +107,7 @@ class Catalog:
         entry = roster.entries.setdefault(unit.name, Entry(unit))
         former = entry.unit
         entry.see(unit, now)
-        self._ownership.move(key, unit.hardware, former.ids, now)
+        self._ownership.move(key, unit.hardware, former, now)
         if former.ids != unit.ids and (dropped := tuple(sorted({*former.ids} - {*unit.ids}))):
             surplus = roster.keep_surplus(former, dropped, now)
             self._ownership.drop_shares(key, (resource, surplus), dropped, now)

@@ -43,7 +43,7 @@ class Entry:
             self.gone_since = now
         self.unit = replace(
             self.unit,
-            problem="the device is gone",
+            problem="the device is gone, or no longer matches",
             own_nodes={},
             syspaths=frozenset(),
             host_use=None,

@@ -1,10 +1,11 @@
 """Never to two owners: which unit has which hardware, and which pods may still have it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from discovery.catalog.entries import Memory
 from discovery.catalog.holders import Holders
 from discovery.catalog.vacated import UnitKey, Vacated
+from discovery.model import Unit
 
 _NOTHING: frozenset[str] = frozenset()
 
@@ -23,11 +24,10 @@ class Ownership:
             unit: has & memory.offered.get(unit, has) for unit, has in self._has.items()
         }
         self._units_with: dict[str, frozenset[UnitKey]] = {}  # by hardware
+        self._units_within: dict[str, frozenset[UnitKey]] = {}
         self.finish_moves()
 
-    def move(
-        self, unit: UnitKey, has: frozenset[str], former_ids: tuple[str, ...], now: float
-    ) -> None:
+    def move(self, unit: UnitKey, has: frozenset[str], former: Unit, now: float) -> None:
         """`unit` has this hardware from now on."""
         offered = self._offered.pop(unit, _NOTHING)
         self._has.pop(unit, None)
@@ -35,7 +35,9 @@ class Ownership:
         if returned:
             self._memory.vacated = [v for v in self._memory.vacated if v not in returned]
         self._memory.vacated += [
-            Vacated(unit, former_ids, key, now, self._units_with[key])
+            Vacated(
+                unit, former.ids, key, now, self._overlapping(key, former.within), former.within
+            )
             for key in sorted(offered - has)
         ]
         if has:
@@ -46,18 +48,26 @@ class Ownership:
         self, unit: UnitKey, surplus: UnitKey, ids: tuple[str, ...], now: float
     ) -> None:
         """`ids` have left `unit` for `surplus`, but whoever holds them still has its hardware."""
+        within = self._within(unit)
         self._memory.vacated += [
-            Vacated(surplus, ids, key, now, self._units_with.get(key, frozenset()) | {unit})
+            Vacated(surplus, ids, key, now, self._overlapping(key, within) | {unit}, within)
             for key in sorted(self._offered.get(unit, _NOTHING))
         ]
 
     def finish_moves(self) -> None:
         """Moves are simultaneous: in a relabel, the two units never shared the hardware."""
-        units_with: dict[str, set[UnitKey]] = {}
-        for unit, hardware in self._has.items():
-            for key in hardware:
-                units_with.setdefault(key, set()).add(unit)
-        self._units_with = {key: frozenset(units) for key, units in units_with.items()}
+        self._units_with = _inverted(self._has)
+        self._units_within = _inverted({unit: self._within(unit) for unit in self._has})
+
+    def _within(self, unit: UnitKey) -> frozenset[str]:
+        roster = self._memory.rosters.get(unit[0])
+        entry = roster.entries.get(unit[1]) if roster else None
+        return entry.unit.within if entry else _NOTHING
+
+    def _overlapping(self, key: str, within: frozenset[str]) -> frozenset[UnitKey]:
+        """The units that have this hardware, a part of it, or something that it is part of."""
+        units = [self._units_with.get(each, frozenset()) for each in (key, *within)]
+        return self._units_within.get(key, frozenset()).union(*units)
 
     def note_offered(self, unit: UnitKey) -> None:
         if unit in self._has:
@@ -79,6 +89,14 @@ class Ownership:
         return [
             (vacated, other)
             for vacated in self._memory.vacated
-            for other in sorted(self._units_with.get(vacated.hardware, ()))
+            for other in sorted(self._overlapping(vacated.hardware, vacated.within))
             if vacated.blocks(other)
         ]
+
+
+def _inverted(keys_of: Mapping[UnitKey, frozenset[str]]) -> dict[str, frozenset[UnitKey]]:
+    units: dict[str, set[UnitKey]] = {}
+    for unit, keys in keys_of.items():
+        for key in keys:
+            units.setdefault(key, set()).add(unit)
+    return {key: frozenset(each) for key, each in units.items()}

@@ -15,6 +15,7 @@ class Vacated:
     since: float
     # Units that had the hardware at the same time, which borrowed rules and twins allow.
     alongside: frozenset[UnitKey]
+    within: frozenset[str] = frozenset()  # as in `Unit`
 
     def blocks(self, other: UnitKey) -> bool:
         return other != self.unit and other not in self.alongside

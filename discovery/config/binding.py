@@ -65,6 +65,11 @@ class Binding:
             seen[key] = entry
             if section and key not in known:
                 self._unknown(entry, known, location, tolerant=tolerant)
+            elif entry.value.data is None and {"match", "exclude"}.intersection(location[2:3]):
+                # As an unset template value renders. Left out, it would match every device.
+                text = f"{path_of((*location, key))} has no value; give it one, or remove the key"
+                self.errors.append(Problem(entry.position, text))
+                self.meant.add((*location[:3], key))
             elif entry.value.data is not None:
                 plain[key] = self.bind(entry.value, known.get(key), (*location, key))
         return plain

@@ -30,7 +30,8 @@ def _attribute_name(name: str) -> str:
 def _ids(pattern: str) -> str:
     if re.fullmatch(r"(0x)?[0-9a-fA-F]+", pattern):
         raise ValueError(f"write vendor:product, such as '{pattern}:.*' for all of one vendor")
-    return re.sub(r"\b0[xX]", "", pattern)
+    pattern = re.sub(r"\b0[xX]", "", pattern)
+    return re.sub(r"(?i)(?<![^:|])[0-9a-f]{1,3}(?![^:|])", lambda id: id[0].zfill(4), pattern)
 
 
 def _template(fault_of: Any = lambda text: None) -> AfterValidator:

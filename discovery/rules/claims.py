@@ -26,7 +26,7 @@ class Claims:
             if (owner := self._owners.get(node)) and owner.resource != candidate.resource:
                 return owner, node
         for syspath in sorted(candidate.unit.syspaths) if candidate.rule.yields_to_others else ():
-            owners = (self._owners.get(each) for each in (syspath, *_ancestors(syspath)))
+            owners = (self._owners.get(each) for each in (syspath, *ancestors(syspath)))
             if owner := next(filter(None, owners), self._owners_below.get(syspath)):
                 return owner, posixpath.basename(syspath)
         return None
@@ -35,7 +35,7 @@ class Claims:
         for key in (*_exclusive_nodes(candidate), *candidate.unit.syspaths):
             self._owners.setdefault(key, candidate)
         for syspath in candidate.unit.syspaths:
-            for ancestor in _ancestors(syspath):
+            for ancestor in ancestors(syspath):
                 if self._owners_below.setdefault(ancestor, candidate) is not candidate:
                     break
 
@@ -44,7 +44,7 @@ def _exclusive_nodes(candidate: Candidate) -> list[str]:
     return [node for node in candidate.unit.own_nodes if node not in candidate.unit.common_nodes]
 
 
-def _ancestors(syspath: str) -> Iterator[str]:
+def ancestors(syspath: str) -> Iterator[str]:
     """Up to the nearest USB device: whoever has a hub does not have what is plugged into it."""
     while syspath.count("/") > 3 and not _USB_DEVICE.search(syspath):
         syspath = syspath.rpartition("/")[0]

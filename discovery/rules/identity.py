@@ -1,6 +1,7 @@
 """Telling hardware apart by what survives a replug and a reboot: serial, else port."""
 
 import re
+from dataclasses import replace
 
 from chassis.kubelet import MAX_ID
 from chassis.names import digest, shortened
@@ -8,6 +9,8 @@ from discovery.model import Device
 
 # Room for the longest suffix of a share.
 _MAX_UNIT_NAME = MAX_ID - len("#9999")
+# Where it is not at the end: pcmC1D0c, dvb1.frontend0, ng1n2.
+_ARRIVAL_NUMBER = {"sound": r"C\d+", "dvb": r"(?<=^dvb)\d+", "nvme-generic": r"(?<=^ng)\d+"}
 
 
 def partition_uuid(device: Device) -> str:
@@ -22,9 +25,10 @@ def _kind(device: Device) -> str:
     """The kernel's name without the number that it hands out in order of arrival."""
     if device.subsystem in ("block", "net", "usb", "pci"):
         return "disk" if device.subsystem == "block" else device.subsystem
-    if device.subsystem == "sound":
-        return re.sub(r"C\d+", "", device.name)
-    return device.name.rstrip("0123456789-")
+    return (
+        re.sub(_ARRIVAL_NUMBER.get(device.subsystem, r"[\d:.-]+$"), "", device.name)
+        or device.subsystem
+    )
 
 
 def name_by_serial(device: Device) -> str:
@@ -54,6 +58,24 @@ def hardware_key(device: Device) -> str:
     if uuid := partition_uuid(device):  # A cloned disk has it too, so the serial counts as well.
         return f"{uuid} {device.serial or device.wwid}".strip()
     return stable_name(device) or device.node or device.syspath
+
+
+def enclosing_keys(device: Device) -> frozenset[str]:
+    """The hardware keys of the devices whose nodes reach all of this one."""
+    keys = set()
+    if device.devtype == "partition":
+        disk = replace(
+            device,
+            node=f"/dev/{device.syspath.split('/')[-2]}",
+            function=re.sub(r"-?part\d+$", "", device.function),
+            properties={},
+        )
+        keys.add(hardware_key(disk))
+    if device.usb and device.devtype != "usb_device":
+        keys.add(f"usb-{device.serial or device.port}")
+    if "/nvme" in device.syspath and device.subsystem != "nvme":
+        keys.add(f"nvme-{device.serial or device.port}")
+    return frozenset(keys)
 
 
 def host_path(device: Device, *, by_port: bool = False) -> str:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -68,20 +69,23 @@ class NativeRule(Rule):
             yield Notice("a matched path is not a device", path, self.title)
         groups: dict[object, list[Member]] = {}
         for member in self.selection.members(hardware):
-            anchor = member.device.hardware_path if member.device else ""
-            key = anchor if self.selection.groups_nodes and anchor else len(groups)
-            groups.setdefault(key, []).append(member)
             device = member.device
+            anchor = device.hardware_path if device and member.is_part_of_whole else ""
+            groups.setdefault(anchor or len(groups), []).append(member)
             if device and (self._healthy_when or fitness.can_change_silently(device)):
                 yield Poll(device.syspath)
+        namesakes: Counter[tuple[str, str]] = Counter()
         for members in groups.values():
             try:
                 name = _filled(self._name, members, lambda value: value.replace(":", "-"))
-                yield Candidate(f"{self._domain}/{name}", self, self._unit(members, hardware))
+                unit = self._unit(members, hardware, namesakes)
+                yield Candidate(f"{self._domain}/{name}", self, unit)
             except _MissingValue as missing:
                 yield Notice("a device is left out", str(missing), self.title)
 
-    def _unit(self, members: list[Member], hardware: Hardware) -> Unit:
+    def _unit(
+        self, members: list[Member], hardware: Hardware, namesakes: Counter[tuple[str, str]]
+    ) -> Unit:
         devices = [member.device for member in members if member.device]
         extra_nodes, common, problem = self._extra_nodes(hardware)
         problems = (fitness.problem_of(device, self._healthy_when) for device in devices)
@@ -91,7 +95,9 @@ class NativeRule(Rule):
             name="",
             ids=(),
             problem=next(filter(None, problems), problem),
-            host_use=None if self._entry.allow_host_use else fitness.host_use_of(devices, hardware),
+            host_use=None
+            if self._entry.allow_host_use
+            else fitness.host_use_of([*devices, *self._extra_devices(hardware)], hardware),
             numa_node=devices[0].numa_node if devices and self._numa_hints else None,
             mounts=tuple(
                 Mount(mount.path, mount.container_path or mount.path, mount.read_only)
@@ -104,29 +110,50 @@ class NativeRule(Rule):
             own_nodes=common | own_nodes,
             common_nodes=frozenset(common.keys() - own_nodes.keys()),
             hardware=frozenset(map(_hardware_key, members)),
+            within=frozenset().union(*map(identity.enclosing_keys, devices)),
             syspaths=frozenset(device.syspath for device in devices),
         )
 
         def named(text: str, *, by_port: bool) -> Unit:
             name = identity.unit_name(text)
-            nodes = [self._node(member, by_port=by_port) for member in members if member.path]
+            nodes = [
+                self._node(member, members, by_port=by_port) for member in members if member.path
+            ]
             ids = identity.share_ids(name, self._entry.shares)
             return replace(common_part, name=name, ids=ids, nodes=(*nodes, *extra_nodes))
 
-        name, place = _name_and_place(members, whole=self.selection.groups_nodes)
+        name, place = _name_and_place(members, whole=members[0].is_part_of_whole)
+        if devices and (port := devices[0].port):
+            # One function can have several nodes of a kind, as a keyboard has event nodes.
+            namesakes[name, port] += 1
+            if (number := namesakes[name, port]) > 1:
+                name += f"-{number}"
+                common_part = replace(
+                    common_part,
+                    hardware=frozenset(f"{key} {number}" for key in common_part.hardware),
+                )
         if not place:
             return named(name, by_port=False)
         twin = named(f"{name}@{place}", by_port=True)
         twin = replace(twin, place=twin.name)
         return replace(named(name, by_port=False), place=twin.name, as_twin=twin)
 
-    def _node(self, member: Member, *, by_port: bool) -> Node:
+    def _node(self, member: Member, members: list[Member], *, by_port: bool) -> Node:
         host_path, device = member.path, member.device
         if device and device.node_inode and identity.stable_name(device):
             host_path = identity.host_path(device, by_port=by_port)
+        # `containerPath` means the tty or such. libusb looks for the bus node where it is.
+        if device and device.devtype == "usb_device" and len(members) > 1:
+            return Node(host_path, member.path, self._entry.permissions)
         inside = _filled(self._container_path, [member], _as_file_name) or member.path
         inside += posixpath.basename(member.path) if inside.endswith("/") else ""
         return Node(host_path, inside, self._entry.permissions)
+
+    def _extra_devices(self, hardware: Hardware) -> list[Device]:
+        matches = (
+            m for node in self._entry.extra_nodes for m in hardware.matches[escape_glob(node.path)]
+        )
+        return [hardware.devices[m.syspath] for m in matches if m.syspath in hardware.devices]
 
     def _extra_nodes(self, hardware: Hardware) -> tuple[list[Node], dict[str, int], str]:
         """Those that exist, their inodes, and what to say of one that must and does not."""

@@ -43,6 +43,7 @@ def partition_unit(device: Device, domain: str, label: str) -> Unit:
         env={prefix + key: value for key, value in values.items()},
         own_nodes={device.node: device.node_inode},
         hardware=frozenset({identity.hardware_key(device)}),
+        within=identity.enclosing_keys(device),
         syspaths=frozenset({device.syspath}),
     )
 
@@ -113,6 +114,7 @@ class BatchRule(Rule):
             env={name: value for member in members for name, value in member.env.items()},
             own_nodes={node: inode for each in matched for node, inode in each.own_nodes.items()},
             hardware=frozenset().union(*(member.hardware for member in members)),
+            within=frozenset().union(*(member.within for member in members)),
             syspaths=frozenset().union(*(member.syspaths for member in matched)),
         )
         yield Candidate(self.title, self, unit)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from discovery.config.native import Match, NativeResource
 from discovery.model import ANY_WITH_A_NODE, Device, FileKind, Hardware, PathMatch
 from discovery.rules.base import PerDevice
+from discovery.rules.claims import ancestors
 from discovery.rules.conditions import Selector, selector_of, selects
 
 # Any other device without a node, such as a USB interface, has nothing to give a pod.
@@ -23,6 +24,8 @@ class Member:
     target: str
     inode: int
     device: Device | None  # None if sysfs does not know it
+    is_part_of_whole: bool  # it makes one unit with the other nodes of its hardware
+    is_excluded: bool
 
 
 def subsystems_of(match: Match) -> list[str]:
@@ -34,61 +37,79 @@ def subsystems_of(match: Match) -> list[str]:
     return [ANY_WITH_A_NODE]
 
 
+def _means_whole(match: Match, unit: str | None) -> bool:
+    """A USB ID alone means all of it. Apart, its tty and its bus node would go to two pods."""
+    names_hardware = match.usb or match.pci or match.serial or match.port
+    names_nodes = match.subsystem or match.name or match.path or match.link
+    return unit == "hardware" if unit else bool(names_hardware and not names_nodes)
+
+
 class Selection:
     def __init__(self, entry: NativeResource) -> None:
         self.selectors = [selector_of(match) for match in entry.match]
         self.exclusions = [selector_of(match) for match in entry.exclude]
-        pairs = list(zip(entry.match, self.selectors, strict=True))
-        self._by_path = [(m.path, _besides_path(s)) for m, s in pairs if m.path is not None]
-        self._by_values = [(subsystems_of(m), s) for m, s in pairs if m.path is None]
+        self._by_path: list[tuple[str, Selector, bool]] = []
+        self._by_values: list[tuple[list[str], Selector, bool]] = []
+        for match, selector in zip(entry.match, self.selectors, strict=True):
+            whole = _means_whole(match, entry.unit)
+            if match.path is None:
+                self._by_values.append((subsystems_of(match), selector, whole))
+            else:
+                self._by_path.append((match.path, _besides_path(selector), whole))
         self._from_devices = PerDevice(self._member)
-        # "This USB device" means all of it. Apart, its tty and its bus node would go to two pods.
-        names_hardware = all(
-            (m.usb or m.pci or m.serial or m.port)
-            and not (m.subsystem or m.name or m.path or m.link)
-            for m in entry.match
-        )
-        self.groups_nodes = entry.unit == "hardware" or (not entry.unit and bool(names_hardware))
 
     def members(self, hardware: Hardware) -> list[Member]:
         """Each node once, and a device before those below it."""
         found = list(self._from_paths(hardware))
         if self._by_values:
             found += self._from_devices.over(hardware)
-        distinct: dict[object, Member] = {}
+        # A disk's node would reach its excluded partition, and a bus node its excluded tty.
+        reaching = {
+            syspath
+            for member in found
+            if member.is_excluded and member.device
+            for syspath in ancestors(member.device.syspath)
+        }
+        distinct: dict[str, Member] = {}
         for member in found:
-            distinct.setdefault(member.target or (member.device and member.device.syspath), member)
-        return sorted(
-            distinct.values(), key=lambda m: (m.device.syspath if m.device else "", m.path)
-        )
+            syspath = member.device.syspath if member.device else ""
+            if not member.is_excluded and syspath not in reaching:
+                distinct.setdefault(member.target or syspath, member)
+        return sorted(distinct.values(), key=_in_order_of_arrival)
 
     def other_files(self, hardware: Hardware) -> list[str]:
-        matches = (match for glob, _ in self._by_path for match in hardware.matches[glob])
+        matches = (match for glob, *_ in self._by_path for match in hardware.matches[glob])
         return [match.path for match in matches if match.kind is FileKind.OTHER]
 
-    def is_excluded(self, device: Device) -> bool:
+    def _is_excluded(self, device: Device) -> bool:
         return any(selects(exclusion, device) for exclusion in self.exclusions)
 
     def _member(self, device: Device) -> Member | None:
-        for subsystems, selector in self._by_values:
+        for subsystems, selector, whole in self._by_values:
             may_lack_node = (
                 device.subsystem in NODELESS_SUBSYSTEMS and device.subsystem in subsystems
             )
             if (device.node or may_lack_node) and selects(selector, device):
-                member = Member(device.node, device.node, device.node_inode, device)
-                return None if self.is_excluded(device) else member
+                excluded = self._is_excluded(device)
+                return Member(device.node, device.node, device.node_inode, device, whole, excluded)
         return None
 
     def _from_paths(self, hardware: Hardware) -> Iterator[Member]:
-        for glob, selector in self._by_path:
+        for glob, selector, whole in self._by_path:
             for match in hardware.matches[glob]:
                 device = hardware.devices.get(match.syspath)
                 # One that sysfs has and the inventory has not is removed, or still with udevd.
                 if match.kind is FileKind.OTHER or (match.syspath and not device):
                     continue
-                seen = _as_matched(device, match)
-                if selects(selector, seen) and not self.is_excluded(seen):
-                    yield Member(match.path, match.target, match.inode, device)
+                if selects(selector, seen := _as_matched(device, match)):
+                    excluded = self._is_excluded(seen)
+                    yield Member(match.path, match.target, match.inode, device, whole, excluded)
+
+
+def _in_order_of_arrival(member: Member) -> tuple[str, str]:
+    """input9 comes before input10."""
+    syspath = member.device.syspath if member.device else ""
+    return re.sub(r"\d+", lambda number: number[0].zfill(8), syspath), member.path
 
 
 def _besides_path(selector: Selector) -> Selector:

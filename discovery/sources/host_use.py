@@ -18,9 +18,9 @@ _BLOCK = "/sys/class/block"
 _INITS = (Path("/proc/1"), Path("/host/proc/1"))
 # These name each device that they have mounted under /sys/fs.
 _REGISTERING = ("ext4", "xfs", "f2fs", "erofs", "nilfs2")
-_TRACEABLE = (*_REGISTERING, "ext2", "ext3", "btrfs", "swap")
-# Each is a member of something, which shows as a holder once it is active.
-_SHOWN_BY_HOLDERS = ("LVM2_member", "linux_raid_member", "crypto_LUKS")
+_TRACEABLE = (*_REGISTERING, "ext2", "ext3", "btrfs")
+# A member has no holder while it is inactive or still empty, and in ZFS it never has.
+_MEMBERS = {"LVM2_member": "LVM", "linux_raid_member": "RAID", "zfs_member": "a ZFS pool"}
 _ROOT_PID_NAMESPACE = "pid:[4026531836]"
 
 
@@ -94,24 +94,22 @@ def _kind_of_holder(holder: str) -> str:
 
 
 def _untraceable_use(name: str, number: str, *, sees_host: bool) -> str:
-    """For ZFS, which no mount table ties to a disk, and for FAT and such if we see no table."""
-    kind = _recorded_file_system(number)
-    if not kind or kind in _TRACEABLE + _SHOWN_BY_HOLDERS or (sees_host and kind != "zfs_member"):
-        return ""
-    if kind == "zfs_member":
-        return f"may use {name} in a ZFS pool" if os.path.exists("/sys/module/zfs") else ""
-    # An exclusive open would tell, but could make the host's own mount fail at that moment.
-    return f"may have {name} mounted ({kind}); to be sure, mount its /proc at /host/proc"
+    """What only the disk's own signature tells. An exclusive open could fail the host's mount."""
+    usage, kind = _recorded_signature(number)
+    if kind in _MEMBERS:
+        return f"may use {name} in {_MEMBERS[kind]}, going by its signature"
+    if usage == "filesystem" and kind not in _TRACEABLE and not sees_host:
+        return f"may have {name} mounted ({kind}); to be sure, mount its /proc at /host/proc"
+    return ""
 
 
-def _recorded_file_system(number: str) -> str:
+def _recorded_signature(number: str) -> tuple[str, str]:
     try:
         lines = Path(f"/run/udev/data/b{number}").read_bytes().splitlines()
     except OSError:
-        return ""
-    record = dict(line.partition(b"=")[::2] for line in lines)
-    is_mountable = record.get(b"E:ID_FS_USAGE") == b"filesystem"
-    return from_device(record.get(b"E:ID_FS_TYPE", b"")) if is_mountable else ""
+        return "", ""
+    record = dict(from_device(line).partition("=")[::2] for line in lines)
+    return record.get("E:ID_FS_USAGE", ""), record.get("E:ID_FS_TYPE", "")
 
 
 def _controllers(syspath: str) -> tuple[str, ...]:

@@ -127,7 +127,8 @@ class Ancestry:
         return _vendor_and_product(self._usb, "idVendor", "idProduct")
 
     def pci_id(self) -> str:
-        return _vendor_and_product(self._pci, "vendor", "device")
+        """What is plugged into a USB controller is no part of that controller."""
+        return "" if self._usb else _vendor_and_product(self._pci, "vendor", "device")
 
     def numa_node(self) -> int | None:
         values = {next(filter(None, (read_attribute(p, "numa_node") for p in self._paths)), "")}

@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -147,6 +148,16 @@ def test_its_whole_disk_is_withheld_too_unless_the_rule_opts_in(
         assert healthy(disk.node) == [False]
         assert healthy(sibling.node) == [True]
         assert healthy(disk.node, allowHostUse=True) == [True]
+        assert healthy(sibling.node, extraNodes=[str(formatted.node)]) == [False]
+
+
+def test_an_inactive_lvm_member_is_withheld_by_its_signature(check, disk, udevd):
+    partition = disk.plug("pv")
+    udevd.settle()
+    record = Path(f"/run/udev/data/b{(partition.syspath / 'dev').read_text().strip()}")
+    record.write_text(f"{record.read_text()}E:ID_FS_USAGE=raid\nE:ID_FS_TYPE=LVM2_member\n")
+    (unit,) = check(by_node(partition.node))[0]["it"]
+    assert f"may use {partition.node.name} in LVM" in unit["reason"]
 
 
 def test_a_mount_that_we_cannot_see_withholds_a_disk_unless_a_pod_holds_it(

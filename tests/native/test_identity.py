@@ -85,3 +85,41 @@ def test_disks_have_ids_of_their_own_on_every_bus(check, testbed):
         "disk-VBLK0001",
         "disk-naa.5000000000000001",
     ]
+
+
+def test_no_id_holds_a_number_that_the_kernel_hands_out_in_order_of_arrival(check, testbed):
+    testbed.add(gadgets.usb_device(1, "2040:0264", "TV1"))
+    testbed.add(gadgets.usb_part(1, "dvb3.frontend0", "dvb", "dvb/adapter3/frontend0", "212:3"))
+    testbed.add(gadgets.usb_part(1, "pcmC2D1c", "sound", "snd/pcmC2D1c", "116:9"))
+    for number in (9, 10):
+        name = f"event{number}"
+        testbed.add(
+            gadgets.usb_part(1, f"input{number}/{name}", "input", f"input/{name}", f"13:{number}")
+        )
+    units, warnings = check({"name": "it", "match": {"subsystem": "dvb|sound|input"}})
+    assert {unit["ids"][0]: unit["nodes"][0]["host_path"] for unit in units["it"]} == {
+        "dvb.frontend0-TV1": "/dev/dvb/adapter3/frontend0",
+        "event-TV1": "/dev/input/event9",
+        "event-TV1-2": "/dev/input/event10",
+        "pcmD1c-TV1": "/dev/snd/pcmC2D1c",
+    }
+    assert warnings == []
+
+
+def test_a_disk_and_its_partition_never_go_to_two_pods_one_after_the_other(service, kubelet, disk):
+    whole = {"name": "whole", "match": {"subsystem": "block", "name": disk.node.name}}
+    service.configure(resources=[whole], partitions=[{"matcher": "db_(.*)"}]).start()
+    kubelet.wait_for_list(resource("whole"), [disk.node.name])
+    kubelet.admit("first", resource("whole"))
+    disk.plug("db_1")
+    kubelet.wait_for_list(resource("part-1"), unhealthy=["1"])
+    service.wait_for_status(lambda status: "default/first holds" in str(status.resources), "why")
+    kubelet.delete_pod("first")
+    kubelet.wait_for_list(resource("part-1"), ["1"])
+
+    kubelet.admit("second", resource("part-1"))
+    service.configure(resources=[whole])
+    service.wait_for_status(lambda status: "default/second holds" in str(status.resources), "why")
+    kubelet.wait_for_list(resource("whole"), unhealthy=[disk.node.name])
+    kubelet.delete_pod("second")
+    kubelet.wait_for_list(resource("whole"), [disk.node.name])

@@ -28,6 +28,8 @@ def paths(units):
             "nvme0n1p2 nvme0n1p3",
         ),
         ({"devtype": "disk", "attributes": {"model": "QEMU NVMe Ctrl"}}, "nvme0n1"),
+        ({"subsystem": "tty", "usb": "403:6001"}, "ttyUSB0"),
+        ({"subsystem": "tty", "pci": "8086:.*"}, ""),  # Its USB controller.
         ({"path": "/dev/ttyUSB*", "usb": "10c4:ea60"}, "ttyUSB7"),
         (
             [{"name": "ttyUSB7"}, {"path": "/dev/ttyUSB7"}, {"name": "nvme0n1p2"}],
@@ -58,6 +60,21 @@ def test_a_usb_id_alone_gives_all_nodes_of_the_device_as_one_unit(check, testbed
     units, _ = check({"name": "it", "match": {"usb": "10c4:ea60"}})
     assert [unit["ids"] for unit in units["it"]] == [["usb-A1"]]
     assert paths(units["it"]) == [["/dev/bus/usb/001/002", "/dev/ttyUSB0"]]
+
+
+def test_in_a_whole_device_the_container_path_is_for_the_tty(check, testbed):
+    testbed.add(gadgets.serial_adapter(1, 0) + gadgets.serial_adapter(2, 1, "B", ids="1a86:7523"))
+    match = [{"usb": "10c4:ea60"}, {"subsystem": "tty", "usb": "1a86:7523"}]
+    units, _ = check({"name": "it", "match": match, "containerPath": "/dev/zigbee"})
+    assert sorted(paths(units["it"])) == [["/dev/bus/usb/001/002", "/dev/zigbee"], ["/dev/zigbee"]]
+
+
+def test_what_reaches_an_excluded_node_is_left_out_too(check, testbed):
+    testbed.load("nvme-gpt")
+    testbed.add(gadgets.serial_adapter(1, 0))
+    match = [{"usb": "10c4:.*"}, {"subsystem": "block"}]
+    units, _ = check({"name": "it", "match": match, "exclude": {"name": "ttyUSB0|.*p[123]"}})
+    assert paths(units["it"]) == [["/dev/nvme0n1p4"]]
 
 
 def test_the_first_rule_takes_the_device_and_what_overlaps_it(check, testbed):
@@ -152,6 +169,8 @@ def test_two_shares_are_spread_or_packed(service, kubelet, sticks, placement, de
     ("rule", "said"),
     [
         ("match: {}", "this would match every device"),
+        ("match: {subsystem: tty, serial: }", "resources[0].match.serial has no value"),
+        ("match: {name: a}, exclude: [{properties: {ID_X: ~}, name: b}]", "ID_X has no value"),
         ("match: []", "give at least one entry"),
         ("match: {usb: 10c4}", "2:36: resources[0].match.usb is '10c4': write vendor:product"),
         ("match: [{name: a}, {nmae: b}]", "in resources[0].match[1]; did you mean 'name'?"),

@@ -54,6 +54,11 @@ def serial_adapter(port, tty, serial="A1", *, ids="10c4:ea60", interface=0):
     ]
 
 
+def usb_part(port, name, subsystem, node, number):
+    """Any node of the first interface of a USB device."""
+    return [_device(f"{ROOT_HUB}/1-{port}/1-{port}:1.0/{name}", subsystem, node=(node, number))]
+
+
 def webcam(port, number, serial=None):
     parent = f"{ROOT_HUB}/1-{port}/1-{port}:1.0"
     videos = {f"video{2 * number + index}": index for index in (0, 1)}

@@ -51,6 +51,8 @@ def test_without_the_service_a_command_says_so_in_one_line(service, command):
         (["run", "--runtime-dir", "/tmp/a b"], "without spaces"),
         (["run", "--runtime-dir", "/tmp/" + "x" * 100], "too long for a socket path"),
         (["run", "--plugin-directory", "/tmp/" + "x" * 100], "too long for a socket path"),
+        (["explain", ""], "the name is empty"),
+        (["check", "--device", "{name: \udcff}"], "an argument is not UTF-8: {name: \\xff}"),
         (["process"], "is for supervisord"),
     ],
 )

@@ -93,7 +93,7 @@ def test_each_change_is_logged_with_its_reason_and_nothing_else(service, kubelet
     service.wait_for_log(message="unit is unhealthy")
     assert [(r["message"], r["resource"], r["reason"]) for r in service.logs()[before:]] == [
         ("unit is healthy", resource("a"), "found"),
-        ("unit is unhealthy", resource("a"), "the device is gone"),
+        ("unit is unhealthy", resource("a"), "the device is gone, or no longer matches"),
     ]
 
 
