@@ -10,9 +10,9 @@ from chassis.text import counted
 
 MIB = 1024 * 1024
 # What a cgroup must allow, in MiB: kernel memory and some room for library code included.
-_BASE = 80
-_PER_PROCESS = 9.0
-_PER_SHARED_RESOURCE = 0.25
+_BASE = 86
+_PER_PROCESS = 13.0
+_PER_SHARED_RESOURCE = 0.5
 # cgroup v1 shows "no limit" as a number near 2**63.
 _NO_LIMIT = 2**60
 

@@ -11,7 +11,7 @@ from discovery.config.native import NativeResource
 from discovery.config.section import Section
 from discovery.config.values import AnyCase, Domain, Duration, ListenAddress
 
-# Each is a process of about 7.5 MiB.
+# Each may be a process.
 MAX_RESOURCES = 256
 
 # A file with none of these may have been written for another tool.
