@@ -5,18 +5,18 @@ TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fs
 HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-cluster test-hardware soak lint format protos schema lock
+.PHONY: demo test test-cluster test-hardware soak lint format protos schema lock bytecode
 
-demo: .venv/runtime
+demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
 	@.venv/bin/devherd demo
 
 # Without the packages, the tiers that need them are left out by name.
-test: .venv/development
+test: .venv/development bytecode
 	-@scripts/need-packages $(TEST_PACKAGES)
 	.venv/bin/pytest --numprocesses 3 --dist worksteal
 
-test-cluster: .venv/development
+test-cluster: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)
 	tests/rigs/cluster/install.sh
 	tests/rigs/cluster/run.sh .venv/bin/pytest tests/cluster
@@ -29,7 +29,7 @@ test-hardware: .venv/development
 	PYTHONDONTWRITEBYTECODE= $(HARDWARE_TESTS) --collect-only -qq
 	tests/rigs/guest/run.sh $(HARDWARE_TESTS) --verbose --timeout 900
 
-soak: .venv/development
+soak: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)
 	.venv/bin/python -m tests.soak $(SOAK_ARGS)
 
@@ -53,6 +53,10 @@ schema: .venv/development
 lock:
 	$(LOCK) pyproject.toml -o requirements.lock
 	$(LOCK) pyproject.toml --extra dev -c requirements.lock -o requirements-dev.lock
+
+# Where Python may not write bytecode, each of the many starts would compile it all anew.
+bytecode: | .venv/bin/pip
+	@.venv/bin/python -m compileall -q chassis devherd discovery plugins protos
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \

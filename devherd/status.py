@@ -62,7 +62,7 @@ class Status:
     discovery: DiscoveryReport | None
     problems: list[str]  # why it is not ready
     warnings: list[str]
-    keeper_gaps: int
+    catalog_gaps: int
     dropped_log_lines: int
 
     @property
@@ -91,7 +91,9 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
     problems = [f"discovery {trouble}"] if trouble else []
     if discovery and discovery["started_on_last_good"]:
         problems.append(f"started on the last good config: {discovery['config_errors'][0]}")
-    not_started = reports.get(PLUGINS, reports[KEEPER]).get("content", {}).get("not_started", {})
+    # Whichever process starts the plugins.
+    starter = reports.get(PLUGINS, reports[KEEPER]).get("content", {})
+    not_started = starter.get("not_started", {})
     resources = []
     for name, published in sorted(discovery["resources"].items()) if discovery else ():
         own = process_name(name)
@@ -110,7 +112,7 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
         discovery=discovery,
         problems=problems,
         warnings=warnings,
-        keeper_gaps=keeper.get("gaps", 0),
+        catalog_gaps=starter.get("gaps", 0),
         dropped_log_lines=reports[SUPERVISORD].get("content", {}).get("dropped_log_lines", 0),
     )
 

@@ -137,7 +137,7 @@ class _StatusCollector(Collector):
             ["topic"],
             [
                 *(([name], plugin["gaps"]) for name, plugin in plugins),
-                ([CATALOG_TOPIC], self._status.keeper_gaps),
+                ([CATALOG_TOPIC], self._status.catalog_gaps),
             ],
         )
         yield _counter(

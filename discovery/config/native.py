@@ -86,7 +86,7 @@ class Match(Section):
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, dict) else value
+    return value if isinstance(value, list) else [value]
 
 
 Matches = Annotated[

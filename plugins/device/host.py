@@ -58,7 +58,9 @@ async def serve_all(settings: Settings) -> None:
     runtime, bell = settings.runtime_dir, Bell()
     host, admission = _Host(settings), Admission(shared=True)
     catalog = Subscriber(runtime.bus, CATALOG_TOPIC, bell.ring)
-    reporter = Reporter(runtime, PLUGINS, lambda: {"not_started": admission.refused})
+    reporter = Reporter(
+        runtime, PLUGINS, lambda: {"not_started": admission.refused, "gaps": catalog.gaps}
+    )
     running: dict[str, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(host.watcher.run(), name="watcher")
@@ -79,3 +81,4 @@ async def serve_all(settings: Settings) -> None:
                     logger.info("plugin added", resource=resource)
             while catalog.follower.state == state:
                 await bell.wait()
+                reporter.touch()

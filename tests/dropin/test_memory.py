@@ -60,7 +60,7 @@ def test_a_later_resource_that_would_not_fit_is_reported_not_started(
     wanted = "example.com/part-a: not started: the memory limit"
     status = service.wait_for_status(lambda s: wanted in str(s.problems), "the refusal")
     assert f"allow {needed_mib(2, shared=False)}Mi for 2 resources" in status.problems[0]
-    assert (service.pid(resource("part-a")), connection.is_open) == (0, True)
+    assert (service.pid(resource("part-a")), connection.is_open) == (None, True)
     first.unplug()
     kubelet.wait_for_list(resource("part-a"), ["a"])
 

@@ -8,7 +8,7 @@ import pytest
 
 from chassis.bus import CATALOG_TOPIC, QUEUE_LENGTH
 from chassis.kubelet import HEALTHY
-from chassis.names import DISCOVERY, KEEPER
+from chassis.names import DISCOVERY, KEEPER, PLUGINS
 from tests.rigs.hangs import freeze
 from tests.rigs.herd import COWS, GOATS, Herd
 from tests.rigs.lossy_bus import LossyBus
@@ -92,9 +92,11 @@ def test_a_plugin_that_fell_behind_is_not_taken_for_displaced(herd, service, bus
 
 
 def test_a_resource_is_served_although_the_news_of_it_was_lost(service, kubelet, disk):
-    service.configure(partitions=[{"matcher": "db_(.*)"}]).start().wait_until_ready()
+    disk.plug("db_0")
+    service.configure(partitions=[{"matcher": "db_(.*)"}]).start()
+    kubelet.wait_for_list(resource("part-0"), ["0"])
     with contextlib.closing(LossyBus(service)) as bus:
-        bus.capture(KEEPER, CATALOG_TOPIC)
+        bus.capture(PLUGINS if service.isolation == "shared" else KEEPER, CATALOG_TOPIC)
         bus.lose(CATALOG_TOPIC)
         disk.plug("db_1")
         kubelet.wait_for_list(resource("part-1"), ["1"])

@@ -125,7 +125,7 @@ class Service:
 
     def pid(self, name):
         program = Supervisord(self.runtime).programs().get(self.process_of(name))
-        return program.pid if program else 0
+        return program.pid or None if program else None  # To kill 0 is to kill ourselves.
 
     def pids(self):
         return {name: each.pid for name, each in Supervisord(self.runtime).programs().items()}

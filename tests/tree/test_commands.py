@@ -149,7 +149,7 @@ def test_restart_replaces_a_frozen_process_and_starts_a_stopped_one(running):
     frozen = running.pid("keeper")
     os.kill(frozen, signal.SIGSTOP)
     assert running.cli("restart", "keeper").returncode == 0
-    assert running.pid("keeper") not in (0, frozen)
+    assert running.pid("keeper") not in (None, frozen)
     Supervisord(running.runtime).call("stopProcess", "example.com_zero")
     assert "was stopped by hand" in running.cli("status").stdout
     assert running.cli("restart", "zero").returncode == 0
