@@ -99,8 +99,16 @@ class Hardware:
     def nvme(self, image, serial, *, numa_node=0):
         return self.plug("nvme", self._slot(numa_node), drive=self._drive(image), serial=serial)
 
-    def multipath_controller(self, *, numa_node=0):
-        return self.plug("nvme", self._slot(numa_node), subsys="multipath", serial="MULTI0001")
+    def multipath_controller(self, *, numa_node=0, virtual_functions=0):
+        options = {"subsys": "multipath", "serial": "MULTI0001"}
+        if count := virtual_functions:
+            options |= {
+                "sriov_max_vfs": count,
+                "max_ioqpairs": 2 * count + 2,
+                "msix_qsize": count + 2,
+            }
+            options |= {"sriov_vq_flexible": 2 * count, "sriov_vi_flexible": count}
+        return self.plug("nvme", self._slot(numa_node), **options)
 
     def virtio_disk(self, image, serial, *, numa_node=0):
         drive = self._drive(image)
