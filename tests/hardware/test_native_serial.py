@@ -40,11 +40,12 @@ def test_an_adapter_keeps_its_id_and_its_pod_on_another_port_and_tty(hardware, k
     hardware.assert_serial_reached_by(kubelet.start_container("pod").devices[0].host_path, adapter)
 
 
-def test_twins_keep_their_ids_when_they_come_back_in_the_other_order(hardware, kubelet):
+def test_twins_keep_their_ids_and_pods_when_replugged_in_the_other_order(hardware, kubelet):
     adapters, ids = {}, {}
     for port in (3, 4):
         adapters[port] = hardware.usb_serial("TWIN0001", port=port)
         (ids[port],) = set(wait_for_healthy(kubelet, TWIN, len(adapters))) - set(ids.values())
+    pods = {admit_with_link(kubelet, name, TWIN, "/by-path/").ids[0]: name for name in ("a", "b")}
     hardware.unplug(*adapters.values())
     kubelet.wait_for_list(TWIN, unhealthy=ids.values())
 
@@ -53,7 +54,6 @@ def test_twins_keep_their_ids_when_they_come_back_in_the_other_order(hardware, k
     adapters[3] = hardware.usb_serial("TWIN0001", port=3)
     kubelet.wait_for_list(TWIN, ids.values())
     settle()
-    for name in ("first", "second"):
-        pod = kubelet.admit(name, TWIN)
-        (port,) = (port for port in ids if [ids[port]] == pod.ids)
-        hardware.assert_serial_reached_by(pod.answer.devices[0].host_path, adapters[port])
+    for port, adapter in adapters.items():
+        (node,) = kubelet.start_container(pods[ids[port]]).devices
+        hardware.assert_serial_reached_by(node.host_path, adapter)
