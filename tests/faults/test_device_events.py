@@ -7,6 +7,7 @@ import pytest
 
 from tests.rigs import uevents
 from tests.rigs.databases import Databases, part
+from tests.rigs.hangs import frozen
 from tests.rigs.udevd import RUNTIME
 from tests.rigs.uevents import KERNEL, UDEVD
 from tests.rigs.waiting import wait_until
@@ -47,7 +48,7 @@ def test_changes_lost_to_a_netlink_overflow_are_found_by_a_scan(node, disk, udev
 def test_closed_monitors_are_opened_again_and_what_they_missed_is_found(node, disk, udevd):
     partition = disk.plug("db_1")
     node.start()
-    with uevents.stalled(node.discovery):
+    with frozen(node.discovery):
         for group in (KERNEL, UDEVD):
             uevents.close_monitor(node.discovery, group)
         partition.unplug()
@@ -141,7 +142,7 @@ def test_a_storm_of_10000_events_costs_little_memory_and_no_lists(node, disk, ud
     uevents.storm(noisy.syspath, 100)
     udevd.settle()
     udevd.stop()  # It would take a minute over the rest.
-    with uevents.stalled(pid):
+    with frozen(pid):
         uevents.storm(noisy.syspath, 10_000)
         marker.unplug()
     node.wait_until_unhealthy("marker")
@@ -156,7 +157,7 @@ def test_a_backlog_of_replugs_is_coalesced(node, disk, udevd):
     partition, marker = disk.plug("db_1"), disk.plug("db_marker")
     node.start()
     connection = node.wait_until_healthy("1")
-    with uevents.stalled(node.discovery):
+    with frozen(node.discovery):
         for _ in range(10):
             partition.unplug()
             partition.plug()

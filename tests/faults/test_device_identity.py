@@ -10,6 +10,7 @@ from chassis.names import DISCOVERY
 from devherd.demo.kubelet import Rejected
 from tests.rigs import uevents
 from tests.rigs.databases import Databases, part
+from tests.rigs.hangs import frozen
 from tests.rigs.waiting import wait_until
 
 # Host paths are then kernel nodes, which do pass to other hardware.
@@ -129,7 +130,7 @@ def test_after_a_swap_of_kernel_names_a_container_gets_its_own_disk(node, kubele
         with contextlib.suppress(Rejected):
             return kubelet.start_container("db")
 
-    with uevents.stalled(node.discovery):
+    with frozen(node.discovery):
         held.disk.swap_kernel_names_with(other.disk)
         udevd.settle()
         assert start() is None  # Until discovery has caught up, nobody can be sure.
@@ -144,7 +145,7 @@ def test_a_stored_kernel_name_that_has_passed_to_another_disk_is_refused(
     held, other = new_disk().plug("db_held"), new_disk().plug("db_other")
     node.start()
     answer = kubelet.admit("db", part("held")).answer
-    with uevents.stalled(node.discovery):
+    with frozen(node.discovery):
         held.disk.swap_kernel_names_with(other.disk)
         udevd.settle()
         assert other.is_reached_by(answer)

@@ -8,6 +8,7 @@ import pytest
 from tests.conftest import leave_out
 from tests.rigs import kubelet_faults as faults
 from tests.rigs.footprint import watched_inodes
+from tests.rigs.hangs import frozen
 from tests.rigs.healing import Offered, start_offering
 from tests.rigs.waiting import wait_until
 
@@ -42,7 +43,7 @@ def test_a_directory_that_is_made_anew_is_watched(service, kubelet, sticks, faul
     connection = offered.prove_healed()
 
     # Now everything arrives in one read, and deletions come with combined masks.
-    with faults.frozen(pid):
+    with frozen(pid):
         for _ in range(2):
             fault(kubelet)
             kubelet.restart()
@@ -105,7 +106,7 @@ def test_unrelated_files_restart_nothing(service, kubelet, sticks):
 def test_what_an_inotify_overflow_hid_is_found(service, kubelet, sticks):
     offered = Offered(kubelet, sticks)
     old = start_offering(service, offered)
-    with faults.frozen(service.pid(offered.name)):
+    with frozen(service.pid(offered.name)):
         faults.overflow_inotify(kubelet)
         faults.rename_directory(kubelet)
         kubelet.serve_registration()

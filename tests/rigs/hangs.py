@@ -29,6 +29,16 @@ def freeze(pid):
     wait_until(lambda: state_of(pid) in "TZ", f"{pid} to stop")
 
 
+@contextlib.contextmanager
+def frozen(pid):
+    freeze(pid)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+
+
 def jam_loop(pid):
     """Hold the main thread for good. The others run on, so sockets still accept and answer."""
     held = Future()

@@ -1,10 +1,8 @@
 """Faults on the kubelet's side. Each takes the rig's `Kubelet`; one that lasts is a context."""
 
 import contextlib
-import os
 import secrets
 import shutil
-import signal
 import threading
 from pathlib import Path
 
@@ -57,18 +55,6 @@ def overflow_inotify(kubelet):
         here.rename(there)
         here, there = there, here
     here.unlink()
-
-
-@contextlib.contextmanager
-def frozen(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        stat = Path(f"/proc/{pid}/stat")
-        wait_until(lambda: stat.read_text().rpartition(") ")[2][0] == "T", f"{pid} to stop")
-        yield
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
 
 
 def refusing(kubelet, resource):

@@ -3,13 +3,12 @@
 import contextlib
 import ctypes
 import os
-import signal
 import socket
 import struct
 from pathlib import Path
 
 from tests.rigs import machine
-from tests.rigs.waiting import wait_until
+from tests.rigs.hangs import frozen
 
 KERNEL, UDEVD = 1, 2  # netlink groups
 # Wrappers for `Service.start`.
@@ -19,18 +18,6 @@ DEAF_TO_EVERYTHING = ("unshare", "--user", "--map-root-user", "--net")
 _PIDFD_GETFD = 438
 _SOL_NETLINK, _NETLINK_DROP_MEMBERSHIP, _NETLINK_KOBJECT_UEVENT = 270, 2, 15
 _NLMSG_MIN_TYPE, _NLM_F_REQUEST = 0x10, 1
-
-
-@contextlib.contextmanager
-def stalled(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        stat = Path(f"/proc/{pid}/stat")
-        wait_until(lambda: stat.read_text().rpartition(") ")[2][0] == "T", f"{pid} to stop")
-        yield
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
 
 
 @contextlib.contextmanager
@@ -69,7 +56,7 @@ def close_monitor(pid, group):
 def overflowing(pid, udevd):
     """The events of whatever happens inside are dropped, and the process then gets ENOBUFS."""
     assert machine.is_private
-    with stalled(pid):
+    with frozen(pid):
         with monitors_of(pid) as monitors:
             for each in monitors.values():
                 each.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 0)
@@ -83,7 +70,7 @@ def overflowing(pid, udevd):
 @contextlib.contextmanager
 def losing_events(pid, udevd):
     """The events of whatever happens inside vanish, and nothing tells the process so."""
-    with stalled(pid), monitors_of(pid) as monitors:
+    with frozen(pid), monitors_of(pid) as monitors:
         yield
         udevd.settle()
         for each in monitors.values():

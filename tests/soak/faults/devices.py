@@ -5,6 +5,7 @@ import contextlib
 from chassis.names import DISCOVERY
 from devherd.demo.kubelet import Rejected
 from tests.rigs import uevents
+from tests.rigs.hangs import frozen
 from tests.rigs.waiting import wait_until
 from tests.soak.faults import fault
 from tests.soak.world import resource_of
@@ -125,7 +126,7 @@ def overflow(world):
 @fault("the event monitors are closed", goal=1, weight=12)
 def monitors_closed(world):
     partition, pid = _any_partition(world), world.service.pid(DISCOVERY)
-    with uevents.stalled(pid):
+    with frozen(pid):
         for group in uevents.groups_heard_by(pid):
             uevents.close_monitor(pid, group)
         world.toggle(partition)

@@ -5,6 +5,7 @@ import shutil
 
 from tests.rigs import kubelet_faults
 from tests.rigs.foreign import ForeignPlugin
+from tests.rigs.hangs import frozen
 from tests.rigs.waiting import wait_until
 from tests.soak.faults import fault
 
@@ -91,7 +92,7 @@ _while_registering("Register opens no stream", kubelet_faults.opening_no_stream,
 
 @fault("inotify overflows, hiding a restart", goal=0.5, weight=3)
 def inotify_overflow(world):
-    with kubelet_faults.frozen(world.service.pid(world.choose_resource())):
+    with frozen(world.service.pid(world.choose_resource())):
         kubelet_faults.overflow_inotify(world.kubelet)
         world.kubelet.restart()
         yield
