@@ -10,7 +10,7 @@ from discovery.rules.base import Needs, Rule
 from discovery.rules.ruleset import Findings, RuleSet
 from discovery.sources.host_use import read_host_use
 from discovery.sources.paths import PathFinder
-from discovery.sources.sysfs import link_name
+from discovery.sources.sysfs import Ancestry, link_name
 from discovery.sources.udev import UdevReader
 
 _SLICE = 0.005
@@ -68,6 +68,10 @@ class Survey:
                 device
                 and self._reader.read_attributes(syspath, device.subsystem) != device.attributes
             ):
+                self.inventory.read_again(syspath)
+        # A multipath disk gets no event when one of its controllers comes or goes.
+        for syspath, device in self.inventory.devices.items():
+            if "/nvme-subsystem/" in syspath and Ancestry(syspath).numa_node() != device.numa_node:
                 self.inventory.read_again(syspath)
         if (
             self.host_use is not None

@@ -86,3 +86,20 @@ def test_a_usb_partition_has_the_sticks_serial_and_not_the_hubs(hardware, kubele
     check_offer(kubelet, image, "usb", numa_node=None, **identity)
     hardware.unplug(disk)
     wait_until_unhealthy(kubelet, "usb")
+
+
+def test_a_multipath_partitions_hint_follows_its_controllers(hardware, kubelet):
+    def wait_for_hint(nodes):
+        connection = kubelet.wait_for_list(resource("part-roaming"), ["roaming"])
+        wait_until(
+            lambda: [node.ID for node in connection.lists[-1].devices[0].topology.nodes] == nodes,
+            f"the hint {nodes}",
+        )
+
+    hardware.multipath_image("db_roaming")
+    first = hardware.multipath_controller(numa_node=1)
+    wait_for_hint([1])
+    hardware.multipath_controller(numa_node=0)
+    wait_for_hint([])
+    hardware.unplug(first)
+    wait_for_hint([0])
