@@ -30,6 +30,7 @@ class Device:
     port: str = ""  # where it is plugged in, in terms that survive a reboot
     function: str = ""  # which part of its hardware it is, such as "if01" or "n1-part2"
     hardware_path: str = ""  # the syspath of that hardware; empty for a virtual device
+    reaches: tuple[str, ...] = ()  # syspaths beside its own that its node gives access to
     usb: str = ""  # vendor:product of the nearest USB device
     pci: str = ""  # likewise for PCI
     numa_node: int | None = None
@@ -58,7 +59,6 @@ class HostUse:
 
     reason: str
     is_certain: bool  # that it is the host's doing, not that of a pod that holds the disk
-    controllers: tuple[str, ...] = ()  # syspaths that reach the disk without being above it
 
 
 @dataclass(frozen=True)

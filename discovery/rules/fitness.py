@@ -45,11 +45,7 @@ def host_use_of(devices: Iterable[Device], hardware: Hardware) -> HostUse | None
 
 
 def _uses_within_reach(device: Device, uses: Mapping[str, HostUse]) -> Iterator[HostUse]:
-    scope = device.syspath
-    if device.subsystem in ("nvme-generic", "scsi_generic", "bsg"):
-        # These lie beside their disk: .../nvme0/ng0n1, .../0:0:0:0/scsi_generic/sg0.
-        scope = scope.rsplit("/", 1 if device.subsystem == "nvme-generic" else 2)[0]
-    for syspath, use in sorted(uses.items()):
-        overlaps = f"{syspath}/".startswith(f"{scope}/") or scope.startswith(f"{syspath}/")
-        if overlaps or scope in use.controllers:
-            yield use
+    for scope in (device.syspath, *device.reaches):
+        for syspath, use in sorted(uses.items()):
+            if f"{syspath}/".startswith(f"{scope}/") or scope.startswith(f"{syspath}/"):
+                yield use

@@ -71,6 +71,9 @@ def enclosing_keys(device: Device) -> frozenset[str]:
             properties={},
         )
         keys.add(hardware_key(disk))
+    if device.subsystem == "block" and stable_name(device):  # Its SCSI generic node, if it has one.
+        lun = re.sub(r"-?part\d+$", "", device.function)
+        keys.add(stable_name(replace(device, subsystem="scsi_generic", name="sg", function=lun)))
     if device.usb and device.devtype != "usb_device":
         keys.add(f"usb-{device.serial or device.port}")
     if "/nvme" in device.syspath and device.subsystem != "nvme":

@@ -111,7 +111,7 @@ class NativeRule(Rule):
             common_nodes=frozenset(common.keys() - own_nodes.keys()),
             hardware=frozenset(map(_hardware_key, members)),
             within=frozenset().union(*map(identity.enclosing_keys, devices)),
-            syspaths=frozenset(device.syspath for device in devices),
+            syspaths=frozenset(path for each in devices for path in (each.syspath, *each.reaches)),
         )
 
         def named(text: str, *, by_port: bool) -> Unit:

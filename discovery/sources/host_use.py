@@ -12,7 +12,7 @@ from pathlib import Path
 from chassis.mounts import MountEntry, read_mounts
 from chassis.text import from_device
 from discovery.model import HostUse
-from discovery.sources.sysfs import list_directory, nvme_controllers, read_attribute
+from discovery.sources.sysfs import list_directory, read_attribute
 
 _BLOCK = "/sys/class/block"
 _INITS = (Path("/proc/1"), Path("/host/proc/1"))
@@ -47,7 +47,7 @@ def read_host_use(kubelet_root: Path) -> dict[str, HostUse]:
         else:
             continue
         syspath = os.path.realpath(entry)
-        uses[syspath] = HostUse(f"the host {reason}", is_certain, _controllers(syspath))
+        uses[syspath] = HostUse(f"the host {reason}", is_certain)
     return uses
 
 
@@ -110,8 +110,3 @@ def _recorded_signature(number: str) -> tuple[str, str]:
         return "", ""
     record = dict(from_device(line).partition("=")[::2] for line in lines)
     return record.get("E:ID_FS_USAGE", ""), record.get("E:ID_FS_TYPE", "")
-
-
-def _controllers(syspath: str) -> tuple[str, ...]:
-    """A multipath NVMe disk is not below its controllers, though their nodes reach it."""
-    return tuple(map(os.path.realpath, nvme_controllers(syspath)))

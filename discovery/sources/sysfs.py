@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from chassis.text import from_device
 
 _ROOT = "/sys/devices"
+_NVME_SUBSYSTEMS = f"{_ROOT}/virtual/nvme-subsystem"
 _LONGEST_GAP = 16
 # Binary, slow, or a way into the hardware itself.
 _NOT_TO_BE_READ = ("config", "descriptors", "rom", "vpd", "uevent", "eeprom", "nvmem")
@@ -158,6 +159,17 @@ class Ancestry:
         on_a_bus = (path for path in self._paths if "/bus/" in _link_target(path, "subsystem"))
         return next(on_a_bus, "")
 
+    def reaches(self, subsystem: str) -> tuple[str, ...]:
+        """Some nodes write to a disk that lies beside them, not below."""
+        folder, name = os.path.split(self._syspath)
+        if subsystem in ("scsi_generic", "bsg") and (scsi := self._nearest(_SCSI_DEVICE, skip=1)):
+            return (scsi.path,)
+        if subsystem == "nvme-generic":
+            return (f"{folder}/nvme{name.removeprefix('ng')}",)
+        names = list_directory(_NVME_SUBSYSTEMS) if subsystem == "nvme" else []
+        multipath = (f"{_NVME_SUBSYSTEMS}/{each}" for each in names)
+        return tuple(path for path in multipath if link_name(path, name))
+
     def function(self) -> str:
         """What tells this device from others of its kind on one piece of hardware."""
         interface, scsi = self._nearest(_USB_INTERFACE), self._nearest(_SCSI_DEVICE)
@@ -171,8 +183,8 @@ class Ancestry:
         }
         return "-".join(f"{key}{value}" for key, value in numbers.items() if value and value != "0")
 
-    def _nearest(self, pattern: re.Pattern[str]) -> _Ancestor | None:
-        for path in self._paths:
+    def _nearest(self, pattern: re.Pattern[str], skip: int = 0) -> _Ancestor | None:
+        for path in self._paths[skip:]:
             # A NIC can be given any name, and "usb0" is a common one.
             is_net = os.path.basename(os.path.dirname(path)) == "net"
             if not is_net and (name := pattern.fullmatch(os.path.basename(path))):

@@ -111,6 +111,7 @@ class UdevReader:
             port=ancestry.port(),
             function=ancestry.function(),
             hardware_path=ancestry.hardware_path(),
+            reaches=ancestry.reaches(subsystem),
             usb=ancestry.usb_id(),
             pci=ancestry.pci_id(),
             numa_node=ancestry.numa_node(),

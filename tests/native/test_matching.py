@@ -91,6 +91,18 @@ def test_the_first_rule_takes_the_device_and_what_overlaps_it(check, testbed):
     assert paths(units["all"]) == [["/dev/nvme0n1"]]
 
 
+def test_a_node_that_lies_beside_its_disk_goes_with_that_disk(check, testbed):
+    testbed.load("scsi-gpt")
+    testbed.load("nvme-multipath")
+    testbed.add(gadgets.scsi_generic(testbed.syspath("0:0:0:0")))
+    disks = {"name": "disks", "match": {"subsystem": "block", "devtype": "disk"}}
+    raw = {"name": "raw", "match": {"subsystem": "scsi_generic|nvme"}}
+    units, _ = check(disks, raw)
+    assert (len(units["disks"]), units["raw"]) == (2, [])
+    units, _ = check(raw, disks)
+    assert (len(units["raw"]), units["disks"]) == (2, [])
+
+
 def test_names_paths_and_variables_take_the_devices_values(check, testbed):
     testbed.add(gadgets.serial_adapter(1, 0, "A1") + gadgets.serial_adapter(2, 1, None))
     rule = {

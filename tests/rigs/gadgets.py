@@ -59,6 +59,11 @@ def usb_part(port, name, subsystem, node, number):
     return [_device(f"{ROOT_HUB}/1-{port}/1-{port}:1.0/{name}", subsystem, node=(node, number))]
 
 
+def scsi_generic(scsi_device):
+    path = f"{scsi_device.removeprefix('/sys')}/scsi_generic/sg0"
+    return [_device(path, "scsi_generic", node=("sg0", "21:0"))]
+
+
 def webcam(port, number, serial=None):
     parent = f"{ROOT_HUB}/1-{port}/1-{port}:1.0"
     videos = {f"video{2 * number + index}": index for index in (0, 1)}
