@@ -37,6 +37,7 @@ class DirectoryWatcher:
         self._runtime = runtime
         self._on_change = on_change
         self._interests: Interests = {}
+        self._names_on_the_way: set[str] = set()  # Only these can change what is to be watched.
         self._inotify: Inotify | None = None
         self._slot: int | None = None
         self._filters: dict[Watch, list[NameFilter]] = {}
@@ -50,6 +51,7 @@ class DirectoryWatcher:
     def watch(self, interests: Interests) -> bool:
         """Replace the interests. True if a directory is newly watched: look at it again."""
         self._interests = interests
+        self._names_on_the_way = {name for directory in interests for name in directory.parts}
         if not interests and self._inotify is None:
             return False
         return self._polling_since is None and self._arm()
@@ -121,8 +123,9 @@ class DirectoryWatcher:
         events = [event for event in batch if self._matters(event)]
         if any(event.mask & Mask.Q_OVERFLOW for event in events):
             logger.warning("inotify overflowed; looking again")
-        if events:
+        if any(not event.name or str(event.name) in self._names_on_the_way for event in events):
             self._arm()
+        if events:
             named = all(event.name for event in events)
             self._on_change({str(event.name) for event in events} if named else frozenset())
 

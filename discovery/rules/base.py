@@ -21,9 +21,11 @@ class Needs:
     globs: frozenset[str] = frozenset()
 
     def is_touched_by(self, changed: Set[str]) -> bool:
-        """A path can lead to a device of any subsystem."""
+        """`changed` holds globs and subsystems. A path can lead to a device of any subsystem."""
+        if not changed.isdisjoint(self.globs) or not changed.isdisjoint(self.subsystems):
+            return True
         is_open = bool(self.globs) or ANY_WITH_A_NODE in self.subsystems
-        return is_open or not changed.isdisjoint(self.subsystems)
+        return is_open and any(not each.startswith("/") for each in changed)
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(
