@@ -1,0 +1,50 @@
+"""`devherd clear-fault [GPU]`: forget the faults of one GPU or of all, with or without the service."""
+
+import argparse
+from pathlib import Path
+
+from chassis.errors import UsageError, UserError
+from chassis.files import connect_error
+from chassis.settings import Settings
+from chassis.text import some_of
+from discovery.gpus import Gpu
+from discovery.nvml.faults import FaultFile, UnusableFaults
+from discovery.nvml.report import read_nvml_report
+
+
+def main(settings: Settings, arguments: argparse.Namespace) -> int:
+    runtime, name = settings.runtime_dir, arguments.name
+    is_running = connect_error(runtime.supervisor_socket) is None
+    report = read_nvml_report(runtime) if is_running else None
+    file = FaultFile(Path(report.state_dir) if report else settings.state_dir)
+    if report and report.unsaved:
+        raise UserError(f"the service cannot write {file.path}; mend that first, or restart it")
+    try:
+        # The service's reading comes last: indexes can shift after a fault.
+        known = file.read() | {gpu.uuid: gpu for gpu in (report and report.reading.gpus) or ()}
+        chosen = _chosen(name, list(known.values()))
+        cleared = []
+        if chosen & file.read().keys():
+            with file.editing() as faults:
+                cleared = [faults.pop(uuid) for uuid in sorted(chosen & faults.keys())]
+    except UnusableFaults as error:
+        raise UserError(f"cannot use {file.path}: {error}; delete it to clear all") from error
+    except OSError as error:
+        raise UserError(f"cannot change {file.path}: {error.strerror}") from error
+    for gpu in cleared:
+        what = [*(f"Xid {xid}" for xid in gpu.xids), *["fallen off the bus"] * gpu.lost]
+        print(f"cleared {gpu.node_name} ({gpu.uuid}): {', '.join(what)}")
+    if not cleared:
+        print(f"{name} has no fault." if name else "No GPU has a fault.")
+    return 0
+
+
+def _chosen(name: str | None, gpus: list[Gpu]) -> set[str]:
+    chosen = {gpu.uuid for gpu in gpus if name is None or gpu.is_called(name)}
+    if name is not None and not chosen:
+        names = some_of(sorted(gpu.node_name for gpu in gpus), 8)
+        advice = f"there are {names}" if gpus else "none has a fault"
+        raise UsageError(f"no GPU is known as '{name}'; {advice}")
+    if name is not None and len(chosen) > 1:
+        raise UsageError(f"'{name}' could be {' or '.join(sorted(chosen))}; give the UUID")
+    return chosen

@@ -1,0 +1,108 @@
+"""The helper process. It calls NVML on its loop, so that a hang ends in the watchdog's kill."""
+
+import asyncio
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+from loguru import logger
+
+from chassis.errors import UserError
+from chassis.names import NVML
+from chassis.reports import Reporter
+from chassis.settings import Settings
+from discovery.gpus import GpuReading
+from discovery.nvml.faults import FaultFile, Ledger
+from discovery.nvml.fleet import Fleet
+from discovery.nvml.kernel import boot_id
+from discovery.nvml.library import Session, Unavailable, WrongLibrary, Xid
+from discovery.nvml.report import NvmlReport, read_nvml_report
+
+_LISTEN_EVERY = 0.2
+_SCAN_EVERY = 2.0
+_RETRY_AFTER = 1.0
+# Waking several GPUs that are not in persistence mode can outlast the watchdog.
+_LONGEST_START = 60.0
+# Lets the report be written before a call that may never return.
+_REPORT_PAUSE = 0.005
+
+
+class Helper:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        # Never announce ignorance: until NVML answers, what the last helper saw still holds.
+        earlier = read_nvml_report(settings.runtime_dir)
+        self._fleet = Fleet(earlier.reading if earlier else GpuReading())
+        self._answered_at = earlier.answered_at if earlier else 0.0
+        self._ledger = Ledger(FaultFile(settings.state_dir), earlier.unsaved if earlier else {})
+        self._ledger.sync()
+        self._reporter = Reporter(settings.runtime_dir, NVML, self._report)
+
+    async def run(self) -> None:
+        while True:
+            try:
+                with contextlib.closing(await _open_session()) as session:
+                    await self._follow(session)
+            except Unavailable as error:
+                self._fleet.fail(str(error))
+                self._ledger.sync()
+                await self._tell()
+                if isinstance(error, WrongLibrary):
+                    raise UserError(str(error)) from error
+                await asyncio.sleep(_RETRY_AFTER)
+
+    async def _follow(self, session: Session) -> None:
+        while not session.is_outdated:
+            scan = session.scan()
+            xid = session.next_xid()  # Before the scan counts: unheard GPUs are not Healthy.
+            for gpu in self._fleet.take(scan, self._ledger.faults):
+                if self._ledger.add(gpu):
+                    logger.error("a GPU has fallen off the bus", gpu=gpu.uuid, address=gpu.address)
+            if xid:
+                self._record(xid)
+            await self._tell()
+            await self._listen(session, until=time.monotonic() + _SCAN_EVERY)
+
+    async def _listen(self, session: Session, until: float) -> None:
+        while time.monotonic() < until:
+            before = self._ledger.faults
+            if xid := session.next_xid():
+                self._record(xid)
+            self._ledger.sync()
+            if self._ledger.faults != before:
+                await self._tell()
+            await asyncio.sleep(0 if xid else _LISTEN_EVERY)
+
+    def _record(self, xid: Xid) -> None:
+        for gpu in self._fleet.concerned_by(xid.uuid):
+            if self._ledger.add(replace(gpu, xids=(xid.number,))):
+                logger.warning("a GPU reports an Xid", gpu=gpu.uuid, xid=xid.number)
+
+    async def _tell(self) -> None:
+        self._answered_at = time.monotonic()
+        self._reporter.touch(0)
+        await asyncio.sleep(_REPORT_PAUSE)
+
+    def _report(self) -> dict[str, Any]:
+        return NvmlReport(
+            boot_id=boot_id(),
+            state_dir=str(self._settings.state_dir),
+            answered_at=self._answered_at,
+            reading=self._fleet.reading(self._ledger.faults, self._ledger.warning),
+            unsaved=self._ledger.unsaved,
+        ).model_dump(mode="json")
+
+
+async def _open_session() -> Session:
+    thread = ThreadPoolExecutor(max_workers=1)
+    opening = thread.submit(Session)
+    thread.shutdown(wait=False)
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.wrap_future(opening), _LONGEST_START)
+    return opening.result()  # If it is still not done, this hands us to the watchdog.
+
+
+async def serve(settings: Settings) -> None:
+    await Helper(settings).run()
