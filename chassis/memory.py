@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from chassis.mounts import read_mounts
@@ -13,29 +13,36 @@ MIB = 1024 * 1024
 _BASE = 86
 _PER_PROCESS = 13.0
 _PER_SHARED_RESOURCE = 0.5
+_PER_HELPER = 50  # A Python process that had initialised NVML on an H100 had this much resident.
 # cgroup v1 shows "no limit" as a number near 2**63.
 _NO_LIMIT = 2**60
 
 
-def needed_mib(resources: int, *, shared: bool) -> int:
+def needed_mib(resources: int, *, shared: bool, helpers: int = 0) -> int:
     plugins = (
         _PER_PROCESS + _PER_SHARED_RESOURCE * resources if shared else _PER_PROCESS * resources
     )
-    return math.ceil(_BASE + plugins)
+    return math.ceil(_BASE + plugins + _PER_HELPER * helpers)
 
 
 @dataclass(frozen=True)
 class Budget:
     limit_mib: int | None
     shared: bool
+    helpers: int = 0
+
+    def needed_mib(self, resources: int) -> int:
+        return needed_mib(resources, shared=self.shared, helpers=self.helpers)
 
     def fits(self, resources: int) -> bool:
-        return self.limit_mib is None or needed_mib(resources, shared=self.shared) <= self.limit_mib
+        return self.limit_mib is None or self.needed_mib(resources) <= self.limit_mib
 
     def advice(self, resources: int) -> str:
-        needed = needed_mib(resources, shared=self.shared)
+        needed = self.needed_mib(resources)
         text = f"allow {needed}Mi for {counted(resources, 'resource')}"
-        if not self.shared and (less := needed_mib(resources, shared=True)) < needed:
+        if self.helpers:
+            text += " and the GPU helper"
+        if (less := replace(self, shared=True).needed_mib(resources)) < needed:
             text += f", or {less}Mi with --isolation shared"
         return text
 

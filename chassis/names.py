@@ -5,6 +5,7 @@ import re
 
 DISCOVERY = "discovery"
 KEEPER = "keeper"
+NVML = "nvml"  # the helper that talks to NVIDIA's driver, while there is a GPU rule
 PLUGINS = "plugins"  # the one process that serves every resource, under `isolation: shared`
 SUPERVISORD = "supervisord"
 

@@ -58,6 +58,7 @@ _COMMANDS = {
     "logs": ("show the log: readable on a terminal, JSON otherwise", ("runtime_dir",)),
     "restart": ("replace one process, leaving the others alone", ("runtime_dir",)),
     "reload": ("read the config again now, and say what changed", ("runtime_dir",)),
+    "clear-fault": ("offer a GPU again once its fault is mended", ("runtime_dir", "state_dir")),
     "schema": ("print the config's JSON Schema, for editors", ()),
 }
 
@@ -109,6 +110,8 @@ def _parser() -> argparse.ArgumentParser:
     commands["restart"].add_argument("name", metavar="NAME", help=name_help)
     commands["logs"].add_argument("name", metavar="NAME", nargs="?", help=name_help)
     commands["logs"].add_argument("-f", "--follow", action="store_true", help="wait for more")
+    gpu_help = "a UUID, a node such as nvidia0, an index or a PCI address; by default all"
+    commands["clear-fault"].add_argument("name", metavar="GPU", nargs="?", help=gpu_help)
     return parser
 
 
@@ -128,7 +131,7 @@ def _dispatch(words: list[str]) -> int:
     if vars(arguments).get("name") == "":
         raise UsageError("the name is empty")
     arguments.device = SEPARATOR.join(arguments.device or ())
-    command = importlib.import_module(f"devherd.commands.{arguments.command}")
+    command = importlib.import_module(f"devherd.commands.{arguments.command.replace('-', '_')}")
     exit_code: int = command.main(Settings.resolve(vars(arguments)), arguments)
     sys.stdout.flush()
     return exit_code

@@ -103,7 +103,8 @@ def look_at_node(flags: Given, *, needs_config: bool) -> NodeView:
     names_config = any(flags.get(option) for option in ("config", "device", "domain"))
     if not names_config and connect_error(settings.runtime_dir.requests) is None:
         live = ask_discovery(settings.runtime_dir, "explain")
-        setup = setup_from(live["settings"], "", ConfigText("the config in force", live["config"]))
+        text = ConfigText("the config in force", live["config"], live["named_files"])
+        setup = setup_from(live["settings"], "", text)
         local = preview(setup.loaded.config, setup.settings, also=_EVERYTHING)
         return NodeView(True, local, live["resources"])
     config = Config.model_validate({})

@@ -11,6 +11,7 @@ from discovery.model import Hardware, Notice
 from discovery.notices import NO_UDEVD
 from discovery.rules.base import Needs
 from discovery.rules.ruleset import Findings, RuleSet
+from discovery.sources.gpus import look_at_gpus
 from discovery.sources.history import read_history
 from discovery.sources.udev import UdevReader, open_context
 from discovery.store import Store
@@ -33,10 +34,13 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     reader = UdevReader(open_context())
     survey = Survey(rules, reader, settings.kubelet_root)
     survey.adopt(rules, also=also)
+    if rules.needs.gpus:
+        survey.take_gpus(look_at_gpus(settings))
     findings = survey.scan_once()
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
     catalog = Catalog(rules.rules, memory, forget_after=0)
-    catalog.update(findings.candidates, Holders(asked_at=float("inf")), time.monotonic())
+    nobody = Holders(asked_at=float("inf"))
+    catalog.update(findings.candidates, nobody, time.monotonic(), findings.undecided)
     notices = findings.notices | catalog.notices
     if rules.need_udevd and not reader.udevd_expected():
         notices.add(NO_UDEVD)

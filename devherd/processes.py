@@ -2,7 +2,7 @@
 
 from chassis import process
 from chassis.errors import UsageError
-from chassis.names import DISCOVERY, KEEPER, PLUGINS, process_name, resource_fault
+from chassis.names import DISCOVERY, KEEPER, NVML, PLUGINS, process_name, resource_fault
 from chassis.settings import Settings
 
 
@@ -29,6 +29,10 @@ def run_role(arguments: list[str], settings: Settings) -> int:
             from devherd.keeper.main import serve as keep
 
             return process.run(lambda: keep(settings), name=KEEPER, title=KEEPER, settings=settings)
+        case ["nvml"]:
+            from discovery.nvml.helper import serve as help_out
+
+            return process.run(lambda: help_out(settings), name=NVML, title=NVML, settings=settings)
         case ["plugins"]:
             from plugins.device.host import serve_all
 

@@ -16,7 +16,8 @@ def read_last_good(state_dir: Path, file: str) -> ConfigText | None:
     try:
         stored = json.loads((state_dir / FILE_NAME).read_bytes())
         if stored["format"] == FORMAT and stored["file"] == os.path.abspath(file):
-            return ConfigText(f"the last good {file}", str(stored["text"]))
+            named = {path: str(text) for path, text in dict(stored.get("named_files", {})).items()}
+            return ConfigText(f"the last good {file}", str(stored["text"]), named)
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         pass
     return None
@@ -24,7 +25,12 @@ def read_last_good(state_dir: Path, file: str) -> ConfigText | None:
 
 def write_last_good(state_dir: Path, file: str, text: ConfigText) -> None:
     kept = read_last_good(state_dir, file)
-    if kept is None or kept.text != text.text:
+    if kept is None or (kept.text, kept.named_files) != (text.text, text.named_files):
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        stored = {"format": FORMAT, "file": os.path.abspath(file), "text": text.text}
+        stored = {
+            "format": FORMAT,
+            "file": os.path.abspath(file),
+            "text": text.text,
+            "named_files": text.named_files,
+        }
         write_atomically(state_dir / FILE_NAME, json.dumps(stored).encode(), durable=True)

@@ -12,7 +12,7 @@ from chassis.bell import Bell
 from chassis.bus.publisher import Publisher
 from chassis.errors import UsageError, UserError
 from chassis.files import try_lock
-from chassis.names import DISCOVERY
+from chassis.names import DISCOVERY, NVML
 from chassis.reports import DiscoveryReport, Reporter, ResourceReport
 from chassis.settings import Settings
 from discovery import notices, snapshot
@@ -66,7 +66,9 @@ class Discovery:
                 start = self._tasks.create_task
                 start(self._tracker.watcher.run())
                 await self._finish_scan()
-                self._announcer.announce(self._catalog.listings, self._update_catalog())
+                self._announcer.announce(
+                    self._catalog.listings, self._update_catalog(), self._helpers
+                )
                 with self._publisher.bound():
                     self._reporter = Reporter(runtime, DISCOVERY, self._report)
                     start(self._publisher.answer_subscriptions())
@@ -78,6 +80,10 @@ class Discovery:
                     start(answer_requests(runtime, handlers))
                     self._store.save_soon()
                     await self._follow_hardware()
+
+    @property
+    def _helpers(self) -> list[str]:
+        return [NVML] if self._survey.rules.needs.gpus else []
 
     def _rules(self, memory: Memory) -> RuleSet:
         history = read_history(self._settings.plugin_directory, memory.rosters)
@@ -126,8 +132,8 @@ class Discovery:
 
     def _publish_changes(self) -> None:
         vacated = list(self._catalog.memory.vacated)
-        if changed := self._update_catalog():
-            self._announcer.announce(self._catalog.listings, changed)
+        if (changed := self._update_catalog()) or self._helpers != self._announcer.helpers:
+            self._announcer.announce(self._catalog.listings, changed, self._helpers)
         if self._catalog.awaits_holders:
             self._kubelet_bell.ring()
         if changed or vacated != self._catalog.memory.vacated:
@@ -135,11 +141,13 @@ class Discovery:
             self._reporter.touch(_REPORT_DELAY)
 
     def _update_catalog(self) -> set[str]:
-        candidates = self._survey.findings().candidates
+        findings = self._survey.findings()
         holders = self._kubelet.holders
         if holders and self._kubelet.healthy:
             holders = replace(holders, on_offer=self._kubelet.healthy)
-        return self._catalog.update(candidates, holders, time.monotonic())
+        return self._catalog.update(
+            findings.candidates, holders, time.monotonic(), findings.undecided
+        )
 
     async def _pause(self) -> None:
         if self._survey.busy:
@@ -199,6 +207,7 @@ class Discovery:
         listings, since = self._catalog.listings, self._announcer.health_since
         return {
             "config": self._in_force.text.text,
+            "named_files": self._in_force.text.named_files,
             "settings": self._settings.as_flags(),
             "resources": snapshot.snapshot(listings, self._kubelet.holders, since),
         }

@@ -6,6 +6,8 @@ import enum
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from discovery.gpus import GpuReading
+
 # Stands for a subsystem where a rule names none.
 ANY_WITH_A_NODE = "*"
 
@@ -69,6 +71,7 @@ class Hardware:
     matches: Mapping[str, tuple[PathMatch, ...]]  # by glob, sorted
     # By syspath. A function, as it is read only if some rule matches a disk.
     host_use: Callable[[], Mapping[str, HostUse]] = dict
+    gpus: GpuReading = field(default_factory=GpuReading)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> b
         placement=rule.placement,
         paths_variable=variable_name(f"{name.replace('/', '_')}_PATHS") if rule.lists_paths else "",
         disputed_at=disputed_at,
-        most_per_container=rule.most_per_container,
+        most_per_container=rule.most_per_container_of(name),
     )
     for unit in listing.units:
         message.units.add(
@@ -44,6 +44,7 @@ class Announcer:
     def __init__(self, publisher: Publisher) -> None:
         self._publisher = publisher
         self.health_since: dict[UnitKey, float] = {}  # Unix time
+        self.helpers: list[str] = []  # as last announced
         self._listings: dict[str, Listing] = {}
         self._published_at: dict[str, float] = {}
         self._doubted: set[str] = set()
@@ -53,7 +54,10 @@ class Announcer:
     def in_doubt(self) -> bool:
         return bool(self._doubted)
 
-    def announce(self, listings: Mapping[str, Listing], changed: Iterable[str]) -> None:
+    def announce(
+        self, listings: Mapping[str, Listing], changed: Iterable[str], helpers: list[str]
+    ) -> None:
+        self.helpers = helpers
         before = {}
         for name in sorted(changed):
             before[name] = self._listings.pop(name, None)
@@ -68,7 +72,7 @@ class Announcer:
                 self._publisher.publish(name, bus_pb2.Resource(name=name).SerializeToString())
                 self._publisher.journal.retire(name)
                 del self._published_at[name]
-        catalog = bus_pb2.Catalog(resources=sorted(self._listings))
+        catalog = bus_pb2.Catalog(resources=sorted(self._listings), helpers=helpers)
         self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
         for name, listing in before.items():
             self._time_changes(name, listing, listings.get(name))

@@ -6,6 +6,7 @@ import fcntl
 import os
 import signal
 from collections import Counter
+from dataclasses import replace
 
 from loguru import logger
 
@@ -32,12 +33,11 @@ class ConfigInForce:
         self.started_on_last_good = False
         self.reloads: Counter[str] = Counter()  # by result
         try:
-            self.text = read_config(settings.config)
-            self.config = load_config(self.text, settings).config
+            loaded = load_config(read_config(settings.config), settings)
         except UsageError as error:
-            self.text = self._fallback(error)
-            self.config = load_config(self.text, settings).config
+            loaded = load_config(self._fallback(error), settings)
             self.errors, self.started_on_last_good = error.lines, True
+        self.text, self.config = loaded.text, loaded.config
         self._at_start = self.config
 
     @property
@@ -68,15 +68,14 @@ class ConfigInForce:
             if self._is_being_written():
                 raise UsageError(f"{self._file}: {_STILL_WRITTEN}")
             self._read = self._signature()
-            text = read_config(self._settings.config)
-            loaded = load_config(text, self._settings)
+            loaded = load_config(read_config(self._settings.config), self._settings)
         except UsageError as error:
             self.errors = error.lines
             self.reloads["refused"] += 1
             return None
         for warning in loaded.warnings:
             logger.warning("a key in the config is ignored", detail=warning)
-        self.text, self.config = text, loaded.config
+        self.text, self.config = loaded.text, loaded.config
         self.errors, self.started_on_last_good = [], False
         self.reloads["ok"] += 1
         return self.config
@@ -95,9 +94,11 @@ class ConfigInForce:
 
     def _fallback(self, error: UsageError) -> ConfigText:
         if self._file is not None:
+            kept = read_last_good(self._settings.state_dir, self._file)
             with contextlib.suppress(UsageError):
-                return read_config(str(self._settings.runtime_dir.saved_config))
-            if kept := read_last_good(self._settings.state_dir, self._file):
+                saved = read_config(str(self._settings.runtime_dir.saved_config))
+                return replace(saved, named_files=kept.named_files) if kept else saved
+            if kept:
                 return kept
         raise error
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from discovery.gpus import GpuReading
 from discovery.inventory import Inventory
 from discovery.model import Hardware, HostUse
 from discovery.rules.base import Needs, Rule
@@ -22,6 +23,7 @@ class Survey:
         self._kubelet_root = kubelet_root
         self.inventory = Inventory(reader, frozenset())
         self.poll_is_due = False
+        self._gpus = GpuReading()
         self._findings = Findings()
         self.adopt(rules)
 
@@ -40,7 +42,7 @@ class Survey:
 
     @property
     def hardware(self) -> Hardware:
-        return Hardware(self.inventory.devices, self.paths.matches, self._host_use)
+        return Hardware(self.inventory.devices, self.paths.matches, self._host_use, self._gpus)
 
     @property
     def busy(self) -> bool:
@@ -78,6 +80,10 @@ class Survey:
             and (uses := read_host_use(self._kubelet_root)) != self.host_use
         ):
             self.host_use, self._all_changed = uses, True
+
+    def take_gpus(self, reading: GpuReading) -> None:
+        if reading != self._gpus:
+            self._gpus, self._all_changed = reading, True
 
     def work(self) -> None:
         """Read devices for one short slice of time."""

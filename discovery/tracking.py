@@ -10,6 +10,7 @@ from chassis.bell import Bell
 from chassis.settings import Settings
 from chassis.watching import DirectoryWatcher
 from discovery.rules.ruleset import RuleSet
+from discovery.sources.gpus import HelperReports
 from discovery.sources.links import LinkListener
 from discovery.sources.udev import UdevReader, open_context
 from discovery.sources.uevents import EventsLost, UeventListener
@@ -35,12 +36,15 @@ class Tracker:
         # Listening starts before the first scan, so that nothing falls between the two.
         self.events = UeventListener(context, bell.ring)
         self.watcher = DirectoryWatcher(settings.runtime_dir, self._on_path_change)
+        self._gpu_reports = HelperReports(settings.runtime_dir)
         self._links: LinkListener | None = None
         self.reconfigure(rules, scan_every=scan_every)
 
     def reconfigure(self, rules: RuleSet, *, scan_every: float) -> None:
         self._scan_every = scan_every
         self.survey.adopt(rules)
+        if not rules.needs.gpus:
+            self._gpu_reports.forget()
         if "net" in rules.needs.subsystems and not self._links:
             self._links = LinkListener(self._on_link_change)
         self._scan("reload" if self.scans else "start")
@@ -71,6 +75,8 @@ class Tracker:
         if survey.poll_is_due or now >= self._next_poll:
             self._next_poll = now + _POLL_EVERY
             survey.poll()
+        if survey.rules.needs.gpus:
+            survey.take_gpus(self._gpu_reports.latest())
         drift = survey.inventory.drift
         survey.work()
         if found := survey.inventory.drift - drift:

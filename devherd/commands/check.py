@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from chassis.memory import Budget, needed_mib
+from chassis.memory import Budget
 from chassis.settings import Settings
 from chassis.text import counted
 from devherd.comparison import Comparison, compare_with_kubelet
@@ -24,10 +24,12 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
         for name, listing in found.listings.items()
     ]
     warnings = [str(warning) for warning in (*setup.loaded.warnings, *found.notices)]
-    to_fit = max(len(resources), 1)
+    awaited = any(r.needs.gpus for r in (*found.findings.undecided, *found.findings.idle_rules))
+    to_fit = max(len(resources) + awaited, 1)
+    budget = Budget(None, settings.is_shared, helpers=int(found.rules.needs.gpus))
     compared = compare_with_kubelet(found.listings, settings) if arguments.against_kubelet else []
     if arguments.json:
-        memory = needed_mib(to_fit, shared=settings.is_shared)
+        memory = budget.needed_mib(to_fit)
         result: dict[str, object] = {
             "resources": resources,
             "warnings": warnings,
@@ -45,7 +47,7 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
             print_line(f"The domain is {found.rules.domain}: {found.rules.why_this_domain}.")
         for name in found.rules.left_to_virt_handler:
             print_line(f"virt-handler serves {name}: externalResourceProvider is not true.")
-        print_line(f"Memory: {Budget(None, settings.is_shared).advice(to_fit)}.")
+        print_line(f"Memory: {budget.advice(to_fit)}.")
         if arguments.against_kubelet:
             _print_comparison(compared)
         else:

@@ -1,4 +1,4 @@
-"""`devherd clear-fault [GPU]`: forget the faults of one GPU or of all, with or without the service."""
+"""`devherd clear-fault [GPU]`: forget one GPU's faults or all, with or without the service."""
 
 import argparse
 from pathlib import Path

@@ -15,6 +15,7 @@ from discovery.config.outline import (
     OPEN_LISTS,
     count_entries,
     count_fixed_resources,
+    has_gpus,
     outline,
     value_of,
 )
@@ -68,16 +69,17 @@ def _start(flags: Given, source: str, text: ConfigText) -> int:
 
 
 def _check_memory(text: ConfigText, settings: Settings, flags: Given) -> None:
-    fixed, has_open_rules = 1, False
+    fixed, helpers, has_open_rules = 1, 0, False
     with contextlib.suppress(ConfigError):  # Told in full, once we know that there is room to.
         document = outline(text, settings)
-        fixed = max(count_fixed_resources(document), 1)
+        helpers = int(has_gpus(document))
+        fixed = max(count_fixed_resources(document) + helpers, 1)
         has_open_rules = bool(count_entries(document, OPEN_LISTS))
         if (isolation := value_of(document, "isolation")) and str(
             isolation.data
         ).lower() == "shared":
             settings = Settings.resolve(flags, {"isolation": "shared"})
-    budget = Budget(memory_limit_mib(), settings.is_shared)
+    budget = Budget(memory_limit_mib(), settings.is_shared, helpers)
     if not budget.fits(fixed):
         more = "; `devherd check` also counts what this node's hardware adds" * has_open_rules
         raise UserError(budget.shortfall(fixed) + more)

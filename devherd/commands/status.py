@@ -11,7 +11,7 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any, NoReturn
 
-from chassis.names import DISCOVERY, KEEPER, PLUGINS
+from chassis.names import DISCOVERY, KEEPER, NVML, PLUGINS
 from chassis.settings import Settings
 from chassis.text import counted, some_of
 from devherd.control import NotRunning
@@ -145,7 +145,9 @@ def _print(described: dict[str, Any]) -> None:
     for warning in described["warnings"]:
         print_line(f"warning: {warning}", YELLOW)
     others = (
-        each for each in described["processes"] if each["name"] in (DISCOVERY, KEEPER, PLUGINS)
+        each
+        for each in described["processes"]
+        if each["name"] in (DISCOVERY, KEEPER, NVML, PLUGINS)
     )
     facts = (
         f"{p['name']}: pid {p['pid'] or '-'}, {counted(p['restarts'], 'restart')}" for p in others

@@ -49,9 +49,10 @@ class Keeper:
             pause = _RECONCILE_EVERY
             try:
                 if state is not None:
-                    resources = list(Catalog.FromString(state).resources)
-                    if not await asyncio.to_thread(self._programs.reconcile, resources):
+                    catalog = Catalog.FromString(state)
+                    if not await asyncio.to_thread(self._programs.reconcile, catalog):
                         pause = _NEXT_STEP_AFTER
+                    self._warn("GPUs are not offered", self._programs.why_no_helpers)
                     self._reporter.touch()
             except NotRunning:
                 pause = _RETRY_AFTER

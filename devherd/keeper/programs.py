@@ -7,14 +7,17 @@ from loguru import logger
 
 from chassis.admission import Admission
 from chassis.files import write_atomically
-from chassis.names import DISCOVERY, KEEPER, PLUGINS, process_name
+from chassis.memory import Budget, memory_limit_mib
+from chassis.names import DISCOVERY, KEEPER, NVML, PLUGINS, process_name
 from chassis.settings import Settings
 from devherd import control
+from protos.bus_pb2 import Catalog
 
 
 class Programs:
     def __init__(self, settings: Settings) -> None:
         self.admission = Admission(shared=False)
+        self.why_no_helpers: str | None = None
         self._is_shared = settings.is_shared
         self._runtime = settings.runtime_dir
         self._supervisord = control.Supervisord(self._runtime)
@@ -22,12 +25,14 @@ class Programs:
         tree.read(control.SUPERVISOR_CONF)
         self._model = dict(tree[f"program:{KEEPER}"])
 
-    def reconcile(self, resources: list[str]) -> bool:
-        """One step toward a program for each resource. True once nothing is left to do.
+    def reconcile(self, catalog: Catalog) -> bool:
+        """One step toward a program for each resource and helper. True once all is done.
 
         A program without its file is on its way out, so a keeper that takes over midway carries on.
         """
-        wanted = self._wanted(resources)
+        resources = list(catalog.resources)
+        helpers = self._affordable(list(catalog.helpers), len(resources))
+        wanted = self._wanted(resources, len(helpers)) | dict.fromkeys(helpers, "")
         self._runtime.programs.mkdir(exist_ok=True)
         for file in self._runtime.programs.glob("*.conf"):
             if file.stem not in wanted:
@@ -44,19 +49,31 @@ class Programs:
             self._add({name: wanted[name] for name in missing})
         return not leaving
 
-    def _wanted(self, resources: list[str]) -> dict[str, str]:
+    def _affordable(self, helpers: list[str], resources: int) -> list[str]:
+        """A reload can ask for a helper that would get the whole tree killed for memory."""
+        self.why_no_helpers = None
+        if all(self._file(name).exists() for name in helpers):
+            return helpers
+        budget = Budget(memory_limit_mib(), self._is_shared, len(helpers))
+        if budget.fits(resources + 1):
+            return helpers
+        self.why_no_helpers = budget.shortfall(resources + 1)
+        return []
+
+    def _wanted(self, resources: list[str], helpers: int) -> dict[str, str]:
         """Each program's resource, or nothing for the one that serves them all."""
         if self._is_shared:
             return {PLUGINS: ""}
         running = {each for each in resources if self._file(process_name(each)).exists()}
-        return {process_name(each): each for each in self.admission.admit(resources, running)}
+        admitted = self.admission.admit(resources, running, helpers)
+        return {process_name(each): each for each in admitted}
 
     def _file(self, name: str) -> Path:
         return self._runtime.programs / f"{name}.conf"
 
     def _add(self, resources: dict[str, str]) -> None:
         for name, resource in resources.items():
-            role = f"plugin {resource}" if resource else PLUGINS
+            role = f"plugin {resource}" if resource else name
             # A valid resource name has nothing in it that supervisord would expand, split or cut.
             options = {**self._model, "command": f"devherd process {role}"}
             lines = [f"[program:{name}]", *(f"{key}={value}" for key, value in options.items()), ""]
@@ -74,4 +91,8 @@ class Programs:
         self._supervisord.call("stopProcess", name, False, ignoring=gone)
         if self._supervisord.call("removeProcessGroup", name, ignoring=(control.STILL_RUNNING,)):
             self._runtime.remove_files_of(name)
-            logger.info("plugin removed", program=name, reason="its resource is no longer offered")
+            if name == NVML:
+                logger.info("helper removed", program=name, reason="no rule needs it")
+            else:
+                reason = "its resource is no longer offered"
+                logger.info("plugin removed", program=name, reason=reason)

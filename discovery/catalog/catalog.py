@@ -43,12 +43,21 @@ class Catalog:
         return set().union(*self._notices.values())
 
     def update(
-        self, candidates: Mapping[str, list[Candidate]], holders: Holders | None, now: float
+        self,
+        candidates: Mapping[str, list[Candidate]],
+        holders: Holders | None,
+        now: float,
+        undecided: Sequence[Rule] = (),
     ) -> set[str]:
-        """Returns the resources that changed, came or went. `holders` is None when unknown."""
+        """Returns the resources that changed, came or went. `holders` is None when unknown.
+
+        What is remembered of the resources of `undecided` rules is neither listed nor lost.
+        """
+        unknown = {name for rule in undecided for name in self.memory.rosters if rule.covers(name)}
+        unknown.difference_update(candidates)
         taken_in = [
             resource
-            for resource in sorted({*candidates, *self.memory.rosters, *self._notices})
+            for resource in sorted({*candidates, *self.memory.rosters, *self._notices} - unknown)
             if candidates.get(resource, []) != self._candidates.get(resource)
             and self._take_in(resource, candidates.get(resource, []), now)
         ]
@@ -62,7 +71,7 @@ class Catalog:
         self._unsettled = set()
         judge = Judge(self.memory, conflicts, holders, now)
         changed = set()
-        for resource in concerned & self.memory.rosters.keys():
+        for resource in (concerned - unknown) & self.memory.rosters.keys():
             before = self.listings.get(resource)
             if holders is not None:
                 self._forget(resource, holders, now)

@@ -1,20 +1,23 @@
 """Checking a config, with every error found in one run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from chassis.errors import UsageError
 from chassis.settings import Settings
 from chassis.text import suggestion
 from discovery.config.binding import Binding, Location, path_of
-from discovery.config.document import Value, entries_of
-from discovery.config.outline import RULE_LISTS, outline
+from discovery.config.document import Value, entries_of, parse
+from discovery.config.gpu_files import GkeFile, NvidiaFile
+from discovery.config.outline import GPUS, RULE_LISTS, outline
 from discovery.config.problems import ConfigError, Problem, quoted
 from discovery.config.schema import MAX_RESOURCES, NATIVE_KEYS, Config
-from discovery.config.source import ConfigText
+from discovery.config.source import ConfigText, read_config
+from discovery.config.values import path_fault
 
 _ADVICE = {
     "int_parsing": "write a whole number",
@@ -40,6 +43,7 @@ _ADVICE = {
 class LoadedConfig:
     config: Config
     warnings: list[Problem]
+    text: ConfigText  # with the files that it names
 
 
 def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedConfig:
@@ -52,14 +56,64 @@ def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedCon
     binding = Binding()
     plain = binding.bind_mapping(document, Config, (), tolerant=_is_borrowed(document))
     errors = binding.errors + list(_errors_across_entries(plain, binding))
+    gpu_file = _GpuFile(text, plain.get(GPUS), binding)
+    errors += gpu_file.errors
     try:
         config = Config.model_validate(plain)
     except ValidationError as invalid:
         errors += [_problem(e, binding) for e in invalid.errors() if not _is_echo(e, binding)]
     else:
+        config = gpu_file.merged_into(config)
+        if config.gpus and (contradiction := config.gpus.contradiction()):
+            key, advice = contradiction
+            position = binding.values[_nearest_written((GPUS, key), binding)].position
+            errors.append(Problem(position, f"{GPUS}.{key}: {advice}"))
         if not errors:
-            return LoadedConfig(config, binding.warnings)
-    raise ConfigError(*errors, *binding.warnings)
+            return LoadedConfig(config, binding.warnings + gpu_file.warnings, gpu_file.text)
+    raise ConfigError(*errors, *binding.warnings, *gpu_file.warnings)
+
+
+class _GpuFile:
+    """GKE's or NVIDIA's own file, if the `gpus` section names one."""
+
+    def __init__(self, text: ConfigText, section: object, binding: Binding) -> None:
+        self.text = text
+        self.errors: list[Problem] = []
+        self.warnings: list[Problem] = []
+        self._values: dict[str, Any] = {}
+        for key, model in (("gkeConfig", GkeFile), ("nvidiaConfig", NvidiaFile)):
+            path = section.get(key) if isinstance(section, dict) else None
+            if not isinstance(path, str) or path_fault(path):
+                continue
+            try:
+                self._read(path, model)
+            except ConfigError as error:
+                self.errors += error.problems
+            except UsageError as error:
+                position = binding.values[GPUS, key].position
+                self.errors.append(Problem(position, f"{GPUS}.{key}: {error}"))
+
+    def merged_into(self, config: Config) -> Config:
+        if (gpus := config.gpus) is None:
+            return config
+        values = {k: v for k, v in self._values.items() if k not in gpus.model_fields_set}
+        return config.model_copy(update={GPUS: gpus.model_copy(update=values)})
+
+    def _read(self, path: str, model: type[GkeFile] | type[NvidiaFile]) -> None:
+        copies = self.text.named_files
+        content = copies[path] if path in copies else read_config(path).text
+        self.text = replace(self.text, named_files={path: content})
+        document = parse(ConfigText(path, content))
+        if document.data is not None and not document.is_mapping:
+            raise ConfigError(Problem(document.position, "the file is not a mapping"))
+        binding = Binding()
+        plain = binding.bind_mapping(document, model, (), tolerant=True)
+        self.errors += binding.errors
+        self.warnings += binding.warnings
+        try:
+            self._values = model.model_validate(plain).as_gpus()
+        except ValidationError as invalid:
+            self.errors += [_problem(error, binding) for error in invalid.errors()]
 
 
 def _is_borrowed(document: Value) -> bool:
@@ -116,7 +170,8 @@ def _errors_across_entries(plain: dict[str, Any], binding: Binding) -> Iterator[
         for index, entry in enumerate(plain[key])
         if isinstance(entry, dict)
     ]
-    if not any(plain.get(key) or (key,) in binding.meant for key in RULE_LISTS):
+    has_rules = any(plain.get(key) or (key,) in binding.meant for key in RULE_LISTS)
+    if not has_rules and GPUS not in plain:
         yield Problem(top, f"the config offers nothing; add one of {', '.join(RULE_LISTS)}")
     if len(entries) > MAX_RESOURCES:
         yield Problem(top, f"{len(entries)} rules; a node takes at most {MAX_RESOURCES}")

@@ -16,7 +16,8 @@ FIXED_LISTS = ("resources", "devices", "batchPartitions", "numaAffinity")
 # These give as many as the hardware has labels or interfaces for.
 OPEN_LISTS = ("partitions", "networkBandwidth", "networkRdma")
 HOST_DEVICES = "permittedHostDevices"
-RULE_LISTS = (*FIXED_LISTS, *OPEN_LISTS, HOST_DEVICES)
+GPUS = "gpus"
+RULE_LISTS = (*FIXED_LISTS, *OPEN_LISTS, HOST_DEVICES, GPUS)
 
 
 def outline(text: ConfigText, settings: Settings | None = None) -> Value:
@@ -66,6 +67,10 @@ def count_fixed_resources(document: Value) -> int:
         and str(flag.data).lower() == "true"
     }
     return count_entries(document, FIXED_LISTS) + len(served)
+
+
+def has_gpus(document: Value) -> bool:
+    return (gpus := value_of(document, GPUS)) is not None and gpus.is_mapping
 
 
 def count_entries(document: Value, lists: tuple[str, ...]) -> int:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from discovery.config import udev_manager
 from discovery.config.generic import GenericDevice
+from discovery.config.gpus import Gpus
 from discovery.config.kubevirt import PermittedHostDevices
 from discovery.config.native import NativeResource
 from discovery.config.section import Section
@@ -15,7 +16,7 @@ from discovery.config.values import AnyCase, Domain, Duration, ListenAddress
 MAX_RESOURCES = 256
 
 # A file with none of these may have been written for another tool.
-NATIVE_KEYS = ("resources", "reconcile_interval", "forget_after")
+NATIVE_KEYS = ("resources", "gpus", "reconcile_interval", "forget_after")
 
 LogLevel = Literal["debug", "info", "warning", "error", "none", "all", "warn"]
 
@@ -26,6 +27,7 @@ class Config(Section):
     forget_after: Duration = 3600.0
     isolation: Annotated[Literal["resource", "shared"], AnyCase] | None = None
     resources: list[NativeResource] = []
+    gpus: Gpus | None = Field(None, description="NVIDIA GPUs. `gpus: {}` offers each one whole.")
 
     # udev-manager
     partitions: list[udev_manager.Partitions] = []

@@ -3,7 +3,8 @@
 import codecs
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from chassis.errors import UsageError
@@ -33,6 +34,8 @@ _MARKS = (
 class ConfigText:
     name: str  # for messages
     text: str
+    # Copies of the files that it names, by path. One that is not here is read from the disk.
+    named_files: Mapping[str, str] = field(default_factory=dict)
 
 
 def file_of(source: str) -> str | None:

@@ -48,7 +48,8 @@ class Fleet:
         gpus += [
             gpu
             for gpu in faults.values()
-            if gpu.lost and not any(gpu.uuid == each.uuid or gpu.minor == each.minor for each in gpus)
+            if gpu.lost
+            and not any(gpu.uuid == each.uuid or gpu.minor == each.minor for each in gpus)
         ]
         return GpuReading(tuple(sorted(gpus, key=lambda gpu: gpu.minor)), self._trouble, warnings)
 

@@ -19,6 +19,7 @@ class Needs:
     subsystems: frozenset[str] = frozenset()
     attributes: frozenset[tuple[str, str]] = frozenset()  # subsystem ("" for any) and name
     globs: frozenset[str] = frozenset()
+    gpus: bool = False
 
     def is_touched_by(self, changed: Set[str]) -> bool:
         """`changed` holds globs and subsystems. A path can lead to a device of any subsystem."""
@@ -32,6 +33,7 @@ class Needs:
             self.subsystems | other.subsystems,
             self.attributes | other.attributes,
             self.globs | other.globs,
+            self.gpus or other.gpus,
         )
 
 
@@ -51,7 +53,12 @@ class Poll:
     syspath: str
 
 
-Finding = Candidate | Notice | Poll
+@dataclass(frozen=True)
+class Undecided:
+    """The rule cannot tell yet what there is, so its resources are left as they are."""
+
+
+Finding = Candidate | Notice | Poll | Undecided
 
 
 class Rule(abc.ABC):
@@ -83,6 +90,9 @@ class Rule(abc.ABC):
     def covers(self, resource: str) -> bool:
         """Whether some device could make this rule give `resource`."""
         return resource == self.fixed_resource
+
+    def most_per_container_of(self, resource: str) -> int:
+        return self.most_per_container
 
 
 class PerDevice(Generic[T]):

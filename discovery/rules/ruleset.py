@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from chassis.text import some_of
 from discovery.config.schema import Config
 from discovery.model import Hardware, Notice
-from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
+from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule, Undecided
 from discovery.rules.claims import Claims
 from discovery.rules.collisions import collisions
 from discovery.rules.generic import GenericRule
+from discovery.rules.gpus import GpuRule
 from discovery.rules.history import History
 from discovery.rules.native import NativeRule
 from discovery.rules.network import BandwidthRule
@@ -42,6 +43,8 @@ def _rules_of(config: Config, domain: str, history: History) -> Iterator[Rule]:
     passthrough = PassthroughRules(history)
     if config.host_devices:
         yield from passthrough.of_kubevirt(config.host_devices)
+    if config.gpus:
+        yield GpuRule(config.gpus, numa_hints=hints)
     for entry in config.resources:
         if entry.is_passthrough:
             yield passthrough.of_native(entry, entry.domain or domain)
@@ -55,6 +58,7 @@ class Findings:
     notices: set[Notice] = field(default_factory=set)
     polled: set[str] = field(default_factory=set)  # syspaths
     idle_rules: list[Rule] = field(default_factory=list)  # those that give no unit
+    undecided: list[Rule] = field(default_factory=list)
     # Each with the earlier candidate that has its hardware. By design, so no notice.
     overruled: list[tuple[Candidate, Candidate]] = field(default_factory=list)
 
@@ -88,6 +92,8 @@ class RuleSet:
                     findings.notices.add(result)
                 elif isinstance(result, Poll):
                     findings.polled.add(result.syspath)
+                elif isinstance(result, Undecided):
+                    findings.undecided.append(rule)
                 elif _claim(result, claims, findings):
                     findings.candidates.setdefault(result.resource, []).append(result)
                     units += bool(result.unit.ids)
@@ -101,7 +107,7 @@ class RuleSet:
                 findings.notices.add(
                     Notice("earlier rules have all its devices", detail, rule.title)
                 )
-            elif not any(isinstance(result, Candidate) for result in self._results[rule]):
+            elif not any(isinstance(each, Candidate | Undecided) for each in self._results[rule]):
                 findings.idle_rules.append(rule)
             if units < rule.expected_units:
                 detail = f"expected {rule.expected_units}, found {units}"

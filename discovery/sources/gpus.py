@@ -25,6 +25,9 @@ class HelperReports:
 
     def __init__(self, runtime: RuntimeDirectory) -> None:
         self._runtime = runtime
+        self.forget()
+
+    def forget(self) -> None:
         self._signature: tuple[int, int] | None = None
         self._report: NvmlReport | None = None
 
