@@ -21,7 +21,7 @@ from discovery.nvml.library import Session, Unavailable, WrongLibrary, Xid
 from discovery.nvml.report import NvmlReport, read_nvml_report
 
 _LISTEN_EVERY = 0.2
-_SCAN_EVERY = 2.0
+_SCAN_EVERY = 1.0
 _RETRY_AFTER = 1.0
 # Waking several GPUs that are not in persistence mode can outlast the watchdog.
 _LONGEST_START = 60.0
