@@ -5,7 +5,7 @@ TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fs
 HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-cluster test-hardware soak lint format protos schema lock bytecode
+.PHONY: demo test test-cluster test-hardware test-gpu soak lint format protos schema lock bytecode
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -28,6 +28,10 @@ test-hardware: .venv/development
 	.venv/bin/python -m compileall -q chassis devherd discovery plugins protos .venv/lib
 	PYTHONDONTWRITEBYTECODE= $(HARDWARE_TESTS) --collect-only -qq
 	tests/rigs/guest/run.sh $(HARDWARE_TESTS) --verbose --timeout 900
+
+# Without the other tiers' conftest, which hides the machine's /dev.
+test-gpu: .venv/development
+	.venv/bin/pytest --confcutdir tests/real_gpu tests/real_gpu --verbose
 
 soak: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)
