@@ -5,7 +5,6 @@ import signal
 
 import pytest
 
-from chassis.settings import ISOLATIONS
 from tests.rigs.gpus import GPU
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
@@ -23,10 +22,13 @@ def has_only_been_healthy(kubelet, uuid):
     return all(each == [(uuid, "Healthy")] for each in lists)
 
 
-@pytest.mark.parametrize("isolation", ISOLATIONS)
-def test_the_helper_comes_and_goes_with_the_rule(service, kubelet, driver, configure, isolation):
+@pytest.mark.parametrize(
+    "without",
+    [{"partitions": [{"matcher": "no_such_(.*)"}]}, {**OTHER, "isolation": "shared"}],
+    ids=["no other resource", "shared"],
+)
+def test_the_helper_comes_and_goes_with_the_rule(service, kubelet, driver, configure, without):
     uuid = driver.add()
-    without = {**OTHER, "isolation": isolation}
     service.configure(**without).start().wait_until_ready()
     before = service.pids()
     assert "nvml" not in before
