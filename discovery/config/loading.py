@@ -1,7 +1,7 @@
 """Checking a config, with every error found in one run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -43,7 +43,7 @@ _ADVICE = {
 class LoadedConfig:
     config: Config
     warnings: list[Problem]
-    text: ConfigText  # with the files that it names
+    text: ConfigText = field(compare=False)  # with the files that it names
 
 
 def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedConfig:
