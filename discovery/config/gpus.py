@@ -109,6 +109,9 @@ class Gpus(Section):
             return "nvidiaConfig", "gkeConfig is given too; keep one"
         if self.mig_profile and self.mig != "single":
             return "migProfile", "it needs 'mig: single'"
+        has_own_mig_shares = "shares_of" in self.model_fields_set and not self.nvidia_config
+        if has_own_mig_shares and self.mig != "mixed" and self.shares_of.keys() - {WHOLE_GPU}:
+            return "sharesOf", f"without 'mig: mixed' there is only {WHOLE_GPU}"
         if self.hand_over != "gke":
             return None
         if self.mig == "mixed":

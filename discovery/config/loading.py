@@ -13,7 +13,7 @@ from chassis.text import suggestion
 from discovery.config.binding import Binding, Location, path_of
 from discovery.config.document import Value, entries_of, parse
 from discovery.config.gpu_files import GkeFile, NvidiaFile
-from discovery.config.outline import GPUS, RULE_LISTS, outline
+from discovery.config.outline import GPUS, RULE_LISTS, outline, value_of
 from discovery.config.problems import ConfigError, Problem, quoted
 from discovery.config.schema import MAX_RESOURCES, NATIVE_KEYS, Config
 from discovery.config.source import ConfigText, read_config
@@ -55,6 +55,9 @@ def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedCon
         raise ConfigError(Problem(document.position, f"the config {found}; {advice}"))
     binding = Binding()
     plain = binding.bind_mapping(document, Config, (), tolerant=_is_borrowed(document))
+    if (gpus := value_of(document, GPUS)) and gpus.data is None:
+        binding.errors.append(Problem(gpus.position, "gpus has no value; write 'gpus: {}'"))
+        binding.meant.add((GPUS,))
     errors = binding.errors + list(_errors_across_entries(plain, binding))
     gpu_file = _GpuFile(text, plain.get(GPUS), binding)
     errors += gpu_file.errors
@@ -97,6 +100,8 @@ class _GpuFile:
         if (gpus := config.gpus) is None:
             return config
         values = {k: v for k, v in self._values.items() if k not in gpus.model_fields_set}
+        if "shares" in gpus.model_fields_set:  # The file has them by resource, which would win.
+            values.pop("shares_of", None)
         return config.model_copy(update={GPUS: gpus.model_copy(update=values)})
 
     def _read(self, path: str, model: type[GkeFile] | type[NvidiaFile]) -> None:

@@ -77,6 +77,8 @@ class Rule(abc.ABC):
     fixed_resource: str | None = None
     # Leaves alone any device that an earlier rule has taken.
     yields_to_others = False
+    # Its devices are another plugin's: they are kept from later rules, and not offered.
+    only_reserves = False
     # It loses labels, properties or lasting links without udevd.
     needs_udevd = False
     guard_starts = True

@@ -73,6 +73,7 @@ class HandOver:
             # MIG devices share their GPU's node, and compute instances their GPU instance's.
             common_nodes=targets(*_CONTROL_NODES, *(own[:2] if part else ())),
             hardware=frozenset({f"gpu:{uuid}"}),
+            within=frozenset({f"gpu:{gpu.uuid}"} if part else ()),
         )
 
     def _nodes(self, own: list[str], present: Mapping[str, str]) -> tuple[tuple[Node, ...], str]:

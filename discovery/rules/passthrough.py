@@ -20,10 +20,10 @@ def left_to_virt_handler(permitted: PermittedHostDevices) -> list[str]:
     return sorted({entry.resource_name for entry in entries if not entry.external})
 
 
-def _by_resource(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+def _by_resource(entries: Sequence[Entry], external: bool) -> dict[str, list[Entry]]:
     served: dict[str, list[Entry]] = {}
     for entry in entries:
-        if entry.external:
+        if entry.external == external:
             served.setdefault(entry.resource_name, []).append(entry)
     return served
 
@@ -45,13 +45,20 @@ class PassthroughRules:
         self._usb_rules: list[UsbSetRule] = []
 
     def of_kubevirt(self, permitted: PermittedHostDevices) -> Iterator[Rule]:
-        for resource, cards in _by_resource(permitted.pci).items():
+        for rule in self._of_entries(permitted, external=False):
+            rule.only_reserves, rule.fixed_resource = True, None
+            rule.further_demands = "virt-handler serves it"
+            yield rule
+        yield from self._of_entries(permitted, external=True)
+
+    def _of_entries(self, permitted: PermittedHostDevices, *, external: bool) -> Iterator[Rule]:
+        for resource, cards in _by_resource(permitted.pci, external).items():
             selectors = [(value_is("subsystem", "pci"), value_is("pci", c.selector)) for c in cards]
             yield VfioRule(f"pciHostDevices '{resource}'", resource, selectors)
-        for resource, types in _by_resource(permitted.mediated).items():
+        for resource, types in _by_resource(permitted.mediated, external).items():
             by_type = [_mediated(each.selector) for each in types]
             yield VfioRule(f"mediatedDevices '{resource}'", resource, by_type)
-        for resource, sets in _by_resource(permitted.usb).items():
+        for resource, sets in _by_resource(permitted.usb, external).items():
             is_device = value_is("devtype", "usb_device")
             kinds = [
                 [(is_device, value_is("usb", f"{s.vendor}:{s.product}")) for s in each.selectors]
@@ -59,14 +66,14 @@ class PassthroughRules:
             ]
             yield self._usb_rule(f"usb '{resource}'", resource, kinds, [], allow_host_use=True)
 
-    def of_native(self, entry: NativeResource, domain: str) -> Rule:
+    def of_native(self, entry: NativeResource, domain: str, *, numa_hints: bool) -> Rule:
         label, resource = f"resources '{entry.name}'", f"{domain}/{entry.name}"
         selectors, exclusions = (
             list(map(selector_of, each)) for each in (entry.match, entry.exclude)
         )
         rule: Rule
         if entry.unit == "iommu-group":
-            rule = VfioRule(label, resource, selectors, exclusions)
+            rule = VfioRule(label, resource, selectors, exclusions, numa_hints=numa_hints)
         else:
             rule = self._usb_rule(
                 label, resource, [selectors], exclusions, allow_host_use=entry.allow_host_use

@@ -47,7 +47,7 @@ def _rules_of(config: Config, domain: str, history: History) -> Iterator[Rule]:
         yield GpuRule(config.gpus, numa_hints=hints)
     for entry in config.resources:
         if entry.is_passthrough:
-            yield passthrough.of_native(entry, entry.domain or domain)
+            yield passthrough.of_native(entry, entry.domain or domain, numa_hints=hints)
         else:
             yield NativeRule(entry, entry.domain or domain, numa_hints=hints)
 
@@ -84,37 +84,48 @@ class RuleSet:
         for rule in self.rules:
             if changed is None or rule.needs.is_touched_by(changed):
                 self._results[rule] = list(rule.evaluate(hardware))
-            if rule.fixed_resource:
-                findings.candidates.setdefault(rule.fixed_resource, [])
-            units = 0
+            if not rule.only_reserves:
+                _take_in(rule, self._results[rule], claims, findings)
+                continue
             for result in self._results[rule]:
-                if isinstance(result, Notice):
-                    findings.notices.add(result)
-                elif isinstance(result, Poll):
-                    findings.polled.add(result.syspath)
-                elif isinstance(result, Undecided):
-                    findings.undecided.append(rule)
-                elif _claim(result, claims, findings):
-                    findings.candidates.setdefault(result.resource, []).append(result)
-                    units += bool(result.unit.ids)
-            if rule.title.startswith(_KUBEVIRTS_OWN):
-                detail = "virt-handler registers kvm, tun and vhost-net under this domain itself"
-                findings.notices.add(Notice("a name may clash with KubeVirt's", detail, rule.title))
-            if owners := {
-                o.resource for loser, o in findings.overruled if loser.rule is rule and not units
-            }:
-                detail = some_of(sorted(owners))
-                findings.notices.add(
-                    Notice("earlier rules have all its devices", detail, rule.title)
-                )
-            elif not any(isinstance(each, Candidate | Undecided) for each in self._results[rule]):
-                findings.idle_rules.append(rule)
-            if units < rule.expected_units:
-                detail = f"expected {rule.expected_units}, found {units}"
-                findings.notices.add(Notice("a device is missing", detail, rule.title))
+                if isinstance(result, Candidate):
+                    claims.add(result)
         if any(rule.yields_to_others for rule in self.rules):
             findings.notices.update(collisions(itertools.chain(*findings.candidates.values())))
         return findings
+
+
+def _take_in(rule: Rule, results: list[Finding], claims: Claims, findings: Findings) -> None:
+    if rule.fixed_resource:
+        findings.candidates.setdefault(rule.fixed_resource, [])
+    units = 0
+    for result in results:
+        if isinstance(result, Notice):
+            findings.notices.add(result)
+        elif isinstance(result, Poll):
+            findings.polled.add(result.syspath)
+        elif isinstance(result, Undecided):
+            findings.undecided.append(rule)
+        elif _claim(result, claims, findings):
+            findings.candidates.setdefault(result.resource, []).append(result)
+            units += bool(result.unit.ids)
+    if not any(isinstance(each, Candidate | Undecided) for each in results):
+        findings.idle_rules.append(rule)
+    findings.notices.update(_notices_of(rule, units, findings))
+
+
+def _notices_of(rule: Rule, units: int, findings: Findings) -> list[Notice]:
+    notices = []
+    if rule.title.startswith(_KUBEVIRTS_OWN):
+        detail = "virt-handler registers kvm, tun and vhost-net under this domain itself"
+        notices.append(Notice("a name may clash with KubeVirt's", detail, rule.title))
+    owners = sorted({owner.resource for loser, owner in findings.overruled if loser.rule is rule})
+    if owners and not units:
+        notices.append(Notice("earlier rules have all its devices", some_of(owners), rule.title))
+    if units < rule.expected_units:
+        detail = f"expected {rule.expected_units}, found {units}"
+        notices.append(Notice("a device is missing", detail, rule.title))
+    return notices
 
 
 def _claim(candidate: Candidate, claims: Claims, findings: Findings) -> bool:

@@ -67,15 +67,22 @@ class UsbSetRule(Rule):
         return (Candidate(self.title, self, unit) for unit in units)
 
     def _set_of(self, kind: Sequence[Selector], devices: list[Device]) -> list[Device]:
-        members: list[Device] = []
-        for selector in kind:
-            fitting = (
-                d for d in devices if d not in members and is_wanted(d, [selector], self.exclusions)
-            )
-            if (device := next(fitting, None)) is None:
-                return []
-            members.append(device)
-        return members
+        """A wide selector gives up its device if a narrow one has no other."""
+        fitting = [[d for d in devices if is_wanted(d, [each], self.exclusions)] for each in kind]
+        chosen: dict[int, Device] = {}
+
+        def place(index: int, tried: set[str]) -> bool:
+            for device in sorted(fitting[index], key=lambda each: each in chosen.values()):
+                if device.syspath not in tried:
+                    tried.add(device.syspath)
+                    holder = next((other for other, its in chosen.items() if its is device), None)
+                    if holder is None or place(holder, tried):
+                        chosen[index] = device
+                        return True
+            return False
+
+        is_whole = all(place(index, set()) for index in range(len(kind)))
+        return [chosen[index] for index in range(len(kind))] if is_whole else []
 
     def _unit(self, members: list[Device], hardware: Hardware) -> Unit:
         name = identity.unit_name("_".join(map(_key, members)))

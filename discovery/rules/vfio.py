@@ -33,7 +33,10 @@ class VfioRule(Rule):
         resource: str,
         selectors: Sequence[Selector],
         exclusions: Sequence[Selector] = (),
+        *,
+        numa_hints: bool = True,
     ) -> None:
+        self._numa_hints = numa_hints
         self.label = label
         self.fixed_resource = self.title = resource
         self.selectors, self.exclusions = selectors, exclusions
@@ -82,12 +85,13 @@ class VfioRule(Rule):
             name=number,
             ids=(number,),
             problem=problem,
-            numa_node=device.numa_node,
+            numa_node=device.numa_node if self._numa_hints else None,
             nodes=tuple(Node(path, path, "mrw") for path in nodes),
             env={kubevirt_variable(prefix, self.title): device.name},
             own_nodes=nodes,
             common_nodes=frozenset({_CONTAINER}),
-            hardware=frozenset({f"{device.subsystem} {device.name}"}),
+            # Whoever has the group has them all, whichever of them the rule asked for.
+            hardware=frozenset(f"{each.subsystem} {each.name}" for each in members),
             syspaths=frozenset(each.syspath for each in ready),
         )
 

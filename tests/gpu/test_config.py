@@ -29,6 +29,8 @@ NO_MPS = "MPS is not supported"
         (GKE, '{"GPUSharingConfig": {"GPUSharingStrategy": "mps"}}', "/f:1:45", NO_MPS),
         (NVIDIA, "sharing:\n  mps: {resources: []}", "/f:2:8", NO_MPS),
         (NVIDIA, "flags: {mpsRoot: /run/mps}", "/f:1:18", NO_MPS),
+        ("", "", "c.yaml:1:6", "write 'gpus: {}'"),
+        ("{sharesOf: {mig-1g.5gb: 2}}", "", "c.yaml:1:18", "without 'mig: mixed'"),
         ("{sharez: 2}", "", "c.yaml:1:8", "did you mean 'shares'"),
         ("{sharesOf: {tpu: 2}}", "", "c.yaml:1:24", "name nvidia.com/gpu"),
         ("{handOver: gke, mig: mixed}", "", "c.yaml:1:28", "write 'mig: single'"),
@@ -85,3 +87,9 @@ def test_the_example_loads_and_passes_the_editors_schema():
     assert load_config(ConfigText("example", text)).warnings == []
     schema = json.loads((ROOT / "docs/config.schema.json").read_text())
     jsonschema.validate(yaml.safe_load(text), schema)
+
+
+def test_shares_override_the_replicas_in_nvidias_file():
+    named = "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 2}]}}"
+    gpus = load("{nvidiaConfig: /f, shares: 8}", named).config.gpus
+    assert (gpus.shares, gpus.shares_of) == (8, {})

@@ -116,3 +116,15 @@ def test_gkes_file_gives_time_shared_mig_devices(kubelet, driver, configure, cov
     status = service.wait_for_status(lambda s: "last good" in str(s.problems), "the kept copy")
     assert "MPS is not supported" in str(status.problems)
     kubelet.wait_for_list(GPU, ids)
+
+
+def test_the_mig_devices_of_a_gpu_that_is_held_whole_wait_for_its_pod(kubelet, driver, configure):
+    whole = driver.add()
+    parts = driver.split(0, "3g.20gb", "3g.20gb")
+    configure().start()
+    kubelet.wait_for_list(GPU, [whole])
+    kubelet.admit("pod", GPU)
+    configure(mig="single")
+    kubelet.wait_for_list(GPU, unhealthy=[whole, *parts])
+    kubelet.delete_pod("pod")
+    kubelet.wait_for_list(GPU, parts, unhealthy=[whole])

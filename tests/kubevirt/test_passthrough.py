@@ -194,7 +194,7 @@ def test_the_same_kinds_are_open_to_native_rules(service, testbed):
     testbed.load("vfio-sriov-vfs")
     testbed.add(gadgets.usb_device(1, KEY, "A") + gadgets.usb_device(2, KEY, "B"))
     vfs = {"match": {"pci": "1b36:0010"}, "exclude": {"name": r".*\.[02]"}, "unit": "iommu-group"}
-    keys = {"match": [{"serial": "B"}, {"usb": KEY}], "unit": "usb-set"}
+    keys = {"match": [{"usb": KEY}, {"serial": "A"}], "unit": "usb-set"}
     service.configure(resources=[{"name": "vf", **vfs}, {"name": "keys", **keys}])
     assert [unit["env"] for unit in units(service)] == [
         {"USB_RESOURCE_EXAMPLE_COM_KEYS": "1:3,1:2"},
@@ -245,3 +245,44 @@ def test_the_examples_and_the_warning_for_kubevirts_own_domain(service, testbed)
 def test_a_bad_entry_is_refused(entry, said):
     (line,) = errors(f"permittedHostDevices:\n  {entry}")
     assert said in line
+
+
+def test_a_held_group_does_not_pass_to_the_resource_of_another_function(service, kubelet, testbed):
+    (card,) = testbed.add(gadgets.pci_function("0000:01:00.0", "10de:1eb8", None, 5))
+    testbed.add(gadgets.pci_function("0000:01:00.1", "10de:10f8", "vfio-pci", 5))
+    testbed.add(gadgets.vfio_group(5))
+    entries = [
+        served(pciVendorSelector="10de:1eb8"),
+        served("a.b/audio", pciVendorSelector="10de:10f8"),
+    ]
+    service.configure(permittedHostDevices={"pciHostDevices": entries}).start()
+    kubelet.wait_for_list("a.b/audio", ["5"])
+    kubelet.admit("vm", "a.b/audio")
+    testbed.set_property(card, "DRIVER", "vfio-pci")
+    testbed.event(card, "bind")
+    service.wait_for_status(
+        lambda status: "default/vm holds" in str(status.resources), "the reason"
+    )
+    kubelet.wait_for_list(NAME, unhealthy=["5"])
+    kubelet.delete_pod("vm")
+    kubelet.wait_for_list(NAME, ["5"])
+
+
+def test_what_virt_handler_serves_is_not_offered_again(service, testbed):
+    testbed.add(gadgets.pci_function("0000:01:00.0", "10de:1eb8", "vfio-pci", 5))
+    testbed.add(gadgets.pci_function("0000:01:00.1", "10de:10f8", "vfio-pci", 5))
+    testbed.add(gadgets.vfio_group(5) + gadgets.usb_device(1, KEY))
+    theirs = {"resourceName": "a.b/theirs", "externalResourceProvider": False}
+    permitted = {
+        "pciHostDevices": [
+            served(pciVendorSelector="10de:10f8"),
+            {"pciVendorSelector": "10de:1eb8", **theirs},
+        ],
+        "usb": [usb_entry(KEY, name="a.b/key"), usb_entry(KEY) | theirs],
+    }
+    checked = service.configure(permittedHostDevices=permitted).cli_json("check")
+    assert [(each["name"], each["total"]) for each in checked["resources"]] == [
+        ("a.b/key", 0),
+        (NAME, 0),
+    ]
+    assert checked["warnings"] == [f"{NAME}: earlier rules have all its devices: a.b/theirs"]
