@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.conftest import leave_out
 from tests.rigs import machine
 
 RULES = Path(__file__).parents[2] / "deploy" / "alerts.yaml"
@@ -48,7 +49,7 @@ def promtool(folder):
         unpack = 'cd "$1" && apt-get download prometheus && dpkg -x ./*.deb .'
         command = [*machine.outside(), "sh", "-c", unpack, "sh", folder]
         if subprocess.run(command, capture_output=True, check=False).returncode:
-            pytest.skip("the alert rules: they need promtool, from the package prometheus")
+            leave_out("alerts", "it needs promtool, from the package prometheus")
         shutil.move(folder / "usr" / "bin" / "promtool", found)
     return found
 
