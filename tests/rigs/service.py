@@ -51,6 +51,8 @@ class Service:
             self.environment["DEVHERD_ISOLATION"] = self.isolation
 
     def configure(self, **config):
+        if self.process is None:  # A change takes effect only at a start.
+            self.isolation = config.get("isolation", self.isolation)
         draft = self.config.with_suffix(".draft")
         draft.write_text(json.dumps({"domain": DOMAIN, **NO_PERIODIC_SCAN, **config}, indent=1))
         draft.replace(self.config)
