@@ -47,3 +47,11 @@ def connect_error(path: Path) -> OSError | None:
         except OSError as error:
             return error
     return None
+
+
+def inode_of(path: str) -> int:
+    """With links followed; 0 if it cannot be seen."""
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return 0

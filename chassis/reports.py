@@ -44,7 +44,6 @@ class ResourceReport(TypedDict):
 class DiscoveryReport(TypedDict):
     epoch: str
     events: str  # "udevd" or "kernel"
-    holders_source: str
     plugin_directory: str
     pod_resources_socket: str
     resources: dict[str, ResourceReport]

@@ -236,7 +236,6 @@ class Discovery:
         return DiscoveryReport(
             epoch=journal.epoch,
             events="udevd" if self._tracker.udevd_expected else "kernel",
-            holders_source=self._kubelet.source,
             plugin_directory=str(self._settings.plugin_directory),
             pod_resources_socket=str(self._settings.pod_resources_socket),
             resources={

@@ -1,10 +1,10 @@
 """The two ways in which a pod gets a GPU: NVIDIA's plugin's, and GKE's."""
 
 import posixpath
-import re
 from collections.abc import Mapping
 
 from discovery.config.gpus import Gpus
+from discovery.globs import escape_glob
 from discovery.gpus import Gpu, MigDevice
 from discovery.model import Hardware, Mount, Node, Unit
 
@@ -24,7 +24,7 @@ class HandOver:
         self._entry = entry
         self.is_gke = entry.hand_over == "gke"
         self._root = posixpath.normpath(entry.dev_root).rstrip("/")
-        root = re.sub(r"[\\*?\[]", r"\\\g<0>", self._root)
+        root = escape_glob(self._root)
         self.globs = frozenset({f"{root}/dev/nvidia*", f"{root}/dev/nvidia-caps/*"})
         self._mounts: tuple[Mount, ...] = _GKE_MOUNTS if self.is_gke else ()
         if entry.mounts is not None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pyudev
 
 from chassis.errors import UserError
+from chassis.files import inode_of
 from chassis.text import from_device
 from discovery.model import ANY_WITH_A_NODE, Device
 from discovery.sources.sysfs import Ancestry, list_directory, read_attribute, read_attributes_like
@@ -84,7 +85,7 @@ class UdevReader:
             self._records.pop(path, None)
             return False
         # The kernel gives each new device's directory a new inode.
-        writing, inode = (record.st_ino, record.st_mtime_ns), _inode(device.sys_path)
+        writing, inode = (record.st_ino, record.st_mtime_ns), inode_of(device.sys_path)
         if path not in self._records or self._records[path][0] != writing:
             self._records[path] = writing, inode
         return self._records[path][1] != inode
@@ -92,7 +93,7 @@ class UdevReader:
     def _described(self, syspath: str, subsystem: str, properties: dict[str, str]) -> Device:
         ancestry = Ancestry(syspath)
         node = os.path.join("/dev", properties["DEVNAME"]) if "DEVNAME" in properties else ""
-        inode = _inode(node)
+        inode = inode_of(node)
         links = tuple(sorted(properties.pop("DEVLINKS", "").split()))  # Their order varies.
         return Device(
             syspath=syspath,
@@ -103,7 +104,7 @@ class UdevReader:
             node=node,
             node_inode=inode,
             links=links,
-            live_links=tuple(link for link in links if inode and _inode(link) == inode),
+            live_links=tuple(link for link in links if inode and inode_of(link) == inode),
             properties=properties,
             attributes=self.read_attributes(syspath, subsystem),
             serial=ancestry.first_filled("serial"),
@@ -132,10 +133,3 @@ def _properties(device: pyudev.Device) -> dict[str, str]:
 def _kernel_properties(syspath: str) -> dict[str, str]:
     lines = (read_attribute(syspath, "uevent") or "").split("\n")
     return {key: value for key, _, value in (line.partition("=") for line in lines) if key}
-
-
-def _inode(path: str) -> int:
-    try:
-        return os.stat(path).st_ino
-    except OSError:
-        return 0

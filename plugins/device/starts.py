@@ -10,6 +10,7 @@ from pathlib import Path
 from loguru import logger
 
 from chassis.checkpoint import UnreadableCheckpoint, read_checkpoint
+from chassis.files import inode_of
 from chassis.text import some_of
 from plugins.device.offer import Offer, Refusal
 
@@ -29,7 +30,7 @@ def check_start(offer: Offer, ids: frozenset[str], plugin_directory: Path) -> No
         if node not in own_nodes:
             raise Refusal(f"{path} no longer leads to {device}; delete the pod to allocate afresh")
         # A node made anew may be other hardware that discovery has not told us of yet.
-        if own_nodes[node] and own_nodes[node] != _inode(node):
+        if own_nodes[node] and own_nodes[node] != inode_of(node):
             raise Refusal(f"{node} has just been replaced and may no longer be {device}")
 
 
@@ -45,10 +46,3 @@ def _stored_host_paths(resource: str, ids: frozenset[str], directory: Path) -> s
         if allocation.resource == resource and allocation.ids == ids
     ]
     return {spec.host_path for answer in answers for spec in answer.devices} if answers else None
-
-
-def _inode(path: str) -> int | None:
-    try:
-        return os.stat(path).st_ino
-    except OSError:
-        return None
