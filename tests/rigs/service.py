@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,8 @@ BIN = Path(sys.executable).parent
 DEVHERD = str(BIN / "devherd")
 # The periodic scan would hide a missed event.
 NO_PERIODIC_SCAN = {"reconcile_interval": "24h"}
+# Tests that run in a pod must not find that pod's cluster.
+_SETTING = re.compile(".*DEVHERD_|KUBERNETES_|KUBECONFIG")
 
 
 def resource(name):
@@ -35,16 +38,18 @@ class Service:
         self.config = folder / "config.yaml"
         self.output = folder / "stdout"
         self.state_dir = folder / "state"
+        self.cdi_dir = folder / "cdi"
         self.runtime = RuntimeDirectory(folder / "run")
         self.process = None
         self.may_crash = False
         self.environment = {
-            **{name: value for name, value in os.environ.items() if "DEVHERD_" not in name},
+            **{name: value for name, value in os.environ.items() if not _SETTING.match(name)},
             "DEVHERD_CONFIG": str(self.config),
             "DEVHERD_KUBELET_ROOT": str(kubelet_root),
             "DEVHERD_PLUGIN_DIRECTORY": str(kubelet_root / "device-plugins"),
             "DEVHERD_RUNTIME_DIR": str(self.runtime),
             "DEVHERD_STATE_DIR": str(self.state_dir),
+            "DEVHERD_CDI_DIR": str(self.cdi_dir),
             "DEVHERD_LISTEN": "127.0.0.1:0",
         }
         if self.isolation != "resource":
