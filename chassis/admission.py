@@ -12,11 +12,15 @@ class Admission:
         self.refused: dict[str, str] = {}  # why, by resource
         self._shared = shared
 
-    def admit(self, offered: list[str], running: Container[str], helpers: int = 0) -> list[str]:
+    def admit(
+        self, offered: list[str], running: Container[str], helpers: Container[str] = ()
+    ) -> list[str]:
         """Those that run already stay. The limit is read anew, as a pod can be resized."""
         admitted = [resource for resource in offered if resource in running]
         waiting = [resource for resource in offered if resource not in running]
-        budget = Budget(memory_limit_mib() if waiting else None, self._shared, helpers)
+        budget = Budget.beside(
+            helpers, memory_limit_mib() if waiting else None, shared=self._shared
+        )
         refused = {}
         for resource in waiting:
             if budget.fits(len(admitted) + 1):

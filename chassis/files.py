@@ -4,14 +4,29 @@ import contextlib
 import fcntl
 import os
 import socket
+import time
 from pathlib import Path
 
 # sockaddr_un holds 107 bytes, but grpcio refuses more than 105.
 MAX_SOCKET_PATH = 105
+MOST_SET_ASIDE = 3
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
     """A reader sees the old content or the new. `durable` also holds through a power cut."""
+    if not durable:
+        _replace(path, data, durable=False)
+        return
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(directory, fcntl.LOCK_EX)  # Overlapping instances share the state directory.
+        _replace(path, data, durable=True)
+        os.fsync(directory)
+    finally:
+        os.close(directory)
+
+
+def _replace(path: Path, data: bytes, *, durable: bool) -> None:
     draft = path.with_name(f".{path.name}.tmp")
     try:
         with open(draft, "wb") as file:
@@ -24,6 +39,21 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
         with contextlib.suppress(OSError):
             draft.unlink()
         raise
+
+
+def set_aside(path: Path) -> None:
+    """Keep a file that is of no use beside its replacement, with the last few before it."""
+    path.rename(f"{path}.set-aside-{time.time_ns()}")
+    for old in sorted(path.parent.glob(f"{path.name}.set-aside-*"))[:-MOST_SET_ASIDE]:
+        with contextlib.suppress(OSError):
+            old.unlink()
+
+
+def list_directory(path: str | Path) -> list[str]:
+    try:
+        return sorted(os.listdir(path))
+    except OSError:
+        return []
 
 
 def try_lock(path: Path) -> int | None:
@@ -47,6 +77,16 @@ def connect_error(path: Path) -> OSError | None:
         except OSError as error:
             return error
     return None
+
+
+def remove_dead_sockets(directory: Path, prefix: str) -> None:
+    """A killed server leaves its socket."""
+    for name in list_directory(directory):
+        if name.startswith(prefix) and name.endswith(".sock"):
+            path = directory / name
+            if isinstance(connect_error(path), ConnectionRefusedError):
+                with contextlib.suppress(OSError):
+                    path.unlink()
 
 
 def inode_of(path: str) -> int:

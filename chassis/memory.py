@@ -2,10 +2,13 @@
 
 import math
 import os
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from chassis.mounts import read_mounts
+from chassis.names import DRA, NVML
 from chassis.text import counted
 
 MIB = 1024 * 1024
@@ -14,15 +17,16 @@ _BASE = 86
 _PER_PROCESS = 13.0
 _PER_SHARED_RESOURCE = 0.5
 _PER_HELPER = 50  # A Python process that had initialised NVML on an H100 had this much resident.
+_DRA_DRIVER = 32
 # cgroup v1 shows "no limit" as a number near 2**63.
 _NO_LIMIT = 2**60
 
 
-def needed_mib(resources: int, *, shared: bool, helpers: int = 0) -> int:
+def needed_mib(resources: int, *, shared: bool, helpers: int = 0, dra: bool = False) -> int:
     plugins = (
         _PER_PROCESS + _PER_SHARED_RESOURCE * resources if shared else _PER_PROCESS * resources
     )
-    return math.ceil(_BASE + plugins + _PER_HELPER * helpers)
+    return math.ceil(_BASE + plugins + _PER_HELPER * helpers + _DRA_DRIVER * dra)
 
 
 @dataclass(frozen=True)
@@ -30,18 +34,26 @@ class Budget:
     limit_mib: int | None
     shared: bool
     helpers: int = 0
+    dra: bool = False  # Its resources share the driver's process, and are not counted.
+
+    @classmethod
+    def beside(cls, roles: Container[str], limit_mib: int | None, *, shared: bool) -> Self:
+        return cls(limit_mib, shared, helpers=int(NVML in roles), dra=DRA in roles)
 
     def needed_mib(self, resources: int) -> int:
-        return needed_mib(resources, shared=self.shared, helpers=self.helpers)
+        return needed_mib(resources, shared=self.shared, helpers=self.helpers, dra=self.dra)
 
     def fits(self, resources: int) -> bool:
         return self.limit_mib is None or self.needed_mib(resources) <= self.limit_mib
 
     def advice(self, resources: int) -> str:
         needed = self.needed_mib(resources)
-        text = f"allow {needed}Mi for {counted(resources, 'resource')}"
-        if self.helpers:
-            text += " and the GPU helper"
+        parts = {
+            counted(resources, "resource"): resources or not self.dra,
+            "the GPU helper": self.helpers,
+            "the DRA driver": self.dra,
+        }
+        text = f"allow {needed}Mi for {' and '.join(part for part in parts if parts[part])}"
         if (less := replace(self, shared=True).needed_mib(resources)) < needed:
             text += f", or {less}Mi with --isolation shared"
         return text

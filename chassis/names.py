@@ -4,6 +4,7 @@ import hashlib
 import re
 
 DISCOVERY = "discovery"
+DRA = "dra"  # the DRA driver, while a rule asks for it or a claim is prepared
 KEEPER = "keeper"
 NVML = "nvml"  # the helper that talks to NVIDIA's driver, while there is a GPU rule
 PLUGINS = "plugins"  # the one process that serves every resource, under `isolation: shared`
@@ -45,6 +46,13 @@ def resource_fault(resource: str) -> str | None:
     return domain_fault(domain) or name_fault(name)
 
 
+def driver_fault(driver: str) -> str | None:
+    """The name is also a CDI vendor, and that starts with a letter."""
+    if len(driver) > MAX_NAME or not driver[:1].isalpha():
+        return f"a driver's name starts with a letter and has at most {MAX_NAME} characters"
+    return domain_fault(driver)
+
+
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
@@ -52,6 +60,14 @@ def digest(text: str) -> str:
 def shortened(text: str, limit: int) -> str:
     """`text` if it fits, else its start and a digest of the whole, so that names stay distinct."""
     return text if len(text) <= limit else f"{text[: limit - 9]}-{digest(text)}"
+
+
+def dns_name(text: str, limit: int) -> str:
+    """`text` if it is a DNS subdomain that fits, else one like it that ends in its digest."""
+    if len(text) <= limit and _DOMAIN.fullmatch(text):
+        return text
+    start = re.sub(r"[^a-z0-9]+", "-", text.lower())[: limit - 9].strip("-")
+    return f"{start}-{digest(text)}".lstrip("-")
 
 
 def process_name(resource: str) -> str:

@@ -28,6 +28,17 @@ class PluginReport(TypedDict):
     refused_starts: int
 
 
+class DriverReport(TypedDict):
+    out_of_sync: str  # why, for every resource; empty when in sync
+    resources: dict[str, PluginReport]
+    api_version: str
+    publishes: bool  # False while an overlapping instance writes the slices
+    claims: int
+    api_calls: dict[str, dict[str, int]]  # by verb and result
+    calls: dict[str, dict[str, int]]  # the kubelet's, by verb and result, for each claim
+    warnings: list[str]
+
+
 class UnitReport(TypedDict):
     name: str
     ids: list[str]
@@ -38,11 +49,13 @@ class UnitReport(TypedDict):
 
 class ResourceReport(TypedDict):
     sequence: int
+    through_dra: bool
     units: list[UnitReport]
 
 
 class DiscoveryReport(TypedDict):
     epoch: str
+    dra_driver: str
     events: str  # "udevd" or "kernel"
     plugin_directory: str
     pod_resources_socket: str

@@ -25,6 +25,9 @@ DEFAULTS = {
     "listen": ":8080",
     "isolation": "resource",
     "log_level": "info",
+    "node_name": "",  # The host name, as for the kubelet.
+    "kubeconfig": "",  # The pod's service account.
+    "cdi_dir": "/var/run/cdi",
 }
 # Between the values of a repeated option, in its variable.
 SEPARATOR = "\n--- # next\n"
@@ -104,6 +107,9 @@ class Settings:
     isolation: str = "resource"
     device: tuple[str, ...] = ()
     domain: str = ""
+    node_name: str = ""
+    kubeconfig: str = ""
+    cdi_dir: Path = Path(DEFAULTS["cdi_dir"])
 
     @classmethod
     def resolve(cls, flags: Given | None = None, fallbacks: Given | None = None) -> Self:
@@ -127,6 +133,9 @@ class Settings:
             isolation=given["isolation"].lower(),
             device=tuple(filter(None, given["device"].split(SEPARATOR))),
             domain=given["domain"],
+            node_name=(given["node_name"] or os.uname().nodename).strip().lower(),
+            kubeconfig=given["kubeconfig"] and os.path.abspath(given["kubeconfig"]),
+            cdi_dir=_absolute(given["cdi_dir"]),
         )
         settings._validate()
         return settings
@@ -141,6 +150,10 @@ class Settings:
     @property
     def pod_resources_socket(self) -> Path:
         return self.kubelet_root / "pod-resources" / "kubelet.sock"
+
+    @property
+    def plugin_registry(self) -> Path:
+        return self.kubelet_root / "plugins_registry"
 
     @property
     def listen_address(self) -> tuple[str, int]:

@@ -12,6 +12,7 @@ from chassis.settings import DEFAULTS, LOG_LEVELS, SEPARATOR, Settings, variable
 from chassis.text import from_device, printable, suggestion
 from devherd import __version__
 from devherd.borrowed_flags import with_command
+from plugins.dra import API_VERSIONS
 
 _EXAMPLES = """\
 examples:
@@ -42,6 +43,9 @@ _OPTIONS = {
     "listen": ("[HOST]:PORT", "for /healthz, /readyz and /metrics"),
     "isolation": ("MODE", "resource: a plugin process for each; shared: one for all"),
     "log_level": ("LEVEL", ", ".join(LOG_LEVELS)),
+    "node_name": ("NAME", "for DRA: this Node's name; by default the host name"),
+    "kubeconfig": ("FILE", "for DRA: credentials; by default the pod's service account"),
+    "cdi_dir": ("DIR", "for DRA: where the container runtime reads CDI files"),
 }
 
 # What each command does, and the options that matter to it. It accepts the others too.
@@ -59,6 +63,10 @@ _COMMANDS = {
     "restart": ("replace one process, leaving the others alone", ("runtime_dir",)),
     "reload": ("read the config again now, and say what changed", ("runtime_dir",)),
     "clear-fault": ("offer a GPU again once its fault is mended", ("runtime_dir", "state_dir")),
+    "device-classes": (
+        "print the DeviceClasses for a config's DRA resources",
+        ("config", "domain"),
+    ),
     "schema": ("print the config's JSON Schema, for editors", ()),
 }
 
@@ -112,6 +120,12 @@ def _parser() -> argparse.ArgumentParser:
     commands["logs"].add_argument("-f", "--follow", action="store_true", help="wait for more")
     gpu_help = "a UUID, a node such as nvidia0, an index or a PCI address; by default all"
     commands["clear-fault"].add_argument("name", metavar="GPU", nargs="?", help=gpu_help)
+    commands["device-classes"].add_argument(
+        "--api-version",
+        choices=API_VERSIONS,
+        default=API_VERSIONS[0],
+        help="of resource.k8s.io: v1 from Kubernetes 1.34, v1beta2 for 1.33, v1beta1 for 1.32",
+    )
     return parser
 
 

@@ -13,7 +13,8 @@ from chassis.text import counted, some_of
 from discovery.catalog.catalog import Listing
 from discovery.publishing import resource_message
 from discovery.sources.kubelet import ask_kubelet
-from plugins.device.offer import Offer, Refusal
+from plugins.device.offer import Offer
+from plugins.hand_over import Refusal
 from protos.deviceplugin_pb2 import ContainerAllocateResponse
 
 
@@ -47,7 +48,8 @@ def compare_with_kubelet(listings: Mapping[str, Listing], settings: Settings) ->
     }
     comparisons = []
     for resource in sorted({*listings, *theirs}):
-        units = listings[resource].units if resource in listings else ()
+        listing = listings.get(resource)
+        units = listing.units if listing and not listing.rule.through_dra else ()
         ours = {device_id for unit in units if not unit.problem for device_id in unit.ids}
         believed = set(view.healthy.get(resource, ()))
         held = holders.get(resource, {})

@@ -5,15 +5,21 @@ from typing import Any
 from discovery.model import Device
 from discovery.rules.values import value_of
 from plugins.device.offer import Offer
+from plugins.dra.devices import attributes_of, device_name, quantity
 from protos.bus_pb2 import Resource, Unit
 
 DEVICE_KEYS = ("name", "subsystem", "devtype", "driver", "usb", "pci", "serial", "port", "label")
+
+
+def api_name(through_dra: bool) -> str:
+    return "dra" if through_dra else "device-plugin"
 
 
 def describe_resource(resource: Resource, rule: str) -> dict[str, Any]:
     return {
         "name": resource.name,
         "rule": rule,
+        "api": api_name(resource.through_dra),
         "healthy": sum(len(unit.ids) for unit in resource.units if not unit.problem),
         "total": sum(len(unit.ids) for unit in resource.units),
         "units": [_describe_unit(resource, unit) for unit in resource.units],
@@ -45,6 +51,15 @@ def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
         ],
         "cdi_devices": [device.name for device in answer.cdi_devices],
         "env": dict(sorted(answer.envs.items())),
+        "dra": _describe_for_claims(resource, unit) if resource.through_dra else None,
+    }
+
+
+def _describe_for_claims(resource: Resource, unit: Unit) -> dict[str, Any]:
+    return {
+        "devices": [device_name(resource.name, device_id) for device_id in unit.ids],
+        "attributes": attributes_of(resource, unit),
+        "size": quantity(unit.attributes.size),
     }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from chassis.errors import UsageError
+from chassis.files import list_directory
 from chassis.text import from_device, some_of, suggestion
 from devherd.descriptions import describe_device
 from devherd.node_view import NodeView
@@ -15,7 +16,6 @@ from discovery.globs import parse_glob
 from discovery.model import Device
 from discovery.rules.base import Rule
 from discovery.rules.conditions import Condition, Selector, selects
-from discovery.sources.sysfs import list_directory
 
 _MOST_NEAR_MISSES = 3
 _MOST_NEIGHBOURS = 1000

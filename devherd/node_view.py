@@ -26,6 +26,7 @@ from discovery.requests import ask_discovery
 from discovery.rules.base import Needs
 from discovery.rules.selection import NODELESS_SUBSYSTEMS
 from discovery.snapshot import ResourceSnapshot, snapshot
+from discovery.sources.claims import with_claims
 from discovery.sources.kubelet import ask_kubelet
 from protos.bus_pb2 import Resource
 
@@ -118,5 +119,7 @@ def look_at_node(flags: Given, *, needs_config: bool) -> NodeView:
             print(f"devherd: resources are not shown: {error.lines[0]}", file=sys.stderr)
     local = preview(config, settings, also=_EVERYTHING)
     kubelet = asyncio.run(ask_kubelet(settings.pod_resources_socket, settings.plugin_directory))
-    holders = kubelet.holders if kubelet.healthy is not None else None
+    kubelet = with_claims(kubelet, settings.state_dir)
+    is_known = kubelet.healthy is not None or (kubelet.holders and kubelet.holders.claims)
+    holders = kubelet.holders if is_known else None
     return NodeView(False, local, snapshot(local.listings, holders, {}))

@@ -2,7 +2,7 @@
 
 from chassis import process
 from chassis.errors import UsageError
-from chassis.names import DISCOVERY, KEEPER, NVML, PLUGINS, process_name, resource_fault
+from chassis.names import DISCOVERY, DRA, KEEPER, NVML, PLUGINS, process_name, resource_fault
 from chassis.settings import Settings
 
 
@@ -33,6 +33,10 @@ def run_role(arguments: list[str], settings: Settings) -> int:
             from discovery.nvml.helper import serve as help_out
 
             return process.run(lambda: help_out(settings), name=NVML, title=NVML, settings=settings)
+        case ["dra"]:
+            from plugins.dra.host import serve as drive
+
+            return process.run(lambda: drive(settings), name=DRA, title=DRA, settings=settings)
         case ["plugins"]:
             from plugins.device.host import serve_all
 

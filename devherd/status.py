@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chassis.names import DISCOVERY, KEEPER, PLUGINS, SUPERVISORD, process_name
+from chassis.names import DISCOVERY, DRA, KEEPER, PLUGINS, SUPERVISORD, process_name
 from chassis.reports import (
     DiscoveryReport,
+    DriverReport,
     PluginReport,
     ResourceReport,
     UnitReport,
@@ -37,6 +38,7 @@ class ResourceStatus:
     process: ProcessStatus
     out_of_sync: str  # why; empty when in sync
     plugin: PluginReport | None
+    through_dra: bool = False
 
     @property
     def total(self) -> int:
@@ -64,6 +66,7 @@ class Status:
     warnings: list[str]
     catalog_gaps: int
     dropped_log_lines: int
+    driver: DriverReport | None = None
 
     @property
     def ready(self) -> bool:
@@ -94,16 +97,32 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
     # Whichever process starts the plugins.
     starter = reports.get(PLUGINS, reports[KEEPER]).get("content", {})
     not_started = starter.get("not_started", {})
+    driver: DriverReport | None = reports[DRA].get("content") if DRA in programs else None
     resources = []
     for name, published in sorted(discovery["resources"].items()) if discovery else ():
-        own = process_name(name)
-        process = processes.get(own) or process_status(PLUGINS if PLUGINS in programs else own, own)
-        plugin = reports[own].get("content")
+        own, through_dra = process_name(name), published["through_dra"]
+        if through_dra:
+            process, plugin = process_status(DRA), driver["resources"].get(name) if driver else None
+        else:
+            host = PLUGINS if PLUGINS in programs else own
+            process = processes.get(own) or process_status(host, own)
+            plugin = reports[own].get("content")
         epoch = discovery["epoch"] if discovery else ""
         reason = not_started.get(name) or _out_of_sync(process, plugin, epoch, published)
-        resources.append(ResourceStatus(name, published["units"], process, reason, plugin))
+        resources.append(
+            ResourceStatus(name, published["units"], process, reason, plugin, through_dra)
+        )
     problems += [f"{each.name}: {each.out_of_sync}" for each in resources if each.out_of_sync]
     warnings = (discovery["warnings"] if discovery else []) + keeper.get("warnings", [])
+    # It is also needed before any device gives a resource, and for claims that outlast theirs.
+    if (DRA in programs or (discovery and discovery["dra_driver"])) and not any(
+        each.through_dra and each.out_of_sync for each in resources
+    ):
+        if trouble := process_status(DRA).trouble:
+            problems.append(f"the DRA driver {trouble}")
+        elif driver and driver["out_of_sync"]:
+            problems.append(f"the DRA driver: {driver['out_of_sync']}")
+    warnings += driver["warnings"] if driver else []
     if (trouble := process_status(KEEPER).trouble) not in ("", _NO_REPORT):
         warnings.append(f"the keeper {trouble}: no probes or metrics, and no new resources")
     return Status(
@@ -114,6 +133,7 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
         warnings=warnings,
         catalog_gaps=starter.get("gaps", 0),
         dropped_log_lines=reports[SUPERVISORD].get("content", {}).get("dropped_log_lines", 0),
+        driver=driver,
     )
 
 
@@ -137,10 +157,11 @@ def _is_frozen(pid: int) -> bool:
 def _out_of_sync(
     process: ProcessStatus, plugin: PluginReport | None, epoch: str, published: ResourceReport
 ) -> str:
-    if process.trouble or plugin is None:
-        return f"its plugin {process.trouble}"
-    if plugin["out_of_sync"]:
+    subject = "the DRA driver" if published["through_dra"] else "its plugin"
+    if process.trouble:
+        return f"{subject} {process.trouble}"
+    if plugin and plugin["out_of_sync"]:
         return plugin["out_of_sync"]
-    if plugin["epoch"] != epoch or plugin["sequence"] < published["sequence"]:
-        return "its plugin does not have the latest state yet"
+    if not plugin or plugin["epoch"] != epoch or plugin["sequence"] < published["sequence"]:
+        return f"{subject} does not have the latest state yet"
     return ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from chassis.errors import UsageError
-from chassis.names import DISCOVERY, PLUGINS, process_name
+from chassis.names import DISCOVERY, DRA, PLUGINS, process_name
 from chassis.reports import read_report
 from chassis.settings import RuntimeDirectory
 from chassis.text import some_of, suggestion
@@ -16,11 +16,13 @@ class Target:
 
 
 def find_target(name: str, runtime: RuntimeDirectory, processes: list[str]) -> Target:
-    resources = list(read_report(runtime, DISCOVERY).get("content", {}).get("resources", ()))
+    resources = read_report(runtime, DISCOVERY).get("content", {}).get("resources", {})
     others = sorted(set(processes).difference(map(process_name, resources)))
     if name in others:
         return Target(name)
     found = [each for each in resources if name in (each, process_name(each), each.split("/")[1])]
+    if len(found) == 1 and resources[found[0]]["through_dra"]:
+        return Target(DRA, found[0])
     if len(found) == 1:
         return Target(PLUGINS if PLUGINS in processes else process_name(found[0]), found[0])
     if found:

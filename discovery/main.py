@@ -12,7 +12,7 @@ from chassis.bell import Bell
 from chassis.bus.publisher import Publisher
 from chassis.errors import UsageError, UserError
 from chassis.files import try_lock
-from chassis.names import DISCOVERY, NVML
+from chassis.names import DISCOVERY, DRA, NVML
 from chassis.reports import DiscoveryReport, Reporter, ResourceReport
 from chassis.settings import Settings
 from discovery import notices, snapshot
@@ -21,10 +21,11 @@ from discovery.catalog.entries import Memory
 from discovery.catalog.holders import ADMISSION_GRACE
 from discovery.config.source import find_config
 from discovery.model import Notice
-from discovery.publishing import Announcer
+from discovery.publishing import Announcer, Company
 from discovery.reloading import ConfigInForce
 from discovery.requests import Answer, answer_requests
 from discovery.rules.ruleset import RuleSet
+from discovery.sources.claims import has_claims, with_claims
 from discovery.sources.history import read_history
 from discovery.sources.kubelet import UNKNOWN, KubeletView, ask_kubelet
 from discovery.store import Store
@@ -54,6 +55,7 @@ class Discovery:
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
         self._kubelet = KubeletView(UNKNOWN)
+        self._has_claims = False
         self._notices: set[Notice] = set()
         self._reload_requests: list[asyncio.Future[Answer]] = []
         self._before_untold_edits: dict[str, Listing] | None = None
@@ -67,7 +69,7 @@ class Discovery:
                 start(self._tracker.watcher.run())
                 await self._finish_scan()
                 self._announcer.announce(
-                    self._catalog.listings, self._update_catalog(), self._helpers
+                    self._catalog.listings, self._update_catalog(), self._company
                 )
                 with self._publisher.bound():
                     self._reporter = Reporter(runtime, DISCOVERY, self._report)
@@ -82,8 +84,11 @@ class Discovery:
                     await self._follow_hardware()
 
     @property
-    def _helpers(self) -> list[str]:
-        return [NVML] if self._survey.rules.needs.gpus else []
+    def _company(self) -> Company:
+        rules = self._survey.rules
+        # A pod cannot finish until its claim is unprepared, so the driver outlasts its rules.
+        needed = {NVML: rules.needs.gpus, DRA: rules.dra_driver or self._has_claims}
+        return Company(tuple(role for role in needed if needed[role]), rules.dra_driver)
 
     def _rules(self, memory: Memory) -> RuleSet:
         history = read_history(self._settings.plugin_directory, memory.rosters)
@@ -105,7 +110,9 @@ class Discovery:
                 break
             await self._pause()
         self._survey.findings()
-        if self._survey.host_use:  # It may be a pod's own.
+        # A disk's use may be a pod's own, and a resource may be held through the other API.
+        involves_dra = self._survey.rules.dra_driver or has_claims(self._settings.state_dir)
+        if self._survey.host_use or involves_dra:
             await self._ask_kubelet()
 
     async def _follow_hardware(self) -> None:
@@ -132,8 +139,8 @@ class Discovery:
 
     def _publish_changes(self) -> None:
         vacated = list(self._catalog.memory.vacated)
-        if (changed := self._update_catalog()) or self._helpers != self._announcer.helpers:
-            self._announcer.announce(self._catalog.listings, changed, self._helpers)
+        if (changed := self._update_catalog()) or self._company != self._announcer.company:
+            self._announcer.announce(self._catalog.listings, changed, self._company)
         if self._catalog.awaits_holders:
             self._kubelet_bell.ring()
         if changed or vacated != self._catalog.memory.vacated:
@@ -214,7 +221,9 @@ class Discovery:
 
     async def _ask_kubelet(self) -> None:
         settings = self._settings
-        self._kubelet = await ask_kubelet(settings.pod_resources_socket, settings.plugin_directory)
+        view = await ask_kubelet(settings.pod_resources_socket, settings.plugin_directory)
+        self._kubelet = with_claims(view, settings.state_dir)
+        self._has_claims = has_claims(settings.state_dir)
         self._bell.ring()
 
     async def _follow_kubelet(self) -> None:
@@ -235,12 +244,14 @@ class Discovery:
         journal, in_force = self._publisher.journal, self._in_force
         return DiscoveryReport(
             epoch=journal.epoch,
+            dra_driver=self._survey.rules.dra_driver,
             events="udevd" if self._tracker.udevd_expected else "kernel",
             plugin_directory=str(self._settings.plugin_directory),
             pod_resources_socket=str(self._settings.pod_resources_socket),
             resources={
                 name: ResourceReport(
                     sequence=latest.sequence if (latest := journal.latest(name)) else 0,
+                    through_dra=listing.rule.through_dra,
                     units=snapshot.unit_reports(name, listing, self._kubelet.holders),
                 )
                 for name, listing in self._catalog.listings.items()

@@ -89,6 +89,21 @@ class Mount:
 
 
 @dataclass(frozen=True)
+class Attributes:
+    """What a ResourceClaim can select a unit by."""
+
+    subsystem: str = ""
+    vendor: str = ""
+    product: str = ""
+    serial: str = ""
+    model: str = ""
+    label: str = ""
+    pci_address: str = ""
+    size: int = 0  # bytes
+    numa_node: int | None = None
+
+
+@dataclass(frozen=True)
 class Unit:
     """What a pod gets."""
 
@@ -101,6 +116,7 @@ class Unit:
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     cdi_devices: tuple[str, ...] = ()
+    attributes: Attributes | None = None
     # Kernel nodes with their inodes: a stored Allocate answer may lead only to these.
     own_nodes: Mapping[str, int] = field(default_factory=dict)
     # Those of them that other units have too by design, such as /dev/infiniband/rdma_cm.

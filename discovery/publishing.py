@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping, Set
+from typing import NamedTuple
 
 from loguru import logger
 
@@ -22,6 +23,7 @@ def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> b
         paths_variable=variable_name(f"{name.replace('/', '_')}_PATHS") if rule.lists_paths else "",
         disputed_at=disputed_at,
         most_per_container=rule.most_per_container_of(name),
+        through_dra=rule.through_dra,
     )
     for unit in listing.units:
         message.units.add(
@@ -34,8 +36,17 @@ def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> b
             env=unit.env,
             cdi_devices=unit.cdi_devices,
             own_nodes=unit.own_nodes,
+            hardware=sorted(unit.hardware),
+            attributes=vars(unit.attributes) if rule.through_dra and unit.attributes else None,
         )
     return message
+
+
+class Company(NamedTuple):
+    """What has to run beside the plugins."""
+
+    helpers: tuple[str, ...]
+    dra_driver: str
 
 
 class Announcer:
@@ -44,7 +55,7 @@ class Announcer:
     def __init__(self, publisher: Publisher) -> None:
         self._publisher = publisher
         self.health_since: dict[UnitKey, float] = {}  # Unix time
-        self.helpers: list[str] = []  # as last announced
+        self.company = Company((), "")  # as last announced
         self._listings: dict[str, Listing] = {}
         self._published_at: dict[str, float] = {}
         self._doubted: set[str] = set()
@@ -55,9 +66,9 @@ class Announcer:
         return bool(self._doubted)
 
     def announce(
-        self, listings: Mapping[str, Listing], changed: Iterable[str], helpers: list[str]
+        self, listings: Mapping[str, Listing], changed: Iterable[str], company: Company
     ) -> None:
-        self.helpers = helpers
+        self.company = company
         before = {}
         for name in sorted(changed):
             before[name] = self._listings.pop(name, None)
@@ -72,7 +83,9 @@ class Announcer:
                 self._publisher.publish(name, bus_pb2.Resource(name=name).SerializeToString())
                 self._publisher.journal.retire(name)
                 del self._published_at[name]
-        catalog = bus_pb2.Catalog(resources=sorted(self._listings), helpers=helpers)
+        catalog = bus_pb2.Catalog(helpers=company.helpers, dra_driver=company.dra_driver)
+        for name, listed in sorted(self._listings.items()):
+            (catalog.dra_resources if listed.rule.through_dra else catalog.resources).append(name)
         self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
         for name, listing in before.items():
             self._time_changes(name, listing, listings.get(name))
@@ -93,7 +106,7 @@ class Announcer:
         One differing reading may be a list on its way. Two in a row are a dispute.
         """
         for name, listing in self._listings.items():
-            if self._published_at[name] > asked_at:
+            if self._published_at[name] > asked_at or listing.rule.through_dra:
                 continue
             healthy = {i for unit in listing.units if not unit.problem for i in unit.ids}
             if believed is None or healthy == believed.get(name, set()):

@@ -4,7 +4,6 @@ Serving never waits for it and never depends on it.
 """
 
 import asyncio
-import contextlib
 import os
 import time
 from pathlib import Path
@@ -14,7 +13,7 @@ from loguru import logger
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from chassis.bell import Bell
-from chassis.files import write_atomically
+from chassis.files import set_aside, write_atomically
 from chassis.names import resource_fault
 from discovery.catalog.entries import Entry, Memory, Roster
 from discovery.catalog.vacated import UnitKey, Vacated
@@ -22,7 +21,6 @@ from discovery.model import Notice, Unit
 
 FILE_NAME = "catalog.json"
 FORMAT = 1
-MOST_SET_ASIDE = 3
 _RETRY_AFTER = 2.0
 # Lets the change reach the kubelet first.
 _SAVE_DELAY = 0.02
@@ -53,6 +51,8 @@ class _StoredUnit(_Stored):
 class _StoredResource(_Stored):
     rule: str
     units: list[_StoredUnit]
+    through_dra: bool = False
+    moving: bool = False
 
 
 class _StoredVacated(_Stored):
@@ -93,6 +93,8 @@ def encode(memory: Memory, clock_offset: float) -> bytes:
         name: _StoredResource(
             rule=roster.rule,
             units=[stored_unit(name, e) for _, e in sorted(roster.entries.items())],
+            through_dra=bool(roster.through_dra),
+            moving=roster.moved_at is not None,
         )
         for name, roster in sorted(memory.rosters.items())
     }
@@ -137,7 +139,12 @@ def decode(data: bytes, clock_offset: float, now: float) -> Memory:
 
     return Memory(
         rosters={
-            name: Roster(resource.rule, {unit.name: entry(unit) for unit in resource.units})
+            name: Roster(
+                resource.rule,
+                {unit.name: entry(unit) for unit in resource.units},
+                through_dra=resource.through_dra,
+                moved_at=now if resource.moving else None,
+            )
             for name, resource in stored.resources.items()
         },
         vacated=[
@@ -210,10 +217,7 @@ class Store:
     def _write(self, data: bytes) -> None:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._must_set_aside and os.path.lexists(self._path):
-            self._path.rename(f"{self._path}.set-aside-{time.time_ns()}")
-            for old in sorted(self._path.parent.glob(f"{FILE_NAME}.set-aside-*"))[:-MOST_SET_ASIDE]:
-                with contextlib.suppress(OSError):
-                    old.unlink()
+            set_aside(self._path)
         self._must_set_aside = False
         write_atomically(self._path, data, durable=True)
         self._written = data

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x10protos/bus.proto\x12\x0b\x64\x65vherd.bus\"I\n\x08\x45nvelope\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x12\n\x05state\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x42\x08\n\x06_state\"-\n\x07\x43\x61talog\x12\x11\n\tresources\x18\x01 \x03(\t\x12\x0f\n\x07helpers\x18\x02 \x03(\t\"\xf9\x01\n\x08Resource\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05units\x18\x02 \x03(\x0b\x32\x11.devherd.bus.Unit\x12\x14\n\x0cguard_starts\x18\x03 \x01(\x08\x12\x32\n\tplacement\x18\x04 \x01(\x0e\x32\x1f.devherd.bus.Resource.Placement\x12\x16\n\x0epaths_variable\x18\x05 \x01(\t\x12\x13\n\x0b\x64isputed_at\x18\x06 \x01(\x01\x12\x1a\n\x12most_per_container\x18\x07 \x01(\r\"*\n\tPlacement\x12\x07\n\x03\x41NY\x10\x00\x12\n\n\x06SPREAD\x10\x01\x12\x08\n\x04PACK\x10\x02\"\xed\x02\n\x04Unit\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x0f\n\x07problem\x18\x03 \x01(\t\x12\x16\n\tnuma_node\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12 \n\x05nodes\x18\x05 \x03(\x0b\x32\x11.devherd.bus.Node\x12\"\n\x06mounts\x18\x06 \x03(\x0b\x32\x12.devherd.bus.Mount\x12\'\n\x03\x65nv\x18\x07 \x03(\x0b\x32\x1a.devherd.bus.Unit.EnvEntry\x12\x32\n\town_nodes\x18\x08 \x03(\x0b\x32\x1f.devherd.bus.Unit.OwnNodesEntry\x12\x13\n\x0b\x63\x64i_devices\x18\t \x03(\t\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rOwnNodesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x42\x0c\n\n_numa_node\"F\n\x04Node\x12\x11\n\thost_path\x18\x01 \x01(\t\x12\x16\n\x0e\x63ontainer_path\x18\x02 \x01(\t\x12\x13\n\x0bpermissions\x18\x03 \x01(\t\"E\n\x05Mount\x12\x11\n\thost_path\x18\x01 \x01(\t\x12\x16\n\x0e\x63ontainer_path\x18\x02 \x01(\t\x12\x11\n\tread_only\x18\x03 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x10protos/bus.proto\x12\x0b\x64\x65vherd.bus\"I\n\x08\x45nvelope\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x12\n\x05state\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x42\x08\n\x06_state\"X\n\x07\x43\x61talog\x12\x11\n\tresources\x18\x01 \x03(\t\x12\x0f\n\x07helpers\x18\x02 \x03(\t\x12\x15\n\rdra_resources\x18\x03 \x03(\t\x12\x12\n\ndra_driver\x18\x04 \x01(\t\"\x8e\x02\n\x08Resource\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05units\x18\x02 \x03(\x0b\x32\x11.devherd.bus.Unit\x12\x14\n\x0cguard_starts\x18\x03 \x01(\x08\x12\x32\n\tplacement\x18\x04 \x01(\x0e\x32\x1f.devherd.bus.Resource.Placement\x12\x16\n\x0epaths_variable\x18\x05 \x01(\t\x12\x13\n\x0b\x64isputed_at\x18\x06 \x01(\x01\x12\x1a\n\x12most_per_container\x18\x07 \x01(\r\x12\x13\n\x0bthrough_dra\x18\x08 \x01(\x08\"*\n\tPlacement\x12\x07\n\x03\x41NY\x10\x00\x12\n\n\x06SPREAD\x10\x01\x12\x08\n\x04PACK\x10\x02\"\xac\x03\n\x04Unit\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x0f\n\x07problem\x18\x03 \x01(\t\x12\x16\n\tnuma_node\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12 \n\x05nodes\x18\x05 \x03(\x0b\x32\x11.devherd.bus.Node\x12\"\n\x06mounts\x18\x06 \x03(\x0b\x32\x12.devherd.bus.Mount\x12\'\n\x03\x65nv\x18\x07 \x03(\x0b\x32\x1a.devherd.bus.Unit.EnvEntry\x12\x32\n\town_nodes\x18\x08 \x03(\x0b\x32\x1f.devherd.bus.Unit.OwnNodesEntry\x12\x13\n\x0b\x63\x64i_devices\x18\t \x03(\t\x12\x10\n\x08hardware\x18\n \x03(\t\x12+\n\nattributes\x18\x0b \x01(\x0b\x32\x17.devherd.bus.Attributes\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rOwnNodesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x42\x0c\n\n_numa_node\"\xb7\x01\n\nAttributes\x12\x11\n\tsubsystem\x18\x01 \x01(\t\x12\x0e\n\x06vendor\x18\x02 \x01(\t\x12\x0f\n\x07product\x18\x03 \x01(\t\x12\x0e\n\x06serial\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\r\n\x05label\x18\x06 \x01(\t\x12\x13\n\x0bpci_address\x18\x07 \x01(\t\x12\x0c\n\x04size\x18\x08 \x01(\x04\x12\x16\n\tnuma_node\x18\t \x01(\x03H\x00\x88\x01\x01\x42\x0c\n\n_numa_node\"F\n\x04Node\x12\x11\n\thost_path\x18\x01 \x01(\t\x12\x16\n\x0e\x63ontainer_path\x18\x02 \x01(\t\x12\x13\n\x0bpermissions\x18\x03 \x01(\t\"E\n\x05Mount\x12\x11\n\thost_path\x18\x01 \x01(\t\x12\x16\n\x0e\x63ontainer_path\x18\x02 \x01(\t\x12\x11\n\tread_only\x18\x03 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,19 +38,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENVELOPE']._serialized_start=33
   _globals['_ENVELOPE']._serialized_end=106
   _globals['_CATALOG']._serialized_start=108
-  _globals['_CATALOG']._serialized_end=153
-  _globals['_RESOURCE']._serialized_start=156
-  _globals['_RESOURCE']._serialized_end=405
-  _globals['_RESOURCE_PLACEMENT']._serialized_start=363
-  _globals['_RESOURCE_PLACEMENT']._serialized_end=405
-  _globals['_UNIT']._serialized_start=408
-  _globals['_UNIT']._serialized_end=773
-  _globals['_UNIT_ENVENTRY']._serialized_start=668
-  _globals['_UNIT_ENVENTRY']._serialized_end=710
-  _globals['_UNIT_OWNNODESENTRY']._serialized_start=712
-  _globals['_UNIT_OWNNODESENTRY']._serialized_end=759
-  _globals['_NODE']._serialized_start=775
-  _globals['_NODE']._serialized_end=845
-  _globals['_MOUNT']._serialized_start=847
-  _globals['_MOUNT']._serialized_end=916
+  _globals['_CATALOG']._serialized_end=196
+  _globals['_RESOURCE']._serialized_start=199
+  _globals['_RESOURCE']._serialized_end=469
+  _globals['_RESOURCE_PLACEMENT']._serialized_start=427
+  _globals['_RESOURCE_PLACEMENT']._serialized_end=469
+  _globals['_UNIT']._serialized_start=472
+  _globals['_UNIT']._serialized_end=900
+  _globals['_UNIT_ENVENTRY']._serialized_start=795
+  _globals['_UNIT_ENVENTRY']._serialized_end=837
+  _globals['_UNIT_OWNNODESENTRY']._serialized_start=839
+  _globals['_UNIT_OWNNODESENTRY']._serialized_end=886
+  _globals['_ATTRIBUTES']._serialized_start=903
+  _globals['_ATTRIBUTES']._serialized_end=1086
+  _globals['_NODE']._serialized_start=1088
+  _globals['_NODE']._serialized_end=1158
+  _globals['_MOUNT']._serialized_start=1160
+  _globals['_MOUNT']._serialized_end=1229
 # @@protoc_insertion_point(module_scope)

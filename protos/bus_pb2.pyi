@@ -55,21 +55,31 @@ class Catalog(_message.Message):
 
     RESOURCES_FIELD_NUMBER: _builtins.int
     HELPERS_FIELD_NUMBER: _builtins.int
+    DRA_RESOURCES_FIELD_NUMBER: _builtins.int
+    DRA_DRIVER_FIELD_NUMBER: _builtins.int
+    dra_driver: _builtins.str
+    """empty if no rule asks for DRA"""
     @_builtins.property
-    def resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """those that need a device plugin"""
+
     @_builtins.property
     def helpers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """processes that discovery needs, by role"""
+        """other processes that are needed, by role"""
 
+    @_builtins.property
+    def dra_resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
         resources: _abc.Iterable[_builtins.str] | None = ...,
         helpers: _abc.Iterable[_builtins.str] | None = ...,
+        dra_resources: _abc.Iterable[_builtins.str] | None = ...,
+        dra_driver: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["helpers", b"helpers", "resources", b"resources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dra_driver", b"dra_driver", "dra_resources", b"dra_resources", "helpers", b"helpers", "resources", b"resources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -107,6 +117,7 @@ class Resource(_message.Message):
     PATHS_VARIABLE_FIELD_NUMBER: _builtins.int
     DISPUTED_AT_FIELD_NUMBER: _builtins.int
     MOST_PER_CONTAINER_FIELD_NUMBER: _builtins.int
+    THROUGH_DRA_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     guard_starts: _builtins.bool
     """Check before each container start that the kubelet's stored answer is still right."""
@@ -117,6 +128,7 @@ class Resource(_message.Message):
     """CLOCK_MONOTONIC time at which the kubelet was last seen to believe another list, or 0."""
     most_per_container: _builtins.int
     """The most IDs that one container may ask for, or 0 for any number."""
+    through_dra: _builtins.bool
     @_builtins.property
     def units(self) -> _containers.RepeatedCompositeFieldContainer[Global___Unit]: ...
     def __init__(
@@ -129,10 +141,11 @@ class Resource(_message.Message):
         paths_variable: _builtins.str = ...,
         disputed_at: _builtins.float = ...,
         most_per_container: _builtins.int = ...,
+        through_dra: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disputed_at", b"disputed_at", "guard_starts", b"guard_starts", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disputed_at", b"disputed_at", "guard_starts", b"guard_starts", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "through_dra", b"through_dra", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -193,6 +206,8 @@ class Unit(_message.Message):
     ENV_FIELD_NUMBER: _builtins.int
     OWN_NODES_FIELD_NUMBER: _builtins.int
     CDI_DEVICES_FIELD_NUMBER: _builtins.int
+    HARDWARE_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     problem: _builtins.str
     """why it is Unhealthy; empty when Healthy"""
@@ -215,6 +230,14 @@ class Unit(_message.Message):
 
     @_builtins.property
     def cdi_devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def hardware(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Keys that stay with the hardware when its label, node or rule changes."""
+
+    @_builtins.property
+    def attributes(self) -> Global___Attributes:
+        """only through DRA"""
+
     def __init__(
         self,
         *,
@@ -227,16 +250,64 @@ class Unit(_message.Message):
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         own_nodes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         cdi_devices: _abc.Iterable[_builtins.str] | None = ...,
+        hardware: _abc.Iterable[_builtins.str] | None = ...,
+        attributes: Global___Attributes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "numa_node", b"numa_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "numa_node", b"numa_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "cdi_devices", b"cdi_devices", "env", b"env", "ids", b"ids", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "own_nodes", b"own_nodes", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "env", b"env", "hardware", b"hardware", "ids", b"ids", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "own_nodes", b"own_nodes", "problem", b"problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
     _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__numa_node) -> _WhichOneofReturnType__numa_node | None: ...
 
 Global___Unit: _TypeAlias = Unit  # noqa: Y015
+
+@_typing.final
+class Attributes(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUBSYSTEM_FIELD_NUMBER: _builtins.int
+    VENDOR_FIELD_NUMBER: _builtins.int
+    PRODUCT_FIELD_NUMBER: _builtins.int
+    SERIAL_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    PCI_ADDRESS_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    NUMA_NODE_FIELD_NUMBER: _builtins.int
+    subsystem: _builtins.str
+    vendor: _builtins.str
+    product: _builtins.str
+    serial: _builtins.str
+    model: _builtins.str
+    label: _builtins.str
+    pci_address: _builtins.str
+    size: _builtins.int
+    """bytes"""
+    numa_node: _builtins.int
+    def __init__(
+        self,
+        *,
+        subsystem: _builtins.str = ...,
+        vendor: _builtins.str = ...,
+        product: _builtins.str = ...,
+        serial: _builtins.str = ...,
+        model: _builtins.str = ...,
+        label: _builtins.str = ...,
+        pci_address: _builtins.str = ...,
+        size: _builtins.int = ...,
+        numa_node: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "numa_node", b"numa_node"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "label", b"label", "model", b"model", "numa_node", b"numa_node", "pci_address", b"pci_address", "product", b"product", "serial", b"serial", "size", b"size", "subsystem", b"subsystem", "vendor", b"vendor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
+    _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__numa_node) -> _WhichOneofReturnType__numa_node | None: ...
+
+Global___Attributes: _TypeAlias = Attributes  # noqa: Y015
 
 @_typing.final
 class Node(_message.Message):

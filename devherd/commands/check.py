@@ -25,8 +25,10 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
     ]
     warnings = [str(warning) for warning in (*setup.loaded.warnings, *found.notices)]
     awaited = any(r.needs.gpus for r in (*found.findings.undecided, *found.findings.idle_rules))
-    to_fit = max(len(resources) + awaited, 1)
-    budget = Budget(None, settings.is_shared, helpers=int(found.rules.needs.gpus))
+    has_dra = bool(found.rules.dra_driver)
+    plugins = sum(not listing.rule.through_dra for listing in found.listings.values())
+    to_fit = max(plugins + awaited, not has_dra)
+    budget = Budget(None, settings.is_shared, helpers=int(found.rules.needs.gpus), dra=has_dra)
     compared = compare_with_kubelet(found.listings, settings) if arguments.against_kubelet else []
     if arguments.json:
         memory = budget.needed_mib(to_fit)
@@ -47,6 +49,9 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
             print_line(f"The domain is {found.rules.domain}: {found.rules.why_this_domain}.")
         for name in found.rules.left_to_virt_handler:
             print_line(f"virt-handler serves {name}: externalResourceProvider is not true.")
+        if has_dra:
+            driver = found.rules.dra_driver
+            print_line(f"The DRA driver is {driver}; `devherd device-classes` prints its classes.")
         print_line(f"Memory: {budget.advice(to_fit)}.")
         if arguments.against_kubelet:
             _print_comparison(compared)
@@ -62,9 +67,9 @@ def _print_resources(resources: list[dict[str, Any]]) -> None:
     for resource in resources:
         print()
         summary = f"{resource['healthy']} of {resource['total']} healthy"
-        print_line(
-            f"{resource['name']}: {summary if resource['units'] else 'nothing matches'}", BOLD
-        )
+        summary = summary if resource["units"] else "nothing matches"
+        summary += ", through DRA" if resource["api"] == "dra" else ""
+        print_line(f"{resource['name']}: {summary}", BOLD)
         if resource["units"]:
             rows = [_row(unit) for unit in resource["units"]]
             print_table(("ID", "HEALTH", "HOST PATH", "IN THE CONTAINER"), rows, indent=2)

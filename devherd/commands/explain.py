@@ -26,6 +26,7 @@ def _print(explained: dict[str, Any]) -> None:
     for resource in explained["resources"]:
         health = f"{resource['healthy']} of {resource['total']} healthy"
         summary = health if resource["units"] else "nothing matches"
+        summary += ", through DRA" if resource["api"] == "dra" else ""
         print_line(f"{resource['name']}: {summary} (rule: {resource['rule']})", BOLD)
         for unit in resource["units"]:
             _print_unit(unit)
@@ -57,6 +58,12 @@ def _print_unit(unit: dict[str, Any]) -> None:
         facts.append(f"mount: {mount['host_path']} at {mount['container_path']} ({mode})")
     facts += [f"CDI device: {name}" for name in unit["cdi_devices"]]
     facts += [f"variable: {name}={value}" for name, value in unit["env"].items()]
+    if dra := unit["dra"]:
+        facts += [f"DRA device: {name}" for name in dra["devices"][:1]]
+        facts += [
+            f"attribute: {key}={json.dumps(value)}" for key, value in dra["attributes"].items()
+        ]
+        facts.append(f"capacity: size={dra['size']}")
     for fact in facts:
         print_line(fact, indent=4)
 

@@ -15,6 +15,7 @@ from discovery.config.outline import (
     OPEN_LISTS,
     count_entries,
     count_fixed_resources,
+    has_dra,
     has_gpus,
     outline,
     value_of,
@@ -69,17 +70,17 @@ def _start(flags: Given, source: str, text: ConfigText) -> int:
 
 
 def _check_memory(text: ConfigText, settings: Settings, flags: Given) -> None:
-    fixed, helpers, has_open_rules = 1, 0, False
+    fixed, helpers, dra, has_open_rules = 1, 0, False, False
     with contextlib.suppress(ConfigError):  # Told in full, once we know that there is room to.
         document = outline(text, settings)
-        helpers = int(has_gpus(document))
-        fixed = max(count_fixed_resources(document) + helpers, 1)
+        helpers, dra = int(has_gpus(document)), has_dra(document)
+        fixed = max(count_fixed_resources(document) + helpers, not dra)
         has_open_rules = bool(count_entries(document, OPEN_LISTS))
         if (isolation := value_of(document, "isolation")) and str(
             isolation.data
         ).lower() == "shared":
             settings = Settings.resolve(flags, {"isolation": "shared"})
-    budget = Budget(memory_limit_mib(), settings.is_shared, helpers)
+    budget = Budget(memory_limit_mib(), settings.is_shared, helpers, dra)
     if not budget.fits(fixed):
         more = "; `devherd check` also counts what this node's hardware adds" * has_open_rules
         raise UserError(budget.shortfall(fixed) + more)

@@ -11,10 +11,11 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any, NoReturn
 
-from chassis.names import DISCOVERY, KEEPER, NVML, PLUGINS
+from chassis.names import DISCOVERY, DRA, KEEPER, NVML, PLUGINS
 from chassis.settings import Settings
 from chassis.text import counted, some_of
 from devherd.control import NotRunning
+from devherd.descriptions import api_name
 from devherd.status import ResourceStatus, Status, collect_status
 from devherd.terminal import DIM, GREEN, RED, YELLOW, Styled, print_line, print_table
 from discovery.sources.kubelet import POD_RESOURCES, ask_kubelet
@@ -68,6 +69,7 @@ def describe(status: Status) -> dict[str, Any]:
         "warnings": status.warnings,
         "events": status.discovery["events"] if status.discovery else None,
         "resources": resources,
+        "dra": _described_driver(status),
         "rules_matching_nothing": [
             {"rule": rule, "resource": resource}
             for rule, resource in (
@@ -81,6 +83,17 @@ def describe(status: Status) -> dict[str, Any]:
     }
 
 
+def _described_driver(status: Status) -> dict[str, Any] | None:
+    if status.driver is None or status.discovery is None:
+        return None
+    return {
+        "driver": status.discovery["dra_driver"] or None,
+        "api_version": status.driver["api_version"] or None,
+        "publishes": status.driver["publishes"],
+        "claims": status.driver["claims"],
+    }
+
+
 def _believed_by_kubelet(status: Status) -> Mapping[str, Set[str]] | None:
     if status.discovery is None:
         return None
@@ -91,7 +104,7 @@ def _believed_by_kubelet(status: Status) -> Mapping[str, Set[str]] | None:
 
 def _described(resource: ResourceStatus, believed: Mapping[str, Set[str]] | None) -> dict[str, Any]:
     ours, reason, kubelet = resource.healthy_ids, resource.out_of_sync, None
-    if believed is not None:
+    if believed is not None and not resource.through_dra:
         theirs = set(believed.get(resource.name, ()))
         lacks, has_extra = sorted(ours - theirs), sorted(theirs - ours)
         kubelet = {"healthy": len(theirs), "missing": lacks, "extra": has_extra}
@@ -101,6 +114,7 @@ def _described(resource: ResourceStatus, believed: Mapping[str, Set[str]] | None
             reason = f"the kubelet's list {' and '.join(differences)}"
     return {
         "name": resource.name,
+        "api": api_name(resource.through_dra),
         "healthy": len(ours),
         "total": resource.total,
         "in_sync": not reason,
@@ -144,23 +158,28 @@ def _print(described: dict[str, Any]) -> None:
         print_line(f"matches nothing: {idle['rule']}; see `{hint}`", YELLOW)
     for warning in described["warnings"]:
         print_line(f"warning: {warning}", YELLOW)
+    if dra := described["dra"]:
+        standby = "" if dra["publishes"] or not dra["driver"] else ", not publishing"
+        facts = f"API {dra['api_version'] or 'unknown'}, {counted(dra['claims'], 'claim')} prepared"
+        print_line(f"DRA driver {dra['driver'] or '(no longer configured)'}: {facts}{standby}", DIM)
     others = (
         each
         for each in described["processes"]
-        if each["name"] in (DISCOVERY, KEEPER, NVML, PLUGINS)
+        if each["name"] in (DISCOVERY, DRA, KEEPER, NVML, PLUGINS)
     )
-    facts = (
+    lives = (
         f"{p['name']}: pid {p['pid'] or '-'}, {counted(p['restarts'], 'restart')}" for p in others
     )
-    print_line("; ".join(facts), DIM)
+    print_line("; ".join(lives), DIM)
 
 
 def _row(resource: dict[str, Any]) -> list[str]:
     healthy, total = resource["healthy"], resource["total"]
+    unknown = "DRA" if resource["api"] == "dra" else "?"
     return [
         resource["name"],
         Styled(f"{healthy}/{total}", "" if healthy == total > 0 else RED),
-        str(resource["kubelet"]["healthy"]) if resource["kubelet"] else "?",
+        str(resource["kubelet"]["healthy"]) if resource["kubelet"] else unknown,
         Styled("yes", GREEN) if resource["in_sync"] else Styled("no", RED),
         str(resource["pid"] or "-"),
         str(resource["restarts"]),

@@ -8,7 +8,7 @@ from chassis.bell import Bell
 from chassis.bus import CATALOG_TOPIC
 from chassis.bus.subscriber import Subscriber
 from chassis.errors import UserError
-from chassis.names import KEEPER
+from chassis.names import DRA, KEEPER, NVML
 from chassis.reports import KeeperReport, Reporter
 from chassis.settings import Settings
 from devherd.control import NotRunning
@@ -52,7 +52,9 @@ class Keeper:
                     catalog = Catalog.FromString(state)
                     if not await asyncio.to_thread(self._programs.reconcile, catalog):
                         pause = _NEXT_STEP_AFTER
-                    self._warn("GPUs are not offered", self._programs.why_no_helpers)
+                    refused = self._programs.refused_helpers
+                    self._warn("GPUs are not offered", refused.get(NVML))
+                    self._warn("the DRA driver is not started", refused.get(DRA))
                     self._reporter.touch()
             except NotRunning:
                 pause = _RETRY_AFTER

@@ -41,6 +41,7 @@ class _StatusCollector(Collector):
         yield from self._of_the_instance()
         yield from self._of_resources()
         yield from self._of_plugins()
+        yield from self._of_the_driver()
         yield from self._of_generic_device_plugin()
 
     def _of_the_instance(self) -> Iterator[Metric]:
@@ -159,6 +160,25 @@ class _StatusCollector(Collector):
             ["resource"],
             (([name], plugin["refused_starts"]) for name, plugin in plugins),
         )
+
+    def _of_the_driver(self) -> Iterator[Metric]:
+        if (driver := self._status.driver) is None:
+            return
+        yield _gauge(
+            "devherd_dra_claims", "Claims that are prepared.", [], [([], driver["claims"])]
+        )
+        yield _gauge(
+            "devherd_dra_publishing",
+            "1 when this instance is the one that writes the ResourceSlices.",
+            [],
+            [([], driver["publishes"])],
+        )
+        for name, meaning, counts in (
+            ("devherd_dra_calls", "Claims that the kubelet asked about.", driver["calls"]),
+            ("devherd_dra_api_calls", "Requests to the API server.", driver["api_calls"]),
+        ):
+            samples = (([v, result], n) for v in counts for result, n in counts[v].items())
+            yield _counter(name, meaning, ["verb", "result"], samples)
 
     def _of_generic_device_plugin(self) -> Iterator[Metric]:
         """Under its names, so that its users' dashboards keep working."""

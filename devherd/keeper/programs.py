@@ -8,16 +8,19 @@ from loguru import logger
 from chassis.admission import Admission
 from chassis.files import write_atomically
 from chassis.memory import Budget, memory_limit_mib
-from chassis.names import DISCOVERY, KEEPER, NVML, PLUGINS, process_name
+from chassis.names import DISCOVERY, DRA, KEEPER, NVML, PLUGINS, process_name
 from chassis.settings import Settings
 from devherd import control
 from protos.bus_pb2 import Catalog
+
+# It finishes the kubelet's calls first. A pod has 30 s to stop by default.
+_DRIVER_STOP_WAIT = "20"
 
 
 class Programs:
     def __init__(self, settings: Settings) -> None:
         self.admission = Admission(shared=False)
-        self.why_no_helpers: str | None = None
+        self.refused_helpers: dict[str, str] = {}  # why, by role
         self._is_shared = settings.is_shared
         self._runtime = settings.runtime_dir
         self._supervisord = control.Supervisord(self._runtime)
@@ -32,7 +35,7 @@ class Programs:
         """
         resources = list(catalog.resources)
         helpers = self._affordable(list(catalog.helpers), len(resources))
-        wanted = self._wanted(resources, len(helpers)) | dict.fromkeys(helpers, "")
+        wanted = self._wanted(resources, helpers) | dict.fromkeys(helpers, "")
         self._runtime.programs.mkdir(exist_ok=True)
         for file in self._runtime.programs.glob("*.conf"):
             if file.stem not in wanted:
@@ -51,16 +54,18 @@ class Programs:
 
     def _affordable(self, helpers: list[str], resources: int) -> list[str]:
         """A reload can ask for a helper that would get the whole tree killed for memory."""
-        self.why_no_helpers = None
-        if all(self._file(name).exists() for name in helpers):
+        self.refused_helpers = {}
+        running = [name for name in helpers if self._file(name).exists()]
+        if running == helpers:
             return helpers
-        budget = Budget(memory_limit_mib(), self._is_shared, len(helpers))
-        if budget.fits(resources + 1):
+        budget = Budget.beside(helpers, memory_limit_mib(), shared=self._is_shared)
+        resources += NVML in helpers  # The GPUs' own comes only once that helper runs.
+        if budget.fits(resources):
             return helpers
-        self.why_no_helpers = budget.shortfall(resources + 1)
-        return []
+        self.refused_helpers = dict.fromkeys({*helpers} - {*running}, budget.shortfall(resources))
+        return running
 
-    def _wanted(self, resources: list[str], helpers: int) -> dict[str, str]:
+    def _wanted(self, resources: list[str], helpers: list[str]) -> dict[str, str]:
         """Each program's resource, or nothing for the one that serves them all."""
         if self._is_shared:
             return {PLUGINS: ""}
@@ -76,6 +81,8 @@ class Programs:
             role = f"plugin {resource}" if resource else name
             # A valid resource name has nothing in it that supervisord would expand, split or cut.
             options = {**self._model, "command": f"devherd process {role}"}
+            if name == DRA:
+                options["stopwaitsecs"] = _DRIVER_STOP_WAIT
             lines = [f"[program:{name}]", *(f"{key}={value}" for key, value in options.items()), ""]
             write_atomically(self._file(name), "\n".join(lines).encode())
         self._supervisord.call("reloadConfig")  # It parses every file, so once for the whole batch.
@@ -91,7 +98,7 @@ class Programs:
         self._supervisord.call("stopProcess", name, False, ignoring=gone)
         if self._supervisord.call("removeProcessGroup", name, ignoring=(control.STILL_RUNNING,)):
             self._runtime.remove_files_of(name)
-            if name == NVML:
+            if name in (NVML, DRA):
                 logger.info("helper removed", program=name, reason="no rule needs it")
             else:
                 reason = "its resource is no longer offered"

@@ -1,9 +1,9 @@
-"""Noticing that the plugin directory is mounted from a place that the kubelet no longer uses."""
+"""Noticing that a directory is mounted from a place that the host no longer uses."""
 
 import os
 from pathlib import Path
 
-from chassis.mounts import read_mounts
+from chassis.mounts import MountEntry, read_mounts
 
 
 class PluginMount:
@@ -14,22 +14,22 @@ class PluginMount:
 
     def __init__(self, directory: Path) -> None:
         self._directory = Path(os.path.realpath(directory))
-        self._point, self._source = self._mount()
+        self._point, self._source = self._mount(read_mounts())
 
-    def trouble(self) -> str | None:
+    def trouble(self, table: list[MountEntry]) -> str | None:
         if self._source == "/":  # A whole file system has no name to lose.
             return None
-        point, source = self._mount()
+        point, source = self._mount(table)
         if source.endswith("//deleted"):
             return f"{point} is mounted from {source.removesuffix('//deleted')}, which was deleted"
         if point == self._point and source != self._source:
             return f"{point} is mounted from {self._source}, which was renamed to {source}"
         return None
 
-    def _mount(self) -> tuple[Path, str]:
+    def _mount(self, table: list[MountEntry]) -> tuple[Path, str]:
         """The mount that holds the directory, and its source within its file system."""
         found = Path("/"), "/"
-        for mount in read_mounts():
+        for mount in table:
             is_above = f"{self._directory}/".startswith(f"{mount.point.rstrip('/')}/")
             if is_above and len(mount.point) >= len(str(found[0])):
                 found = Path(mount.point), mount.source

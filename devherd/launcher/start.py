@@ -15,7 +15,8 @@ from setproctitle import setproctitle
 
 from chassis import logs
 from chassis.errors import UserError
-from chassis.files import connect_error, try_lock, write_atomically
+from chassis.files import connect_error, remove_dead_sockets, try_lock, write_atomically
+from chassis.mounts import read_mounts
 from chassis.names import SUPERVISORD
 from chassis.settings import RuntimeDirectory, Settings
 from chassis.watchdog import Watchdog
@@ -27,7 +28,7 @@ from devherd.launcher.mounts import PluginMount
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
 from devherd.setup import Setup
 from discovery.config.source import ConfigText, file_of
-from plugins.device.directory import remove_dead_sockets, room_for_names
+from plugins.device.directory import SOCKET_PREFIX, room_for_names
 
 _HOUSEKEEPING_EVERY = 0.5
 _OURS = (".report", ".starts")
@@ -57,7 +58,7 @@ def launch(setup: Setup) -> int:
         stray = _StrayText(write)
         with contextlib.redirect_stderr(stray), contextlib.redirect_stdout(stray):
             run_supervisord(SUPERVISOR_CONF, stdout, housekeeping.turn)
-        remove_dead_sockets(settings.plugin_directory)
+        remove_dead_sockets(settings.plugin_directory, SOCKET_PREFIX)
         for socket in (runtime.bus, runtime.requests):
             socket.unlink(missing_ok=True)
         if housekeeping.fatal:
@@ -113,7 +114,8 @@ class _Housekeeping:
         self._report = settings.runtime_dir.report(SUPERVISORD)
         self._stdout = stdout
         self._watchdog = Watchdog()
-        self._mount = PluginMount(settings.plugin_directory)
+        shared = (settings.plugin_directory, settings.plugin_registry, settings.cdi_dir)
+        self._mounts = [PluginMount(directory) for directory in shared]
         self._due = 0.0
         self._reported_drops = 0
 
@@ -127,7 +129,8 @@ class _Housekeeping:
             with contextlib.suppress(OSError):
                 write_atomically(self._report, json.dumps(report).encode())
                 self._reported_drops = dropped
-        self.fatal = self._mount.trouble()
+        table = read_mounts()
+        self.fatal = next(filter(None, (each.trouble(table) for each in self._mounts)), None)
         return self.fatal is None
 
 

@@ -75,7 +75,7 @@ class Catalog:
             before = self.listings.get(resource)
             if holders is not None:
                 self._forget(resource, holders, now)
-            self._list(resource, judge)
+            self._list(resource, judge, now)
             if self.listings.get(resource) != before:
                 changed.add(resource)
         self.recheck_at, self.awaits_holders = judge.recheck_at, judge.awaits_holders
@@ -134,7 +134,7 @@ class Catalog:
                 del entries[name]
                 self._candidates.pop(resource, None)  # Units that were left out may fit now.
 
-    def _list(self, resource: str, judge: Judge) -> None:
+    def _list(self, resource: str, judge: Judge, now: float) -> None:
         roster = self.memory.rosters[resource]
         covering = [rule for rule in self._rules if rule.covers(resource)]
         rule = min(covering, key=lambda rule: rule.label != roster.rule, default=None)
@@ -143,6 +143,11 @@ class Catalog:
             self._candidates.pop(resource, None)
             self.listings.pop(resource, None)
             return
+        roster.offer_through(dra=rule.through_dra, now=now)
+        if judge.left_with_other_api(resource):
+            self._unsettled.add(resource)
+        else:
+            roster.moved_at = None
         units, stale = [], set()
         for name, entry in sorted(roster.entries.items()):
             unit, is_stale = judge.verdict((resource, name), entry, guard_starts=rule.guard_starts)

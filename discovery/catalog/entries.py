@@ -58,6 +58,16 @@ class Entry:
 class Roster:
     rule: str = ""  # the label of the rule that gives this resource, if one has been chosen
     entries: dict[str, Entry] = field(default_factory=dict)  # by unit name
+    through_dra: bool | None = None  # None until it is first listed
+    # When it left the other API. None once nothing can hold it, or still get it, through that one.
+    moved_at: float | None = None
+
+    def offer_through(self, *, dra: bool, now: float) -> None:
+        if self.through_dra is None and dra:  # The plugin that we replace may have offered it.
+            self.moved_at = float("-inf")
+        elif self.through_dra not in (None, dra):
+            self.moved_at = now
+        self.through_dra = dra
 
     def keep_surplus(self, former: Unit, dropped: tuple[str, ...], now: float) -> str:
         """Pods may hold IDs that a unit has dropped, so they stay as a departed unit. Its name."""

@@ -1,5 +1,6 @@
 """The health that a unit's past gives it."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from chassis.text import some_of
@@ -24,6 +25,7 @@ class Judge:
         self._rosters = memory.rosters
         self._holders = holders
         self._now = now
+        self._left: dict[str, dict[str, str]] = {}
         self._vacated = {vacated.unit: vacated for vacated in memory.vacated}
         self._blockers = {heir: vacated for vacated, heir in conflicts}
         self._heirs = {vacated.unit: heir for vacated, heir in conflicts}
@@ -54,12 +56,39 @@ class Judge:
             resource, name = blocker.unit
             problem = f"{self._who_holds(blocker)} this hardware as '{name}' of {resource}"
             return replace(unit, problem=problem), False
+        if why_left := self.left_with_other_api(key[0]).get(key[1]):
+            return replace(unit, problem=unit.problem or why_left), False
         if not unit.problem and unit.host_use and not self._may_be_a_pods_use(key, entry):
             return replace(unit, problem=f"{unit.host_use.reason} (see allowHostUse)"), False
         if not unit.problem and self._now < entry.quiet_at:
             self.recheck_at = min(self.recheck_at or entry.quiet_at, entry.quiet_at)
             return replace(unit, problem="the device keeps coming and going"), False
         return unit, False
+
+    def left_with_other_api(self, resource: str) -> Mapping[str, str]:
+        """The units that the API which no longer offers them may still give or have given."""
+        if resource not in self._left:
+            self._left[resource] = dict(self._find_left(resource))
+            self.awaits_holders |= bool(self._left[resource])
+        return self._left[resource]
+
+    def _find_left(self, resource: str) -> Iterator[tuple[str, str]]:
+        roster, holders = self._rosters[resource], self._holders
+        other = "the device-plugin API" if roster.through_dra else "DRA"
+        on_offer = holders.on_offer.get(resource, ()) if holders and roster.through_dra else ()
+        for name, entry in roster.entries.items():
+            if name.endswith(SURPLUS):
+                continue
+            surplus = roster.entries.get(name + SURPLUS)
+            ids = entry.unit.ids + (surplus.unit.ids if surplus else ())
+            if holders and (held := holders.through(resource, ids, dra=not roster.through_dra)):
+                yield name, f"{some_of(held)} holds it through {other}"
+            elif roster.moved_at is None:
+                continue
+            elif not (holders and holders.is_later_than(roster.moved_at)):
+                yield name, f"a pod may hold it through {other}"
+            elif any(device_id in on_offer for device_id in ids):
+                yield name, f"the kubelet still offers it through {other}"
 
     def _may_be_a_pods_use(self, key: UnitKey, entry: Entry) -> bool:
         holders, use = self._holders, entry.unit.host_use

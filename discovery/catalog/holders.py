@@ -1,25 +1,34 @@
-"""Which pods hold which IDs."""
+"""Which pods and claims hold which IDs."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 
 # An Allocate that was answered just before a withdrawal shows at the kubelet a moment later.
 ADMISSION_GRACE = 0.25
 
+_ByResourceAndId = Mapping[str, Mapping[str, Set[str]]]
+
 
 @dataclass(frozen=True)
 class Holders:
     asked_at: float
-    pods: Mapping[str, Mapping[str, Set[str]]] = field(default_factory=dict)  # by resource and ID
+    pods: _ByResourceAndId = field(default_factory=dict)  # through the device-plugin API
     # The IDs that the kubelet takes to be Healthy, by resource.
     on_offer: Mapping[str, Set[str]] = field(default_factory=dict)
+    claims: _ByResourceAndId = field(default_factory=dict)  # through DRA
 
-    def of(self, resource: str, ids: Iterable[str]) -> list[str]:
-        by_id = self.pods.get(resource)
+    def of(self, resource: str, ids: Collection[str]) -> list[str]:
+        return self.through(resource, ids, dra=False) + self.through(resource, ids, dra=True)
+
+    def through(self, resource: str, ids: Collection[str], *, dra: bool) -> list[str]:
+        by_id = (self.claims if dra else self.pods).get(resource)
         if not by_id:
             return []
-        return sorted({pod for device_id in ids for pod in by_id.get(device_id, ())})
+        return sorted({holder for device_id in ids for holder in by_id.get(device_id, ())})
 
-    def show_free(self, resource: str, ids: Iterable[str], withdrawn_at: float) -> bool:
-        """Whether this reading proves that nobody holds IDs that were withdrawn at that time."""
-        return self.asked_at >= withdrawn_at + ADMISSION_GRACE and not self.of(resource, ids)
+    def is_later_than(self, withdrawn_at: float) -> bool:
+        """Whether this reading has every holder of what was withdrawn at that time."""
+        return self.asked_at >= withdrawn_at + ADMISSION_GRACE
+
+    def show_free(self, resource: str, ids: Collection[str], withdrawn_at: float) -> bool:
+        return self.is_later_than(withdrawn_at) and not self.of(resource, ids)

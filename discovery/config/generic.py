@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from discovery.config.section import BorrowedSection
+from discovery.config.section import BorrowedSection, Offered
 from discovery.config.values import AnyCase, Count, Glob, Name, Permissions, Trimmed, UsbId
 
 
@@ -36,6 +36,6 @@ class Group(BorrowedSection):
         return self
 
 
-class GenericDevice(BorrowedSection):
+class GenericDevice(BorrowedSection, Offered):
     name: Annotated[Name, Trimmed]
     groups: list[Group] = []

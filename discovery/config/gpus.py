@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from discovery.config.native import ExtraMount
-from discovery.config.section import Section
+from discovery.config.section import Offered
 from discovery.config.values import AbsolutePath, AnyCase, Shares
 
 DOMAIN = "nvidia.com"
@@ -62,7 +62,7 @@ Ways = Annotated[
 _CdiKind = Annotated[str, _matching(r"[\w.-]+/[\w.-]+", "write vendor/class, as in nvidia.com/gpu")]
 
 
-class Gpus(Section):
+class Gpus(Offered):
     gke_config: AbsolutePath | None = Field(
         None, alias="gkeConfig", description="GKE's gpu_config.json. Keys here override it."
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from discovery.config.section import BorrowedSection
+from discovery.config.section import BorrowedSection, Offered
 from discovery.config.values import ResourceName, UsbId
 
 
@@ -37,7 +37,7 @@ class UsbHostDevice(HostDevice):
     selectors: list[UsbSelector] = Field(min_length=1)
 
 
-class PermittedHostDevices(BorrowedSection):
+class PermittedHostDevices(BorrowedSection, Offered):
     pci: list[PciHostDevice] = Field([], alias="pciHostDevices")
     mediated: list[MediatedDevice] = Field([], alias="mediatedDevices")
     usb: list[UsbHostDevice] = []

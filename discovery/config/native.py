@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from chassis.names import name_fault
-from discovery.config.section import Section
+from discovery.config.section import Offered, Section
 from discovery.config.values import (
     MAX_SHARES,
     AbsolutePath,
@@ -111,10 +111,10 @@ class ExtraMount(Section):
     read_only: bool = Field(True, alias="readOnly")
 
 
-_FOR_ANY_UNIT = {"name", "domain", "match", "exclude", "unit", "expect", "allow_host_use"}
+_FOR_ANY_UNIT = {"name", "domain", "match", "exclude", "unit", "expect", "allow_host_use", "api"}
 
 
-class NativeResource(Section):
+class NativeResource(Offered):
     name: Annotated[str, _template(name_fault)] = Field(
         description="Pods ask for DOMAIN/name. With a value such as {serial}, one for each."
     )

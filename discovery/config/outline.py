@@ -57,6 +57,7 @@ def value_of(document: Value, key: str) -> Value | None:
 
 
 def count_fixed_resources(document: Value) -> int:
+    """Those that need a device plugin."""
     host_devices = value_of(document, HOST_DEVICES)
     served = {
         str(name.data)
@@ -66,7 +67,22 @@ def count_fixed_resources(document: Value) -> int:
         if (flag := value_of(entry, "externalResourceProvider"))
         and str(flag.data).lower() == "true"
     }
-    return count_entries(document, FIXED_LISTS) + len(served)
+    entries = (e for key in FIXED_LISTS if (v := value_of(document, key)) for e in items_of(v))
+    plugins = sum(not _asks_for_dra(entry, document) for entry in entries)
+    return plugins + (0 if host_devices and _asks_for_dra(host_devices, document) else len(served))
+
+
+def has_dra(document: Value) -> bool:
+    values = (value for key in RULE_LISTS if (value := value_of(document, key)))
+    entries = (
+        entry for each in values for entry in ([each] if each.is_mapping else items_of(each))
+    )
+    return any(_asks_for_dra(entry, document) for entry in entries)
+
+
+def _asks_for_dra(entry: Value, document: Value) -> bool:
+    given = (api.data for each in (entry, document) if (api := value_of(each, "api")) and api.data)
+    return str(next(given, "")).lower() == "dra"
 
 
 def has_gpus(document: Value) -> bool:

@@ -4,19 +4,20 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from chassis.names import MAX_NAME, dns_name
 from discovery.config import udev_manager
 from discovery.config.generic import GenericDevice
 from discovery.config.gpus import Gpus
 from discovery.config.kubevirt import PermittedHostDevices
 from discovery.config.native import NativeResource
-from discovery.config.section import Section
-from discovery.config.values import AnyCase, Domain, Duration, ListenAddress
+from discovery.config.section import Api, Section
+from discovery.config.values import AnyCase, Domain, DriverName, Duration, ListenAddress
 
 # Each may be a process.
 MAX_RESOURCES = 256
 
 # A file with none of these may have been written for another tool.
-NATIVE_KEYS = ("resources", "gpus", "reconcile_interval", "forget_after")
+NATIVE_KEYS = ("resources", "gpus", "reconcile_interval", "forget_after", "dra_driver")
 
 LogLevel = Literal["debug", "info", "warning", "error", "none", "all", "warn"]
 
@@ -26,6 +27,8 @@ class Config(Section):
     reconcile_interval: Duration = 60.0
     forget_after: Duration = 3600.0
     isolation: Annotated[Literal["resource", "shared"], AnyCase] | None = None
+    api: Api = Field("device-plugin", description="How pods ask, unless an entry has its own.")
+    dra_driver: DriverName | None = Field(None, description="By default, devherd.DOMAIN.")
     resources: list[NativeResource] = []
     gpus: Gpus | None = Field(None, description="NVIDIA GPUs. `gpus: {}` offers each one whole.")
 
@@ -46,3 +49,8 @@ class Config(Section):
 
     # KubeVirt
     host_devices: PermittedHostDevices | None = Field(None, alias="permittedHostDevices")
+
+    @property
+    def driver_name(self) -> str:
+        """From the text alone, as it has to be the same on every node."""
+        return self.dra_driver or dns_name(f"devherd.{self.domain or 'local'}", MAX_NAME)

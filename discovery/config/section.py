@@ -1,8 +1,12 @@
 """The base of every mapping in a config."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from discovery.config.values import AnyCase
+
+Api = Annotated[Literal["device-plugin", "dra"], AnyCase]
 
 
 class Section(BaseModel):
@@ -10,6 +14,12 @@ class Section(BaseModel):
 
     # The tools that we replace ignore unknown keys, so their users' files have some.
     tolerates_unknown_keys: ClassVar[bool] = False
+
+
+class Offered(Section):
+    """A section that gives resources."""
+
+    api: Api | None = Field(None, description="How pods ask for it. By default, the top level's.")
 
 
 class BorrowedSection(Section):

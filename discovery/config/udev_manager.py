@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from discovery.config.section import BorrowedSection
+from discovery.config.section import BorrowedSection, Offered
 from discovery.config.values import MAX_SHARES, AnyCase, Count, Domain, Name, Regex
 from discovery.patterns import Pattern
 
 
-class _Entry(BorrowedSection):
+class _Entry(BorrowedSection, Offered):
     domain: Domain | None = None
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from chassis.names import domain_fault, name_fault, resource_fault
+from chassis.names import domain_fault, driver_fault, name_fault, resource_fault
 from chassis.settings import parse_address
 from discovery.globs import parse_glob
 from discovery.patterns import Pattern
@@ -75,6 +75,7 @@ ListenAddress = Annotated[str, _parsed_by(parse_address)]
 Count = Annotated[int, Field(ge=0, le=MAX_SHARES), AfterValidator(lambda count: count or 1)]
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]
 Domain = Annotated[str, _free_of(domain_fault)]
+DriverName = Annotated[str, _free_of(driver_fault)]
 Name = Annotated[str, _free_of(name_fault)]
 ResourceName = Annotated[str, _free_of(resource_fault)]
 Glob = Annotated[str, _parsed_by(parse_glob)]

@@ -2,7 +2,8 @@
 
 import re
 
-from discovery.sources.sysfs import list_directory, read_attribute
+from chassis.files import list_directory
+from discovery.sources.sysfs import read_attribute
 
 _DEVICE_FILE_MINOR = re.compile(r"^DeviceFileMinor: *(\d+)", re.MULTILINE)
 

@@ -85,9 +85,15 @@ class Rule(abc.ABC):
     placement: Resource.Placement.ValueType = Resource.ANY
     lists_paths = False
     most_per_container = 0  # IDs; 0 for any number
+    through_dra = False
 
     @abc.abstractmethod
     def evaluate(self, hardware: Hardware) -> Iterable[Finding]: ...
+
+    @property
+    def titles(self) -> list[str]:
+        """Every form that its resources' names take."""
+        return [self.title]
 
     def covers(self, resource: str) -> bool:
         """Whether some device could make this rule give `resource`."""

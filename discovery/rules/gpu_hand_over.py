@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from discovery.config.gpus import Gpus
 from discovery.globs import escape_glob
 from discovery.gpus import Gpu, MigDevice
-from discovery.model import Hardware, Mount, Node, Unit
+from discovery.model import Attributes, Hardware, Mount, Node, Unit
 
+_NVIDIA = "10de"
 _VARIABLE = "NVIDIA_VISIBLE_DEVICES"
 _MOUNTED_LIST = "/var/run/nvidia-container-devices"
 _CONTROL = "/dev/nvidiactl"
@@ -68,6 +69,14 @@ class HandOver:
             mounts=mounts,
             env=env,
             cdi_devices=(f"{self._entry.cdi_kind}={uuid}",) if "cdi-cri" in ways else (),
+            attributes=Attributes(
+                subsystem="pci",
+                vendor=_NVIDIA,
+                serial=uuid,
+                model=part.profile if part else "",
+                pci_address=gpu.address,
+                numa_node=gpu.numa_node,
+            ),
             # No inodes: the driver's tools make these nodes anew for the same GPU.
             own_nodes=dict.fromkeys(sorted(targets(*own, *_CONTROL_NODES)), 0),
             # MIG devices share their GPU's node, and compute instances their GPU instance's.

@@ -24,6 +24,10 @@ class GpuRule(Rule):
         self.needs = Needs(globs=self._hand_over.globs, gpus=True)
         self.placement = Resource.PACK if entry.placement == "pack" else Resource.SPREAD
 
+    @property
+    def titles(self) -> list[str]:
+        return [self.title, *([f"{MIG_PREFIX}{{profile}}"] if self._entry.mig == "mixed" else [])]
+
     def covers(self, resource: str) -> bool:
         plain = resource.removesuffix(_SHARED)
         is_mig = self._entry.mig == "mixed" and plain.startswith(MIG_PREFIX)

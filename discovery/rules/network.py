@@ -6,6 +6,7 @@ from discovery.config.udev_manager import NetworkBandwidth
 from discovery.model import Device, Hardware, Unit
 from discovery.patterns import Pattern
 from discovery.rules import identity
+from discovery.rules.attributes import attributes_of
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
 from discovery.rules.conditions import value_contains, value_is
 
@@ -46,6 +47,7 @@ class InterfaceRule(Rule):
             ids=tuple(f"{interface.name}_{share}" for share in range(shares)),
             problem=problem,
             hardware=frozenset([key] if name else []),
+            attributes=attributes_of([interface]),
         )
 
 

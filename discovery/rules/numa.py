@@ -1,7 +1,7 @@
 """udev-manager's `numaAffinity`: a resource that gives a pod nothing but a NUMA hint."""
 
 from discovery.config.udev_manager import NumaAffinity
-from discovery.model import Hardware, Unit
+from discovery.model import Attributes, Hardware, Unit
 from discovery.rules.base import Candidate, Rule
 
 
@@ -12,7 +12,8 @@ class NumaRule(Rule):
         self.label = f"numaAffinity '{entry.name}'"
         self.fixed_resource = self.title = f"{domain}/numa-{entry.name}"
         ids = tuple(str(seat) for seat in range(entry.count))
-        unit = Unit(entry.name, ids, numa_node=entry.numa_node)
+        attributes = Attributes(numa_node=entry.numa_node)
+        unit = Unit(entry.name, ids, numa_node=entry.numa_node, attributes=attributes)
         self._candidate = Candidate(self.title, self, unit)
 
     def evaluate(self, hardware: Hardware) -> list[Candidate]:

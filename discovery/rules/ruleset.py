@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 
 from chassis.text import some_of
 from discovery.config.schema import Config
+from discovery.config.section import Offered
 from discovery.model import Hardware, Notice
+from discovery.rules import attributes
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule, Undecided
 from discovery.rules.claims import Claims
 from discovery.rules.collisions import collisions
@@ -25,31 +27,32 @@ from discovery.rules.rdma import RdmaRule
 _KUBEVIRTS_OWN = "devices.kubevirt.io/"
 
 
-def _rules_of(config: Config, domain: str, history: History) -> Iterator[Rule]:
+def _rules_of(config: Config, domain: str, history: History) -> Iterator[tuple[Offered, Rule]]:
     """Borrowed rules come first: they offer what their own tools would, whatever else matches."""
     hints = not config.disable_topology_hints
-    for partitions in config.partitions:
-        yield PartitionsRule(partitions.matcher, partitions.domain or domain, numa_hints=hints)
+    for each in config.partitions:
+        yield each, PartitionsRule(each.matcher, each.domain or domain, numa_hints=hints)
     for batch in config.batch_partitions:
-        yield BatchRule(batch, batch.domain or domain)
+        yield batch, BatchRule(batch, batch.domain or domain)
     for bandwidth in config.network_bandwidth:
-        yield BandwidthRule(bandwidth, bandwidth.domain or domain)
+        yield bandwidth, BandwidthRule(bandwidth, bandwidth.domain or domain)
     for rdma in config.network_rdma:
-        yield RdmaRule(rdma, rdma.domain or domain)
+        yield rdma, RdmaRule(rdma, rdma.domain or domain)
     for numa in config.numa_affinity:
-        yield NumaRule(numa, numa.domain or domain)
+        yield numa, NumaRule(numa, numa.domain or domain)
     for device in config.devices:
-        yield GenericRule(device, domain, history.known.get(f"{domain}/{device.name}", set()))
+        known = history.known.get(f"{domain}/{device.name}", set())
+        yield device, GenericRule(device, domain, known)
     passthrough = PassthroughRules(history)
-    if config.host_devices:
-        yield from passthrough.of_kubevirt(config.host_devices)
+    if permitted := config.host_devices:
+        yield from ((permitted, rule) for rule in passthrough.of_kubevirt(permitted))
     if config.gpus:
-        yield GpuRule(config.gpus, numa_hints=hints)
+        yield config.gpus, GpuRule(config.gpus, numa_hints=hints)
     for entry in config.resources:
         if entry.is_passthrough:
-            yield passthrough.of_native(entry, entry.domain or domain, numa_hints=hints)
+            yield entry, passthrough.of_native(entry, entry.domain or domain, numa_hints=hints)
         else:
-            yield NativeRule(entry, entry.domain or domain, numa_hints=hints)
+            yield entry, NativeRule(entry, entry.domain or domain, numa_hints=hints)
 
 
 @dataclass
@@ -70,8 +73,15 @@ class RuleSet:
         if config.devices and not config.domain:  # Only they may go without one.
             names = [device.name for device in config.devices]
             self.domain, self.why_this_domain = history.default_domain(names)
-        self.rules = list(_rules_of(config, self.domain, history))
+        self.rules: list[Rule] = []
+        for entry, rule in _rules_of(config, self.domain, history):
+            rule.through_dra = (entry.api or config.api) == "dra" and not rule.only_reserves
+            self.rules.append(rule)
         self.needs = functools.reduce(operator.or_, (rule.needs for rule in self.rules), Needs())
+        self.dra_driver = ""  # Stays empty unless a rule asks for DRA.
+        if any(rule.through_dra for rule in self.rules):
+            self.dra_driver = config.driver_name
+            self.needs |= attributes.NEEDS
         self.left_to_virt_handler = (
             left_to_virt_handler(config.host_devices) if config.host_devices else []
         )
@@ -83,7 +93,10 @@ class RuleSet:
         findings, claims = Findings(), Claims()
         for rule in self.rules:
             if changed is None or rule.needs.is_touched_by(changed):
-                self._results[rule] = list(rule.evaluate(hardware))
+                results = rule.evaluate(hardware)
+                if rule.through_dra:
+                    results = attributes.with_attributes(results, hardware)
+                self._results[rule] = list(results)
             if not rule.only_reserves:
                 _take_in(rule, self._results[rule], claims, findings)
                 continue

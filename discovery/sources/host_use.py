@@ -9,10 +9,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from chassis.files import list_directory
 from chassis.mounts import MountEntry, read_mounts
 from chassis.text import from_device
 from discovery.model import HostUse
-from discovery.sources.sysfs import list_directory, read_attribute
+from discovery.sources.sysfs import read_attribute
 
 _BLOCK = "/sys/class/block"
 _INITS = (Path("/proc/1"), Path("/host/proc/1"))

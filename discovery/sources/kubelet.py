@@ -45,7 +45,7 @@ async def ask_kubelet(socket: Path, plugin_directory: Path) -> KubeletView:
         return _from_checkpoint(plugin_directory, asked_at, f"{socket}: {error.strerror}")
     except grpc.aio.AioRpcError as error:
         return _from_checkpoint(plugin_directory, asked_at, f"{socket}: {error.code().name}")
-    holders = _by_id(
+    holders = by_id(
         (devices.resource_name, devices.device_ids, f"{pod.namespace}/{pod.name}")
         for pod in pods
         for container in pod.containers
@@ -55,8 +55,8 @@ async def ask_kubelet(socket: Path, plugin_directory: Path) -> KubeletView:
         stored = _from_checkpoint(plugin_directory, asked_at, "").holders
         if stored is None and not pods:
             return KubeletView(POD_RESOURCES, "", None, healthy)
-        for resource, by_id in stored.pods.items() if stored else ():
-            for device_id, unlisted in by_id.items():
+        for resource, pods_of in stored.pods.items() if stored else ():
+            for device_id, unlisted in pods_of.items():
                 holders.setdefault(resource, {}).setdefault(device_id, set(unlisted))
     return KubeletView(POD_RESOURCES, "", Holders(asked_at, holders), healthy)
 
@@ -80,7 +80,7 @@ def _from_checkpoint(plugin_directory: Path, asked_at: float, why: str) -> Kubel
         checkpoint = read_checkpoint(plugin_directory)
     except UnreadableCheckpoint as error:
         return KubeletView(UNKNOWN, f"{why}; the checkpoint is unreadable ({error})")
-    holders = _by_id(
+    holders = by_id(
         (allocation.resource, allocation.ids, f"pod {allocation.pod_uid}")
         for allocation in (checkpoint or Checkpoint([], {})).allocations
     )
@@ -88,7 +88,7 @@ def _from_checkpoint(plugin_directory: Path, asked_at: float, why: str) -> Kubel
     return KubeletView(CHECKPOINT, why, Holders(asked_at, holders), healthy)
 
 
-def _by_id(holdings: Iterable[tuple[str, Iterable[str], str]]) -> _PodsById:
+def by_id(holdings: Iterable[tuple[str, Iterable[str], str]]) -> _PodsById:
     pods: _PodsById = {}
     for resource, ids, pod in holdings:
         for device_id in ids:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from chassis.files import list_directory
 from chassis.text import from_device
 from chassis.watching import Interests, NameFilter
 from discovery.globs import Component, parse_glob
 from discovery.model import FileKind, PathMatch
-from discovery.sources.sysfs import list_directory
 
 _MOST_LINKS = 40  # as the kernel
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from chassis.files import list_directory
 from chassis.text import from_device
 
 _ROOT = "/sys/devices"
@@ -48,13 +49,6 @@ def _link_target(directory: str, name: str) -> str:
         return from_device(os.readlink(f"{directory}/{name}"))
     except OSError:
         return ""
-
-
-def list_directory(directory: str) -> list[str]:
-    try:
-        return sorted(os.listdir(directory))
-    except OSError:
-        return []
 
 
 def read_attributes_like(directory: str, glob: str) -> dict[str, str]:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import pyudev
 
 from chassis.errors import UserError
-from chassis.files import inode_of
+from chassis.files import inode_of, list_directory
 from chassis.text import from_device
 from discovery.model import ANY_WITH_A_NODE, Device
-from discovery.sources.sysfs import Ancestry, list_directory, read_attribute, read_attributes_like
+from discovery.sources.sysfs import Ancestry, read_attribute, read_attributes_like
 
 CONTROL_SOCKET = "/run/udev/control"
 _RECORDS = "/run/udev/data"

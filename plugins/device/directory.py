@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 from chassis.errors import UsageError
-from chassis.files import MAX_SOCKET_PATH, connect_error
+from chassis.files import MAX_SOCKET_PATH, list_directory, remove_dead_sockets
 from chassis.kubelet import KUBELET_SOCKET
 from chassis.names import digest
 
@@ -46,23 +46,6 @@ def room_for_names(directory: Path) -> int:
     return room
 
 
-def remove_dead_sockets(directory: Path, prefix: str = SOCKET_PREFIX) -> None:
-    """A killed plugin leaves its socket, and the kubelet sweeps only when it starts."""
-    for name in _names(directory):
-        if name.startswith(prefix) and name.endswith(".sock"):
-            path = directory / name
-            if isinstance(connect_error(path), ConnectionRefusedError):
-                with contextlib.suppress(OSError):
-                    path.unlink()
-
-
-def _names(directory: Path) -> list[str]:
-    try:
-        return os.listdir(directory)
-    except OSError:
-        return []
-
-
 def _is_stranger(name: str) -> bool:
     return name.endswith(".sock") and name != KUBELET_SOCKET and not name.startswith(SOCKET_PREFIX)
 
@@ -90,7 +73,7 @@ class PluginDirectory:
     def strangers(self) -> dict[str, int]:
         """Other programs' sockets, each with the time at which it was made."""
         found = {}
-        for name in filter(_is_stranger, _names(self.path)):
+        for name in filter(_is_stranger, list_directory(self.path)):
             with contextlib.suppress(OSError):
                 if stat.S_ISSOCK((status := os.stat(self.path / name)).st_mode):
                     found[name] = status.st_mtime_ns
@@ -98,5 +81,5 @@ class PluginDirectory:
 
     def sockets_besides(self, own: Path) -> list[Path]:
         """Those of another devherd that serves this resource."""
-        names = (name for name in _names(self.path) if name.startswith(self._prefix))
+        names = (name for name in list_directory(self.path) if name.startswith(self._prefix))
         return [self.path / name for name in names if name != own.name]

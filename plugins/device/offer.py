@@ -1,17 +1,13 @@
 """One state of a resource, and the answers that follow from it. No I/O."""
 
 import heapq
-import itertools
 from collections import Counter
 from collections.abc import Iterable
 
 from chassis.kubelet import device_list
+from plugins.hand_over import Refusal, check_count, hand_over
 from protos.bus_pb2 import Resource, Unit
 from protos.deviceplugin_pb2 import ContainerAllocateResponse, ContainerPreferredAllocationRequest
-
-
-class Refusal(Exception):
-    """Its message reaches the pod's events."""
 
 
 class Offer:
@@ -34,35 +30,14 @@ class Offer:
     def allocate(self, ids: Iterable[str]) -> ContainerAllocateResponse:
         ids = list(ids)
         units = self.units_of(ids)
-        if 0 < (most := self.resource.most_per_container) < len(ids):
-            raise Refusal(
-                f"a container may have at most {most} of {self.resource.name}, not {len(ids)}"
-            )
+        check_count(self.resource, len(ids))
         for unit in units:
             if unit.problem:
                 device_id = min(set(ids).intersection(unit.ids))
                 raise Refusal(
                     f"device {device_id!r} of {self.resource.name} is unhealthy: {unit.problem}"
                 )
-        answer = ContainerAllocateResponse()
-        taken: set[str] = set()
-        nodes = ((n.host_path, n.container_path, n.permissions) for u in units for n in u.nodes)
-        for host_path, wanted, permissions in dict.fromkeys(nodes):
-            answer.devices.add(
-                host_path=host_path, container_path=_claim(wanted, taken), permissions=permissions
-            )
-        mounts = ((m.host_path, m.container_path, m.read_only) for u in units for m in u.mounts)
-        for host_path, wanted, read_only in dict.fromkeys(mounts):
-            answer.mounts.add(
-                host_path=host_path, container_path=_claim(wanted, taken), read_only=read_only
-            )
-        for name in dict.fromkeys(name for unit in units for name in unit.cdi_devices):
-            answer.cdi_devices.add(name=name)
-        if self.resource.paths_variable:
-            paths = (device.container_path for device in answer.devices)
-            answer.envs[self.resource.paths_variable] = ",".join(paths)
-        answer.envs.update(_merged_variables(units))
-        return answer
+        return hand_over(self.resource, units, set())
 
     def prefer(self, request: ContainerPreferredAllocationRequest) -> list[str]:
         chosen = list(request.must_include_deviceIDs)
@@ -89,20 +64,3 @@ class Offer:
             if free[index]:
                 heapq.heappush(queue, rank(index))
         return chosen
-
-
-def _claim(path: str, taken: set[str]) -> str:
-    """`path`, or `path-2` and so on: of two devices at one path the kubelet silently drops one."""
-    numbered = (f"{path}-{number}" for number in itertools.count(2))
-    free = next(choice for choice in itertools.chain([path], numbered) if choice not in taken)
-    taken.add(free)
-    return free
-
-
-def _merged_variables(units: list[Unit]) -> dict[str, str]:
-    """A variable that several units set holds all their values, joined by commas."""
-    values: dict[str, list[str]] = {}
-    for unit in units:
-        for name, value in unit.env.items():
-            values.setdefault(name, []).append(value)
-    return {name: ",".join(dict.fromkeys(each)) for name, each in values.items()}

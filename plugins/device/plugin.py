@@ -36,7 +36,10 @@ class Plugin:
 
     def _on_bus_change(self) -> None:
         if (encoded := self._subscriber.follower.state) is not None:
-            self._state.offer = Offer(Resource.FromString(encoded))
+            resource = Resource.FromString(encoded)
+            if resource.through_dra:  # The keeper is about to remove us, unless it is down.
+                del resource.units[:]
+            self._state.offer = Offer(resource)
             self._state.bell.ring()
         self._reporter.touch()
 

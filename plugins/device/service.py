@@ -10,9 +10,9 @@ from typing import Any
 import grpc
 from loguru import logger
 
-from plugins.device.offer import Refusal
 from plugins.device.starts import check_start
 from plugins.device.state import PluginState
+from plugins.hand_over import Refusal
 from protos import deviceplugin_pb2 as api
 from protos.deviceplugin_pb2_grpc import DevicePluginServicer
 

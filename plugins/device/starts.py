@@ -12,7 +12,8 @@ from loguru import logger
 from chassis.checkpoint import UnreadableCheckpoint, read_checkpoint
 from chassis.files import inode_of
 from chassis.text import some_of
-from plugins.device.offer import Offer, Refusal
+from plugins.device.offer import Offer
+from plugins.hand_over import Refusal
 
 
 def check_start(offer: Offer, ids: frozenset[str], plugin_directory: Path) -> None:

@@ -7,8 +7,9 @@ import signal
 
 import pytest
 
+from chassis.files import MOST_SET_ASIDE
 from chassis.names import DISCOVERY
-from discovery.store import FILE_NAME, MOST_SET_ASIDE
+from discovery.store import FILE_NAME
 from tests.rigs.hangs import freeze
 from tests.rigs.herd import COWS, Herd
 from tests.rigs.volumes import Volume

@@ -27,4 +27,4 @@ def test_a_helper_that_does_not_fit_is_not_started(folder, monkeypatch, helpers,
     keeper = programs.Programs(Settings.resolve({"runtime_dir": str(folder)}))
     keeper.reconcile(Catalog(resources=["a.b/c"], helpers=["nvml"]))
     assert sorted(file.stem for file in folder.glob("programs/*.conf")) == started
-    assert helpers or "for 2 resources and the GPU helper" in keeper.why_no_helpers
+    assert helpers or "for 2 resources and the GPU helper" in keeper.refused_helpers["nvml"]

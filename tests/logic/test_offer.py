@@ -2,7 +2,8 @@
 
 import pytest
 
-from plugins.device.offer import Offer, Refusal
+from plugins.device.offer import Offer
+from plugins.hand_over import Refusal
 from protos.bus_pb2 import Mount, Node, Resource, Unit
 from protos.deviceplugin_pb2 import ContainerPreferredAllocationRequest
 

@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
+from chassis.files import MOST_SET_ASIDE
 from chassis.names import SUPERVISORD
 from chassis.reports import read_report
-from discovery.store import MOST_SET_ASIDE
 from tests.rigs.footprint import footprint
 from tests.rigs.waiting import wait_until
 

@@ -1,0 +1,58 @@
+"""`devherd device-classes`: a DeviceClass for each of a config's DRA resources.
+
+It looks at no device, so it gives the same anywhere.
+"""
+
+import argparse
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from chassis.errors import UserError
+from chassis.names import dns_name
+from chassis.settings import Settings
+from devherd.setup import read_setup
+from discovery.rules.ruleset import RuleSet
+from plugins.dra import API_GROUP
+from plugins.dra.devices import attribute_text
+
+_MOST_NAME = 253
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
+
+
+def main(settings: Settings, arguments: argparse.Namespace) -> int:
+    rules = RuleSet(read_setup(vars(arguments)).loaded.config)
+    if not rules.dra_driver:
+        raise UserError("the config offers nothing through DRA; add 'api: dra' to a resource")
+    classes = device_classes(rules, arguments.api_version)
+    print(yaml.safe_dump_all(classes, sort_keys=False, width=1000), end="")
+    return 0
+
+
+def device_classes(rules: RuleSet, api_version: str) -> Iterator[dict[str, Any]]:
+    driver = json.dumps(rules.dra_driver)
+    titles = (title for rule in rules.rules if rule.through_dra for title in rule.titles)
+    for title in dict.fromkeys(titles):
+        resource = f"device.attributes[{driver}].resource"
+        if _PLACEHOLDER.search(title):  # One class for all that the rule gives.
+            pattern = ".+".join(each.replace(".", "[.]") for each in _PLACEHOLDER.split(title))
+            test = f"{resource}.matches({json.dumps(f'^{pattern}$')})"
+        else:
+            test = f"{resource} == {json.dumps(attribute_text(title))}"
+        yield {
+            "apiVersion": f"{API_GROUP}/{api_version}",
+            "kind": "DeviceClass",
+            "metadata": {"name": class_name(title)},
+            "spec": {
+                "selectors": [{"cel": {"expression": f"device.driver == {driver} && {test}"}}]
+            },
+        }
+
+
+def class_name(title: str) -> str:
+    """example.com/zigbee gives zigbee.example.com, and example.com/part-{label} part-any."""
+    domain, _, name = _PLACEHOLDER.sub("any", title).partition("/")
+    return dns_name(f"{name}.{domain}", _MOST_NAME)

@@ -1,0 +1,142 @@
+"""A CDI file for each prepared claim, kept true: the runtime reads it at every container start."""
+
+import contextlib
+import json
+from pathlib import Path
+
+from loguru import logger
+
+from chassis.bell import Bell
+from chassis.claims import ClaimedDevice, PreparedClaim
+from chassis.files import list_directory, write_atomically
+from chassis.names import MAX_NAME, dns_name
+from plugins.dra.edits import ClaimEdits, edits_of
+from plugins.dra.feed import Feed
+from plugins.dra.lead import Lead
+from plugins.dra.ledger import Ledger, LedgerFailure
+
+# For what the bus does not tell of: a removed file, a late link, the other instance's claims.
+_LOOK_AGAIN_AFTER = 1.0
+
+
+class CdiFiles:
+    def __init__(
+        self, driver: str, directory: Path, *, feed: Feed, ledger: Ledger, lead: Lead, bell: Bell
+    ) -> None:
+        self.trouble = ""
+        self._driver = driver
+        self._directory = directory
+        self._prefix = f"{driver}-device_"
+        self._feed = feed
+        self._ledger = ledger
+        self._lead = lead
+        self._bell = bell
+        self._meant: dict[Path, bytes | None] = {}  # as of our last look
+        self._lacking: dict[str, dict[ClaimedDevice, str]] = {}  # by claim UID
+
+    def write(self, claim: PreparedClaim, edits: ClaimEdits) -> None:
+        self._set(self._path(claim.uid), _encoded(edits))
+
+    def remove(self, uid: str) -> None:
+        self._set(self._path(uid), None)
+
+    async def keep_true(self) -> None:
+        with contextlib.closing(self._lead):
+            while True:
+                version, trouble = self._feed.version, ""
+                try:
+                    await self._look()
+                except OSError as error:
+                    trouble = f"cannot write to {self._directory}: {error.strerror}; see --cdi-dir"
+                if trouble != self.trouble:
+                    if trouble:
+                        logger.warning("cannot write CDI files; will keep trying", reason=trouble)
+                    self.trouble = trouble
+                    self._bell.ring()
+                await self._wait_for_other_version_than(version)
+
+    async def _wait_for_other_version_than(self, version: int) -> None:
+        await self._bell.wait_for(lambda: self._feed.version != version, _LOOK_AGAIN_AFTER)
+
+    async def _look(self) -> None:
+        self._directory.mkdir(parents=True, exist_ok=True)
+        self._ledger.read()
+        meant = self._should_be()
+        if self._ledger.needs_mending or self._to_change(meant):
+            async with contextlib.AsyncExitStack() as stack:
+                # Bad news must get out even if the state directory fails.
+                with contextlib.suppress(LedgerFailure):
+                    await stack.enter_async_context(self._ledger.locked())
+                meant = self._should_be()
+                # Removals first: they work on a full disk.
+                for path in sorted(self._to_change(meant), key=lambda path: bool(meant[path])):
+                    self._set(path, meant[path])
+        self._meant = meant
+
+    def _to_change(self, meant: dict[Path, bytes | None]) -> list[Path]:
+        """Two instances may disagree, so one that is not in the lead acts only on news."""
+        leads = self._lead.take() or self._lead.trouble
+        return [
+            path
+            for path, content in meant.items()
+            if (leads or self._meant.get(path, content) != content) and _read(path) != content
+        ]
+
+    def _should_be(self) -> dict[Path, bytes | None]:
+        names = [] if self._ledger.trouble else list_directory(self._directory)
+        ours = (name for name in names if name.startswith(self._prefix) and name.endswith(".json"))
+        meant: dict[Path, bytes | None] = dict.fromkeys(self._directory / name for name in ours)
+        before, self._lacking = self._lacking, {}
+        for claim in self._ledger.of_driver(self._driver).values():
+            if any(self._feed.is_awaited(device.resource) for device in claim.devices):
+                meant.pop(self._path(claim.uid), None)
+                continue
+            edits = edits_of(claim, self._feed)
+            meant[self._path(claim.uid)] = _encoded(edits)
+            self._lacking[claim.uid] = edits.lacking
+            _log_changes(claim, before.get(claim.uid, {}), edits.lacking)
+        return meant
+
+    def _path(self, uid: str) -> Path:
+        return self._directory / f"{self._prefix}{dns_name(uid, MAX_NAME)}.json"
+
+    def _set(self, path: Path, content: bytes | None) -> None:
+        if content is None:
+            path.unlink(missing_ok=True)
+        elif _read(path) != content:
+            try:
+                self._directory.mkdir(parents=True, exist_ok=True)
+                write_atomically(path, content)
+            except OSError:
+                path.unlink(missing_ok=True)  # The old one may lead to other hardware.
+                raise
+
+
+def _encoded(edits: ClaimEdits) -> bytes | None:
+    if edits.spec is None:
+        return None
+    # Runtimes parse it as YAML, which takes no pair of escapes for one character, nor any
+    # unprintable character as it is.
+    text = json.dumps(edits.spec, indent=1, ensure_ascii=False)
+    safe = (c if c.isprintable() or c == "\n" or c > "\uffff" else f"\\u{ord(c):04x}" for c in text)
+    return (text if text.isascii() and "\x7f" not in text else "".join(safe)).encode(
+        errors="replace"
+    )
+
+
+def _read(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def _log_changes(
+    claim: PreparedClaim, before: dict[ClaimedDevice, str], after: dict[ClaimedDevice, str]
+) -> None:
+    for device in before.keys() ^ after.keys():
+        log = logger.bind(claim=claim.title, resource=device.resource, id=device.id)
+        if device in after:
+            log.warning("no container can start with a claimed device", reason=after[device])
+        else:
+            log.info("a claimed device is back")

@@ -1,0 +1,88 @@
+"""Resources as the devices of ResourceSlices. No I/O.
+
+Each ID is a device of its own, so shares need no feature gate.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from chassis.names import MAX_NAME, digest
+from protos.bus_pb2 import Resource, Unit
+
+MOST_PER_SLICE = 128
+_MOST_TEXT_BYTES = 64
+_NO_NUMA_NODE = -1
+_DIGEST_LENGTH = 12  # Enough for the 10,000 shares of one unit.
+
+
+@dataclass(frozen=True)
+class OfferedDevice:
+    name: str
+    resource: Resource
+    unit: Unit
+    id: str
+
+
+def devices_of(resource: Resource) -> Iterator[OfferedDevice]:
+    """In the order in which they are to be given out: the scheduler takes the first that fits."""
+    shares = [(n, unit, each) for unit in resource.units for n, each in enumerate(unit.ids)]
+    if resource.placement == Resource.SPREAD:
+        shares.sort(key=lambda share: share[0])
+    for _, unit, device_id in shares:
+        yield OfferedDevice(device_name(resource.name, device_id), resource, unit, device_id)
+
+
+def device_name(resource: str, device_id: str) -> str:
+    """A DNS label. Claims hold it, so it must never change."""
+    unique = hashlib.sha256(f"{resource} {device_id}".encode()).hexdigest()[:_DIGEST_LENGTH]
+    start = resource.partition("/")[2][:20]
+    end = device_id[-(MAX_NAME - _DIGEST_LENGTH - len(start) - 2) :]
+    return re.sub(r"[^a-z0-9]+", "-", f"{start}-{end}-{unique}".lower()).lstrip("-")
+
+
+def attribute_text(text: str) -> str:
+    """`text` within the limit. One value beyond it would get the whole slice refused."""
+    if len(data := text.encode()) <= _MOST_TEXT_BYTES:
+        return text
+    return f"{data[: _MOST_TEXT_BYTES - 9].decode(errors='ignore')}-{digest(text)}"
+
+
+def attributes_of(resource: Resource, unit: Unit) -> dict[str, str | int]:
+    """All of them for every device, since a selector that reads a missing one is an error."""
+    known = unit.attributes
+    texts = {
+        "resource": resource.name,
+        "unit": unit.name,
+        "subsystem": known.subsystem,
+        "vendor": known.vendor,
+        "product": known.product,
+        "serial": known.serial,
+        "model": known.model,
+        "label": known.label,
+        "pciAddress": known.pci_address,
+    }
+    numa_node = known.numa_node if known.HasField("numa_node") else _NO_NUMA_NODE
+    return {**{key: attribute_text(text) for key, text in texts.items()}, "numaNode": numa_node}
+
+
+def slice_entry(device: OfferedDevice, api_version: str) -> dict[str, Any]:
+    facts = {
+        "attributes": {
+            key: {"int" if isinstance(value, int) else "string": value}
+            for key, value in attributes_of(device.resource, device.unit).items()
+        },
+        "capacity": {"size": {"value": quantity(device.unit.attributes.size)}},
+    }
+    return {"name": device.name, **({"basic": facts} if api_version == "v1beta1" else facts)}
+
+
+def quantity(size: int) -> str:
+    """As the API server writes it back, so that a slice at rest compares equal."""
+    for base, suffixes in ((1024, ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")), (1000, "kMGTPE")):
+        for power, suffix in reversed(list(enumerate(suffixes, start=1))):
+            if size and size % base**power == 0:
+                return f"{size // base**power}{suffix}"
+    return str(size)

@@ -1,0 +1,147 @@
+"""The DRA driver's process. After a change of `dra_driver` it serves the old name too, until the
+last claim under that name is unprepared."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Mapping
+
+from chassis.bell import Bell
+from chassis.names import DRA
+from chassis.reports import DriverReport, PluginReport, Reporter
+from chassis.settings import Settings
+from chassis.watching import DirectoryWatcher
+from plugins.dra.api import Api
+from plugins.dra.damping import QUIET
+from plugins.dra.driver import Driver
+from plugins.dra.feed import Feed
+from plugins.dra.ledger import Ledger
+
+# Within what supervisord allows.
+_FINISH_CALLS_WITHIN = 15.0
+_WITHDRAW_WITHIN = 2.0
+
+
+class _Host:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._bell = Bell()
+        self._api = Api(settings.kubeconfig, settings.node_name)
+        self._ledger = Ledger(settings.state_dir, self._bell)
+        self._ledger.read()
+        self._feed = Feed(settings.runtime_dir.bus, self._bell, self._ledger.resources)
+        self._watcher = DirectoryWatcher(settings.runtime_dir, lambda names: self._bell.ring())
+        self._watcher.watch({settings.plugin_registry: lambda name: name.endswith(".sock")})
+        self._drivers: dict[str, Driver] = {}
+        self._reporter = Reporter(settings.runtime_dir, DRA, self._report)
+
+    async def run(self) -> None:
+        async with contextlib.aclosing(self._api), asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._feed.follow(), name="feed")
+            tasks.create_task(self._watcher.run(), name="watcher")
+            running: dict[str, asyncio.Task[None]] = {}
+            while True:
+                wanted = self._wanted_names()
+                for name in wanted - running.keys():
+                    self._drivers[name] = self._new_driver(name)
+                    running[name] = tasks.create_task(self._drivers[name].run(), name=name)
+                for name in running.keys() - wanted:
+                    driver = self._drivers[name]
+                    if not driver.slices.out_of_sync and not driver.service.calls_in_flight:
+                        running.pop(name).cancel()
+                        del self._drivers[name]
+                self._reporter.touch()
+                await self._bell.wait()
+
+    def _new_driver(self, name: str) -> Driver:
+        return Driver(
+            name,
+            self._settings,
+            api=self._api,
+            feed=self._feed,
+            ledger=self._ledger,
+            bell=self._bell,
+        )
+
+    def _wanted_names(self) -> set[str]:
+        if not self._feed.is_known:
+            return set()
+        with_claims = {driver for driver, _ in self._ledger.claims}
+        return {self._feed.catalog.dra_driver, *with_claims} - {""}
+
+    async def wind_down(self) -> None:
+        """Calls end before the sockets go: the kubelet hangs up on a driver that deregisters.
+
+        The slices stay for our successor, unless the config no longer asks for them.
+        """
+
+        def calls_have_ended() -> bool:
+            return not any(each.service.calls_in_flight for each in self._drivers.values())
+
+        def have_withdrawn() -> bool:
+            former = (d for d in self._drivers.values() if d.name != self._feed.catalog.dra_driver)
+            return not any(driver.slices.out_of_sync for driver in former)
+
+        await self._bell.wait_for(have_withdrawn, _WITHDRAW_WITHIN)
+        await self._bell.wait_for(calls_have_ended, _FINISH_CALLS_WITHIN)
+
+    def _report(self) -> DriverReport:
+        feed, drivers = self._feed, self._drivers.values()
+        current = self._drivers.get(feed.catalog.dra_driver)
+        troubles = [self._ledger.trouble, *(driver.out_of_sync for driver in drivers)]
+        out_of_sync = feed.catalog_subscriber.staleness or next(filter(None, troubles), "")
+        warnings = [
+            self._ledger.warning,
+            *{driver.runtime_warning for driver in drivers},
+            *(
+                f"{resource}: '{unit}' keeps failing; it is offered after {QUIET:g} s of health"
+                for resource, unit in feed.damper.held_until
+            ),
+        ]
+        return DriverReport(
+            out_of_sync=out_of_sync,
+            resources={
+                name: self._resource_report(name, current)
+                for name in feed.catalog.dra_resources
+                if current and name in feed.subscribers
+            },
+            api_version=self._api.version,
+            publishes=bool(current and current.lead.is_ours),
+            claims=len(self._ledger.claims),
+            api_calls=_nested(self._api.calls),
+            calls=_nested(sum((driver.preparer.calls for driver in drivers), Counter())),
+            warnings=list(filter(None, warnings)),
+        )
+
+    def _resource_report(self, name: str, driver: Driver) -> PluginReport:
+        subscriber = self._feed.subscribers[name]
+        return PluginReport(
+            out_of_sync=subscriber.staleness or driver.out_of_sync,
+            epoch=subscriber.follower.epoch,
+            sequence=subscriber.follower.sequence,
+            endpoint=driver.registration.endpoint,
+            watching=self._watcher.method,
+            registrations=dict(driver.registration.counts),
+            gaps=subscriber.gaps,
+            allocations=driver.preparer.allocations[name, "ok"],
+            allocation_errors=driver.preparer.allocations[name, "refused"],
+            refused_starts=0,
+        )
+
+
+def _nested(counts: Mapping[tuple[str, str], int]) -> dict[str, dict[str, int]]:
+    nested: dict[str, dict[str, int]] = {}
+    for (verb, result), count in counts.items():
+        nested.setdefault(verb, {})[result] = count
+    return nested
+
+
+async def serve(settings: Settings) -> None:
+    host = _Host(settings)
+    work = asyncio.create_task(host.run(), name="driver")
+    try:
+        await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await host.wind_down()
+        work.cancel()
+        await work

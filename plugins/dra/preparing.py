@@ -1,0 +1,241 @@
+"""Preparing and unpreparing claims. Each step can be repeated, by us or by another instance."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from http import HTTPStatus
+from typing import TYPE_CHECKING
+
+from loguru import logger
+
+from chassis.claims import ClaimedDevice, PreparedClaim
+from plugins.dra.api import Api, ApiFailure, Object
+from plugins.dra.cdi_files import CdiFiles
+from plugins.dra.edits import cdi_id, edits_of
+from plugins.dra.feed import Feed
+from plugins.dra.ledger import Ledger, LedgerFailure
+from plugins.hand_over import Refusal, check_count
+from protos import dra_pb2
+
+if TYPE_CHECKING:
+    from loguru import Logger
+
+# The kubelet's own retry comes a minute later, so a hiccup is worth sitting out.
+_RETRY_DELAYS = (0.2, 1.0)
+_LONGEST_RETRY_DELAY = 3.0
+_AUDIT_EVERY = 60.0
+# A pod that was deleted by force outlives its claim, but not by minutes.
+_AUDITS_UNTIL_ABANDONED = 3
+
+
+class Preparer:
+    def __init__(
+        self, driver: str, pool: str, *, api: Api, feed: Feed, ledger: Ledger, files: CdiFiles
+    ) -> None:
+        self.calls: Counter[tuple[str, str]] = Counter()  # by verb and result
+        self.allocations: Counter[tuple[str, str]] = Counter()  # by resource and result
+        self._driver = driver
+        self._pool = pool
+        self._api = api
+        self._feed = feed
+        self._ledger = ledger
+        self._files = files
+        self._in_the_way: set[tuple[str, str]] = set()
+
+    async def prepare(self, asked: dra_pb2.Claim) -> dra_pb2.NodePrepareResourceResponse:
+        answer = dra_pb2.NodePrepareResourceResponse()
+        log = _log_of(asked)
+        try:
+            claim = await self._prepare(asked)
+        except (Refusal, LedgerFailure, OSError) as error:
+            answer.error = _sentence(error)
+            self.calls["prepare", "refused"] += 1
+            log.warning("claim refused", reason=answer.error)
+            return answer
+        for device in claim.devices:
+            found = self._feed.find(device.resource, device.id)
+            answer.devices.add(
+                request_names=[device.request],
+                pool_name=self._pool,
+                device_name=device.name,
+                cdi_device_ids=[cdi_id(claim, device), *(found.unit.cdi_devices if found else ())],
+            )
+        self.calls["prepare", "ok"] += 1
+        for resource in sorted({device.resource for device in claim.devices}):
+            self.allocations[resource, "ok"] += 1
+            ids = ",".join(device.id for device in claim.devices if device.resource == resource)
+            log.info("claim prepared", resource=resource, ids=ids)
+        return answer
+
+    async def unprepare(self, asked: dra_pb2.Claim) -> dra_pb2.NodeUnprepareResourceResponse:
+        try:
+            async with self._ledger.locked():
+                await self._forget(asked.uid)
+        except (LedgerFailure, OSError) as error:
+            self.calls["unprepare", "refused"] += 1
+            _log_of(asked).warning("cannot unprepare a claim", reason=_sentence(error))
+            return dra_pb2.NodeUnprepareResourceResponse(error=_sentence(error))
+        self.calls["unprepare", "ok"] += 1
+        _log_of(asked).info("claim unprepared")
+        return dra_pb2.NodeUnprepareResourceResponse()
+
+    async def _forget(self, uid: str) -> None:
+        self._files.remove(uid)
+        if (key := (self._driver, uid)) in self._ledger.claims:
+            await self._ledger.save({k: c for k, c in self._ledger.claims.items() if k != key})
+
+    async def _prepare(self, asked: dra_pb2.Claim) -> PreparedClaim:
+        key = self._driver, asked.uid
+        results = await self._allocated(asked)
+        async with self._ledger.locked():
+            known = self._ledger.claims.get(key)
+            if known and (results is None or _is_same(known, results)):
+                self._write(known)
+                return known
+            claim = self._admitted(asked, results or [])
+            # The record comes first: discovery must know of a holder before anything can run.
+            await self._ledger.save({**self._ledger.claims, key: claim})
+            try:
+                self._admitted(asked, results or [])  # It may have been withdrawn meanwhile.
+                self._write(claim)
+            except (Refusal, OSError):
+                await self._forget(asked.uid)
+                raise
+            return claim
+
+    async def _allocated(self, asked: dra_pb2.Claim) -> list[Object] | None:
+        """Our part of the claim's allocation. None in an outage, if our record has to do."""
+        delays = list(_RETRY_DELAYS)
+        while True:
+            try:
+                return await self._fetch(asked.namespace, asked.name, asked.uid)
+            except ApiFailure as failure:
+                self._ledger.read()
+                if (self._driver, asked.uid) in self._ledger.claims:
+                    return None
+                if failure.code == HTTPStatus.FORBIDDEN:
+                    raise Refusal("devherd may not get ResourceClaims; check its RBAC") from failure
+                if not delays:
+                    _log_of(asked).warning("cannot read a claim", reason=failure)
+                    advice = "see `devherd status` on the node"
+                    raise Refusal(f"devherd cannot ask the API server; {advice}") from failure
+                delay = max(delays.pop(0), failure.retry_after)
+                await asyncio.sleep(min(delay, _LONGEST_RETRY_DELAY))
+
+    async def _fetch(self, namespace: str, name: str, uid: str) -> list[Object]:
+        found = await self._api.claim(self._driver, namespace, name)
+        if found is None or found["metadata"]["uid"] != uid:
+            raise Refusal(f"claim {namespace}/{name} was deleted or replaced; recreate the pod")
+        if not (allocation := (found.get("status") or {}).get("allocation")):
+            raise Refusal(f"claim {namespace}/{name} is not allocated; recreate the pod")
+        results = (allocation.get("devices") or {}).get("results") or []
+        return [result for result in results if result["driver"] == self._driver]
+
+    def _admitted(self, asked: dra_pb2.Claim, results: list[Object]) -> PreparedClaim:
+        claim = PreparedClaim(self._driver, asked.uid, asked.namespace, asked.name, ())
+        offered = self._feed.offered(self._driver)
+        devices = []
+        for result in results:
+            found = offered.get(result["device"]) if result["pool"] == self._pool else None
+            if found is None:
+                raise Refusal(f"this node does not offer {result['device']}; recreate the claim")
+            device = ClaimedDevice(
+                request=_request_of(result),
+                name=found.name,
+                resource=found.resource.name,
+                id=found.id,
+                hardware=tuple(found.unit.hardware),
+                admin=bool(result.get("adminAccess")),
+            )
+            devices.append(device)
+            alike = [
+                d for d in devices if (d.request, d.resource) == (device.request, device.resource)
+            ]
+            try:
+                if found.unit.problem:
+                    raise Refusal(f"{_title(device)} is unhealthy: {found.unit.problem}")
+                check_count(found.resource, len(alike))
+                self._check_free(device, claim)
+            except Refusal:
+                self.allocations[device.resource, "refused"] += 1
+                raise
+        return replace(claim, devices=tuple(dict.fromkeys(devices)))
+
+    def _check_free(self, device: ClaimedDevice, claim: PreparedClaim) -> None:
+        for other in self._ledger.claims.values():
+            has_it = any(each.name == device.name and not each.admin for each in other.devices)
+            if has_it and other.key != claim.key and not device.admin:
+                self._in_the_way.add(other.key)
+                raise Refusal(
+                    f"{_title(device)} is still held by claim {other.title}; "
+                    "wait until its pods have gone"
+                )
+
+    def _write(self, claim: PreparedClaim) -> None:
+        """Every time: a reboot empties the CDI directory, and the kubelet then asks again."""
+        edits = edits_of(claim, self._feed)
+        self._files.write(claim, edits)
+        for device, why in edits.lacking.items():
+            raise Refusal(f"{_title(device)} cannot be handed over: {why}")
+
+    async def drop_abandoned(self, kubelet_can_call: Callable[[], bool]) -> None:
+        """A kubelet that has lost its checkpoint never unprepares, and the device would be lost.
+
+        To spare the API server, only claims that keep a device from others are asked about.
+        """
+        audits: Counter[tuple[str, str]] = Counter()
+        while True:
+            await asyncio.sleep(_AUDIT_EVERY)
+            self._in_the_way.intersection_update(self._ledger.claims)
+            suspects = filter(self._is_suspect, self._ledger.of_driver(self._driver).values())
+            gone = [c for c in list(suspects) if kubelet_can_call() and await self._has_ended(c)]
+            audits = Counter({claim.key: audits[claim.key] + 1 for claim in gone})
+            for claim in gone:
+                if audits[claim.key] >= _AUDITS_UNTIL_ABANDONED:
+                    with contextlib.suppress(LedgerFailure, OSError):
+                        async with self._ledger.locked():
+                            await self._forget(claim.uid)
+                        logger.warning("dropped a claim that had long ended", claim=claim.title)
+
+    def _is_suspect(self, claim: PreparedClaim) -> bool:
+        offered = self._feed.offered(self._driver)
+        return claim.key in self._in_the_way or any(
+            device.name not in offered or offered[device.name].unit.problem
+            for device in claim.devices
+        )
+
+    async def _has_ended(self, claim: PreparedClaim) -> bool:
+        try:
+            return not _is_same(claim, await self._fetch(claim.namespace, claim.name, claim.uid))
+        except Refusal:
+            return True
+        except ApiFailure:
+            return False
+
+
+def _log_of(asked: dra_pb2.Claim) -> "Logger":
+    return logger.bind(claim=f"{asked.namespace}/{asked.name}", claim_uid=asked.uid)
+
+
+def _request_of(result: Object) -> str:
+    """A container names a request, never one of its alternatives."""
+    return str(result["request"]).partition("/")[0]
+
+
+def _is_same(known: PreparedClaim, results: list[Object]) -> bool:
+    allocated = {(_request_of(result), result["device"]) for result in results}
+    return allocated == {(device.request, device.name) for device in known.devices}
+
+
+def _title(device: ClaimedDevice) -> str:
+    return f"device {device.id!r} of {device.resource}"
+
+
+def _sentence(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"devherd cannot write its CDI file ({error.strerror}); check --cdi-dir on the node"
+    if isinstance(error, LedgerFailure):
+        return f"devherd cannot keep its record of claims: {error}"
+    return str(error)

@@ -1,0 +1,54 @@
+"""What one container gets for some units of a resource, through either API. No I/O."""
+
+import itertools
+
+from protos.bus_pb2 import Resource, Unit
+from protos.deviceplugin_pb2 import ContainerAllocateResponse
+
+
+class Refusal(Exception):
+    """Its message reaches the pod's events."""
+
+
+def check_count(resource: Resource, ids: int) -> None:
+    if 0 < (most := resource.most_per_container) < ids:
+        raise Refusal(f"a container may have at most {most} of {resource.name}, not {ids}")
+
+
+def hand_over(resource: Resource, units: list[Unit], taken: set[str]) -> ContainerAllocateResponse:
+    """`taken` has the container's paths that are in use, and gains ours."""
+    answer = ContainerAllocateResponse()
+    nodes = ((n.host_path, n.container_path, n.permissions) for u in units for n in u.nodes)
+    for host_path, wanted, permissions in dict.fromkeys(nodes):
+        answer.devices.add(
+            host_path=host_path, container_path=_claim(wanted, taken), permissions=permissions
+        )
+    mounts = ((m.host_path, m.container_path, m.read_only) for u in units for m in u.mounts)
+    for host_path, wanted, read_only in dict.fromkeys(mounts):
+        answer.mounts.add(
+            host_path=host_path, container_path=_claim(wanted, taken), read_only=read_only
+        )
+    for name in dict.fromkeys(name for unit in units for name in unit.cdi_devices):
+        answer.cdi_devices.add(name=name)
+    if resource.paths_variable:
+        paths = (device.container_path for device in answer.devices)
+        answer.envs[resource.paths_variable] = ",".join(paths)
+    answer.envs.update(_merged_variables(units))
+    return answer
+
+
+def _claim(path: str, taken: set[str]) -> str:
+    """`path`, or `path-2` and so on: of two devices at one path the kubelet silently drops one."""
+    numbered = (f"{path}-{number}" for number in itertools.count(2))
+    free = next(choice for choice in itertools.chain([path], numbered) if choice not in taken)
+    taken.add(free)
+    return free
+
+
+def _merged_variables(units: list[Unit]) -> dict[str, str]:
+    """A variable that several units set holds all their values, joined by commas."""
+    values: dict[str, list[str]] = {}
+    for unit in units:
+        for name, value in unit.env.items():
+            values.setdefault(name, []).append(value)
+    return {name: ",".join(dict.fromkeys(each)) for name, each in values.items()}
