@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,6 +25,7 @@ class _Registrar(RegistrationServicer):
         self._info = info
         self._on_verdict = on_verdict
         self._loop = asyncio.get_running_loop()
+        self._log_context = contextvars.copy_context()
 
     def GetInfo(self, request: api.InfoRequest, context: grpc.ServicerContext) -> api.PluginInfo:
         return self._info
@@ -31,7 +33,7 @@ class _Registrar(RegistrationServicer):
     def NotifyRegistrationStatus(
         self, request: api.RegistrationStatus, context: grpc.ServicerContext
     ) -> api.RegistrationStatusResponse:
-        self._loop.call_soon_threadsafe(self._on_verdict, request)
+        self._loop.call_soon_threadsafe(self._on_verdict, request, context=self._log_context)
         return api.RegistrationStatusResponse()
 
 
