@@ -31,6 +31,7 @@ class ClaimedDevice:
     resource: str
     id: str
     hardware: tuple[str, ...]  # what the ID led to then. It may lead to nothing else
+    serial: str = ""
     admin: bool = False  # for monitoring, beside whoever has the device
 
 
@@ -83,6 +84,7 @@ def _claim(stored: Any) -> PreparedClaim:
             resource=_text(each["resource"]),
             id=_text(each["id"]),
             hardware=tuple(map(_text, each["hardware"])),
+            serial=_text(each.get("serial", "")),
             admin=bool(each["admin"]),
         )
         for each in stored["devices"]

@@ -39,9 +39,11 @@ def why_lost(device: ClaimedDevice, found: OfferedDevice | None) -> str:
     if found is None:
         return "it is no longer offered"
     unit = found.unit
-    if unit.problem and not unit.own_nodes and found.resource.guard_starts:
+    if unit.problem and not unit.own_nodes:
         return unit.problem
-    if found.resource.guard_starts and not set(device.hardware) <= set(unit.hardware):
+    # Where a path is all that names a unit, the claim may still have chosen it by its serial.
+    serials = {device.serial, unit.attributes.serial} - {""}
+    if len(serials) > 1 or not set(device.hardware) <= set(unit.hardware):
         return "it is now other hardware, so delete the pod to allocate afresh"
     return ""
 
@@ -73,7 +75,7 @@ def _stray_node(device: OfferedDevice) -> str:
     own_nodes = device.unit.own_nodes
     if own_nodes and not device.unit.nodes and device.unit.problem:
         return device.unit.problem  # Discovery has restarted since it left, and knows no paths.
-    for node in device.unit.nodes if device.resource.guard_starts else ():
+    for node in device.unit.nodes:
         target = os.path.realpath(node.host_path)
         if target not in own_nodes or own_nodes[target] not in (0, inode_of(target)):
             return f"{node.host_path} no longer leads to it"

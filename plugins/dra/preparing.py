@@ -147,6 +147,7 @@ class Preparer:
                 resource=found.resource.name,
                 id=found.id,
                 hardware=tuple(found.unit.hardware),
+                serial=found.unit.attributes.serial,
                 admin=bool(result.get("adminAccess")),
             )
             devices.append(device)

@@ -43,6 +43,7 @@ class Bench:
     def __init__(self, *rules, memory=None):
         self.now = 1000.0
         self.pods = {}  # the resource and the ID, by pod
+        self.claims = {}  # likewise
         self.on_offer = {}
         self.knows_holders = True
         self._rules = rules or (FIRST, SECOND)
@@ -57,10 +58,11 @@ class Bench:
 
     def wait(self, seconds):
         self.now += seconds
-        pods = {}
-        for pod, (resource, device_id) in self.pods.items():
-            pods.setdefault(resource, {})[device_id] = {pod}
-        holders = Holders(self.now, pods, self.on_offer) if self.knows_holders else None
+        pods, claims = {}, {}
+        for holdings, by_id in ((self.pods, pods), (self.claims, claims)):
+            for holder, (resource, device_id) in holdings.items():
+                by_id.setdefault(resource, {})[device_id] = {holder}
+        holders = Holders(self.now, pods, self.on_offer, claims) if self.knows_holders else None
         return self.catalog.update(self._candidates, holders, self.now)
 
     def restart(self):

@@ -1,0 +1,21 @@
+"""generic-device-plugin's rules know a device by its path alone. A claim knows more."""
+
+from tests.rigs import gadgets
+from tests.rigs.waiting import wait_until
+
+
+def test_a_claim_keeps_to_its_serial_when_another_device_takes_the_path(node, service, testbed):
+    testbed.add(gadgets.serial_adapter(2, 7, serial="MINE"))
+    node.start(devices=[{"name": "tty", "groups": [{"paths": [{"path": "/dev/ttyUSB*"}]}]}])
+    claim = node.claim("mine", *node.wait_for_units("/dev/ttyUSB7").values())
+    node.prepare(claim)
+    assert list(service.cdi_dir.glob("*.json"))
+
+    testbed.remove(testbed.syspath("1-2"))
+    service.wait_for_log(message="no container can start with a claimed device")
+    wait_until(lambda: not list(service.cdi_dir.glob("*.json")), "the entry to go")
+
+    testbed.add(gadgets.serial_adapter(2, 7, serial="OTHER"))
+    wait_until(lambda: "OTHER" in str(node.pool()), "the other device in the slice")
+    assert "other hardware" in node.driver.prepare(claim)[claim.uid].error
+    assert not list(service.cdi_dir.glob("*.json"))
