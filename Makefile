@@ -1,7 +1,7 @@
 # Every target installs what it needs into .venv, from the locked versions.
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
-TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs
+TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs openssl
 HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 

@@ -5,6 +5,7 @@ import http
 import json
 import re
 import socket
+import ssl
 import threading
 import uuid
 from dataclasses import dataclass
@@ -40,18 +41,21 @@ class ApiServer(Objects):
         # Called with each Call before it is served. It may block, or raise a Refusal.
         self.before_call = lambda call: None
         self.kubeconfig = folder / "kubeconfig"
+        self.tls = None  # an SSLContext, which counts from the next start
         self._token_file = folder / "token"
         self._watches_ended = 0
         self._oldest_version = 0
         self._server = None
-        self._port = 0
+        self.port = 0
         self.rotate_token()
         self.start()
         self._write_kubeconfig()
 
     def start(self):
-        self._server = _Server(self, self._port)
-        self._port = self._server.server_port
+        self._server = _Server(self, self.port)
+        self.port = self._server.server_port
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def close(self):
@@ -167,7 +171,7 @@ class ApiServer(Objects):
 
     def _write_kubeconfig(self):
         entries = {
-            "cluster": {"server": f"http://127.0.0.1:{self._port}"},
+            "cluster": {"server": f"http://127.0.0.1:{self.port}"},
             "user": {"tokenFile": str(self._token_file)},
             "context": {"cluster": "fake", "user": "fake"},
         }
@@ -206,7 +210,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        with contextlib.suppress(ConnectionError):  # The driver was killed.
+        with contextlib.suppress(ConnectionError, ssl.SSLError):  # The driver was killed.
             super().handle()
 
     def log_message(self, *arguments):

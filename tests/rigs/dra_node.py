@@ -5,6 +5,7 @@ import signal
 
 from tests.rigs import cdi, claims
 from tests.rigs.api_objects import NODE
+from tests.rigs.hangs import freeze
 from tests.rigs.waiting import wait_until
 
 DRA = "dra"
@@ -74,10 +75,12 @@ class DraNode:
 
         wait_until(is_right, lambda: f"a container with {wanted}; it has {self.container(answer)}")
 
-    def kill_driver(self):
-        """Returns once its successor has registered."""
+    def kill_driver(self, leaving=lambda: None):
+        """`leaving` changes what it leaves behind. Returns its successor, once registered."""
         old = list(self.watcher.drivers)
-        os.kill(self.service.pid(DRA), signal.SIGKILL)
+        freeze(pid := self.service.pid(DRA))
+        leaving()
+        os.kill(pid, signal.SIGKILL)
         return self.watcher.wait_for_driver(other_than=old)
 
     def restart_kubelet(self):

@@ -103,12 +103,15 @@ class PluginWatcher:
         self._thread = threading.Thread(target=self._watch, args=[self._stopping], daemon=True)
         self._thread.start()
 
-    def close(self):
+    def stop_watching(self):
+        """Connections stay open."""
         if self._thread:
             self._stopping.set()
             self._thread.join()
-            self._thread = None
-            self._keep([])
+
+    def close(self):
+        self.stop_watching()
+        self._keep([])
 
     def wait_for_driver(self, *, other_than=()):
         """The latest, which is the one that the kubelet calls."""
