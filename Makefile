@@ -5,7 +5,7 @@ TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fs
 HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-cluster test-hardware test-gpu soak lint format protos schema lock bytecode
+.PHONY: demo test test-cluster test-hardware test-gpu soak lint format protos schema deploy lock bytecode
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -52,6 +52,10 @@ protos: .venv/development
 
 schema: .venv/development
 	.venv/bin/devherd schema > docs/config.schema.json
+
+# The chart's values schema and the plain manifest.
+deploy: .venv/development
+	scripts/generate-deploy .
 
 # Needs uv. Keeps the locked versions where pyproject.toml allows them.
 lock:

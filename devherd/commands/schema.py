@@ -9,14 +9,17 @@ from discovery.config.schema import Config
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
-    schema = {
+    print(json.dumps(config_schema(), indent=1))
+    return 0
+
+
+def config_schema() -> dict[str, Any]:
+    return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **_as_people_write(Config.model_json_schema()),
         "title": "devherd config",
         "patternProperties": {"^(x-|\\.)": {"description": "A place for YAML anchors."}},
     }
-    print(json.dumps(schema, indent=1))
-    return 0
 
 
 def _as_people_write(node: Any) -> Any:

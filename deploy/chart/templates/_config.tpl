@@ -1,0 +1,66 @@
+{{- define "devherd.configText" -}}
+{{- if eq (empty .Values.config) (empty .Values.configText) }}
+{{- fail "give devherd a config, as either `config` in the values or --set-file configText=config.yaml" }}
+{{- end }}
+{{- .Values.configText | default (toYaml .Values.config) }}
+{{- end }}
+
+{{/* A mapping with its keys in lower case, as JSON: devherd ignores their case. */}}
+{{- define "devherd.folded" -}}
+{{- $folded := dict }}
+{{- if kindIs "map" . }}
+{{- range $key, $value := . }}{{ $_ := set $folded (lower $key) $value }}{{ end }}
+{{- end }}
+{{- toJson $folded }}
+{{- end }}
+
+{{/*
+What the chart has to know of the config, as JSON: `driver`, whether it `hasPlugins`, and the
+`draTitles` of its DRA resources, in which {} stands for a part that devices give.
+*/}}
+{{- define "devherd.outline" -}}
+{{- $parsed := include "devherd.configText" . | fromYaml }}
+{{- if $parsed.Error }}{{ fail (printf "the config is not valid YAML: %s" $parsed.Error) }}{{ end }}
+{{- $config := include "devherd.folded" $parsed | fromJson }}
+{{- $offers := list }}
+{{- $forms := dict "resources" "%s" "devices" "%s" "device" "%s" "batchpartitions" "batch-%s" "numaaffinity" "numa-%s" "partitions" "part-{}" "networkbandwidth" "netbw-{}" "networkrdma" "netrdma-{}" }}
+{{- range $key, $form := $forms }}
+  {{- range get $config $key | default list }}
+    {{- $entry := include "devherd.folded" . | fromJson }}
+    {{- $name := regexReplaceAll "\\{[^{}]*\\}" (toString $entry.name | trim) "{}" }}
+    {{- $domain := $entry.domain | default $config.domain | default "devic.es" }}
+    {{- $offers = append $offers (dict "api" $entry.api "title" (printf "%s/%s" $domain (replace "%s" $name $form))) }}
+  {{- end }}
+{{- end }}
+{{- if hasKey $config "gpus" }}
+  {{- $gpus := include "devherd.folded" $config.gpus | fromJson }}
+  {{- $shares := or $gpus.shares (dig "gpu" (dig "nvidia.com/gpu" 0 ($gpus.sharesof | default dict)) ($gpus.sharesof | default dict)) }}
+  {{- $offers = append $offers (dict "api" $gpus.api "title" (ternary "nvidia.com/gpu.shared" "nvidia.com/gpu" (not (empty (and $gpus.renameshared $shares))))) }}
+  {{- if eq (toString $gpus.mig | lower) "mixed" }}
+    {{- $offers = append $offers (dict "api" $gpus.api "title" "nvidia.com/mig-{}") }}
+  {{- end }}
+{{- end }}
+{{- $permitted := include "devherd.folded" $config.permittedhostdevices | fromJson }}
+{{- range list "pcihostdevices" "mediateddevices" "usb" }}
+  {{- range get $permitted . | default list }}
+    {{- $entry := include "devherd.folded" . | fromJson }}
+    {{- if $entry.externalresourceprovider }}
+      {{- $offers = append $offers (dict "api" $permitted.api "title" $entry.resourcename) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- $titles := list }}
+{{- $hasPlugins := empty $offers }}
+{{- range $offers }}
+  {{- if eq (.api | default $config.api | toString | lower) "dra" }}
+    {{- $titles = append $titles .title }}
+  {{- else }}
+    {{- $hasPlugins = true }}
+  {{- end }}
+{{- end }}
+{{- if and $titles (not .Values.dra.enabled) }}
+  {{- fail "the config has `api: dra`, which needs API access and two more mounts: set dra.enabled=true" }}
+{{- end }}
+{{- $byDomain := include "devherd.dnsName" (dict "text" (printf "devherd.%s" ($config.domain | default "local")) "limit" 63) }}
+{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draTitles" (uniq $titles) | toJson }}
+{{- end }}

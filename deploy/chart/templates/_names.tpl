@@ -1,0 +1,38 @@
+{{- define "devherd.name" -}}
+{{- if contains "devherd" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-devherd{{ end }}
+{{- end }}
+
+{{/* For objects that have no namespace. No namespace has a dot, so no two releases meet. */}}
+{{- define "devherd.clusterName" -}}
+{{ include "devherd.name" . }}.{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "devherd.selector" -}}
+app.kubernetes.io/name: devherd
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "devherd.labels" -}}
+{{ include "devherd.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "devherd.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* Below the NodePorts and the kernel's own range. */}}
+{{- define "devherd.port" -}}
+{{- $byName := add 20000 (mod (include "devherd.clusterName" . | adler32sum | int64) 10000) }}
+{{- .Values.http.port | int | default $byName }}
+{{- end }}
+
+{{/* The same as dns_name in chassis/names.py. */}}
+{{- define "devherd.dnsName" -}}
+{{- $label := "[a-z0-9]([a-z0-9-]*[a-z0-9])?" }}
+{{- if and (le (len .text) .limit) (regexMatch (printf "^%s(\\.%s)*$" $label $label) .text) }}
+{{- .text }}
+{{- else }}
+{{- regexReplaceAll "[^a-z0-9]+" (lower .text) "-" | trunc (sub .limit 9 | int) | trimAll "-" }}-{{ sha256sum .text | trunc 8 }}
+{{- end }}
+{{- end }}

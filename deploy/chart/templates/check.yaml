@@ -1,0 +1,54 @@
+{{- if .Values.checkConfig }}
+# If it fails, Helm changes nothing, and the Job stays for `kubectl logs`.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ include "devherd.name" . | trunc 57 | trimSuffix "-" }}-check
+  namespace: {{ .Release.Namespace }}
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-output-log-policy: hook-failed
+spec:
+  backoffLimit: 0
+  ttlSecondsAfterFinished: 3600
+  template:
+    metadata:
+      annotations:
+        # The ConfigMap still has the old config. In a variable, $(NAME) would be expanded.
+        config: {{ include "devherd.configText" . | toJson }}
+    spec:
+      restartPolicy: Never
+      # The pod network may itself be waiting for these devices.
+      hostNetwork: true
+      automountServiceAccountToken: false
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- with get $.Values $key }}
+      {{ $key }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: check
+          image: {{ include "devherd.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [check]
+          {{- with .Values.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests: {cpu: 20m, memory: 64Mi}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/devherd, readOnly: true}
+            - {name: runtime, mountPath: /run/devherd}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        - name: config
+          downwardAPI:
+            items:
+              - {path: config.yaml, fieldRef: {fieldPath: "metadata.annotations['config']"}}
+        - name: runtime
+          emptyDir: {medium: Memory}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+{{- end }}

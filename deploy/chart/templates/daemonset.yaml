@@ -1,0 +1,167 @@
+{{- $outline := include "devherd.outline" . | fromJson }}
+{{- $dra := .Values.dra.enabled }}
+{{- $port := include "devherd.port" . }}
+{{- $isOpen := or .Values.http.listenOnAllAddresses .Values.podMonitor.enabled }}
+{{- $root := clean .Values.kubelet.root }}
+{{- $gpuLibrary := and .Values.gpus.enabled .Values.gpus.libraryDirectory }}
+{{- $gpuRuntime := and .Values.gpus.enabled (not $gpuLibrary) -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ include "devherd.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "devherd.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "devherd.selector" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      {{- if and (not $outline.hasPlugins) (semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version) }}
+      # Two DRA drivers can overlap, so the old pod stays until the new one is ready.
+      maxSurge: {{ .Values.maxUnavailable }}
+      maxUnavailable: 0
+      {{- else }}
+      # When the older of two device plugins leaves, the kubelet drops the newer too.
+      maxSurge: 0
+      maxUnavailable: {{ .Values.maxUnavailable }}
+      {{- end }}
+  template:
+    metadata:
+      labels:
+        {{- include "devherd.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      # udevd's events reach only its own network namespace, and the node's interfaces are there.
+      hostNetwork: true
+      automountServiceAccountToken: {{ $dra }}
+      {{- if $dra }}
+      serviceAccountName: {{ include "devherd.name" . }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      {{- if and $gpuRuntime .Values.gpus.runtimeClassName }}
+      runtimeClassName: {{ .Values.gpus.runtimeClassName }}
+      {{- end }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- with get $.Values $key }}
+      {{ $key }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: devherd
+          image: {{ include "devherd.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          env:
+            - {name: DEVHERD_LISTEN, value: "{{ if not $isOpen }}127.0.0.1{{ end }}:{{ $port }}"}
+            - {name: DEVHERD_KUBELET_ROOT, value: {{ quote $root }}}
+            - {name: DEVHERD_PLUGIN_DIRECTORY, value: /var/lib/kubelet/device-plugins}
+            {{- with .Values.isolation }}
+            - {name: DEVHERD_ISOLATION, value: {{ . }}}
+            {{- end }}
+            {{- with .Values.logLevel }}
+            - {name: DEVHERD_LOG_LEVEL, value: {{ . }}}
+            {{- end }}
+            {{- if $dra }}
+            - {name: DEVHERD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- end }}
+            {{- if $gpuRuntime }}
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            {{- else if $gpuLibrary }}
+            - {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}
+            {{- end }}
+            {{- with .Values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- if not $dra }}
+          ports:
+            - {name: http, containerPort: {{ $port }}}
+          {{- else }}
+          # While two pods overlap, the old one has the port and would answer for the new one. So
+          # no port is declared, which would keep the new one off the node, and this asks it directly.
+          startupProbe:
+            exec: {command: [devherd, status]}
+            initialDelaySeconds: 2
+            periodSeconds: 3
+            timeoutSeconds: 20
+            failureThreshold: 200
+          {{- end }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: {{ $port }}{{ if not $isOpen }}, host: 127.0.0.1{{ end }}}
+            initialDelaySeconds: 30
+            periodSeconds: 10
+            timeoutSeconds: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: {{ $port }}{{ if not $isOpen }}, host: 127.0.0.1{{ end }}}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Its usual place is in /dev, which is the host's.
+          terminationMessagePath: /run/termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            {{- if $gpuLibrary }}
+            {{- set (omit .Values.securityContext "allowPrivilegeEscalation") "privileged" true | toYaml | nindent 12 }}
+            {{- else }}
+            {{- toYaml .Values.securityContext | nindent 12 }}
+            {{- end }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/devherd, readOnly: true}
+            - {name: runtime, mountPath: /run/devherd}
+            - {name: state, mountPath: /var/lib/devherd}
+            - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
+            - {name: pod-resources, mountPath: "{{ $root }}/pod-resources", readOnly: true}
+            - {name: dev, mountPath: /dev, readOnly: true}
+            - {name: udev, mountPath: /run/udev, readOnly: true}
+            - {name: init, mountPath: /host/proc/1, readOnly: true}
+            {{- if $dra }}
+            - {name: plugins-registry, mountPath: "{{ $root }}/plugins_registry"}
+            - {name: cdi, mountPath: /var/run/cdi}
+            {{- end }}
+            {{- if $gpuLibrary }}
+            - {name: nvidia, mountPath: /usr/local/nvidia/lib64, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+      volumes:
+        # As a folder, which the kubelet updates in place. devherd reloads it.
+        - name: config
+          configMap: {name: {{ include "devherd.name" . }}}
+        # Its processes' sockets, reports and recent logs.
+        - name: runtime
+          emptyDir: {medium: Memory}
+        # Departed devices, held hardware and prepared claims must outlast the pod.
+        - name: state
+          hostPath: {path: "{{ clean .Values.stateRoot }}/{{ .Release.Namespace }}_{{ .Release.Name }}", type: DirectoryOrCreate}
+        # To register, and to read the answers that the kubelet will replay.
+        - name: device-plugins
+          hostPath: {path: {{ quote .Values.kubelet.pluginDirectory }}, type: Directory}
+        # To learn which pod holds which device, and what the kubelet believes.
+        - name: pod-resources
+          hostPath: {path: "{{ $root }}/pod-resources", type: Directory}
+        # To see nodes and links come and go. The pod may not open them.
+        - name: dev
+          hostPath: {path: /dev, type: Directory}
+        # Labels, serials and links. Without it udevd's events do not arrive either.
+        - name: udev
+          hostPath: {path: /run/udev, type: DirectoryOrCreate}
+        # The host's mount table, so as never to offer a disk that the host is using.
+        - name: init
+          hostPath: {path: /proc/1, type: Directory}
+        {{- if $dra }}
+        # Where the kubelet finds the DRA driver.
+        - name: plugins-registry
+          hostPath: {path: "{{ $root }}/plugins_registry", type: Directory}
+        # Where the runtime reads what a claim's containers get.
+        - name: cdi
+          hostPath: {path: {{ quote .Values.dra.cdiDirectory }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $gpuLibrary }}
+        - name: nvidia
+          hostPath: {path: {{ quote $gpuLibrary }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

@@ -1,0 +1,93 @@
+# Give devherd's config as one of these two. A change is reloaded, and restarts no pod.
+# As values. Quote IDs such as "0403": Helm would read a number.
+config: {}
+# As it stands, comments and all: --set-file configText=config.yaml
+configText: ""
+
+# Run `devherd check` in a Job before each install and upgrade, so that no node gets a bad config.
+checkConfig: true
+
+# No image is published: see docs/install.md for how to build and push one.
+image:
+  repository: localhost/devherd
+  tag: ""  # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# These override the config's, and restart the pods. Empty leaves them to the config.
+isolation: ""  # resource or shared
+logLevel: ""
+
+# For probes and metrics, on the node's own network.
+http:
+  # 0 picks one from 20000 to 29999 by the release's name, so that two releases do not collide.
+  port: 0
+  # False keeps it to the node's loopback. A PodMonitor turns it on.
+  listenOnAllAddresses: false
+
+kubelet:
+  root: /var/lib/kubelet  # its --root-dir
+  # The kubelet keeps this here even when its root has been moved.
+  pluginDirectory: /var/lib/kubelet/device-plugins
+
+# On the host. Each release has a folder of its own in it, which outlasts the release.
+stateRoot: /var/lib/devherd
+
+# Needed for `api: dra`. It adds a service account token, RBAC and two mounts.
+dra:
+  enabled: false
+  cdiDirectory: /var/run/cdi
+  # Lets each pod write only its own node's ResourceSlices, which RBAC cannot express.
+  admissionPolicy: true
+  # The same as `devherd device-classes` prints.
+  deviceClasses: true
+  # Of resource.k8s.io, for the classes. Empty takes the newest that the cluster serves.
+  apiVersion: ""
+
+# Gives the pod NVIDIA's library, for a config with `gpus`. Untested on a real GPU.
+gpus:
+  enabled: false
+  # Through NVIDIA's container runtime. Empty if that is the node's default.
+  runtimeClassName: nvidia
+  # Or from this folder on the host, such as /home/kubernetes/bin/nvidia/lib64 on GKE. Nothing
+  # then grants the pod the GPUs' nodes, so it runs privileged.
+  libraryDirectory: ""
+
+# These two need the Prometheus operator.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alertRules:
+  enabled: false
+  labels: {}
+
+# Enough for eight resources; `devherd check` prints the memory for yours. There is no CPU limit, as
+# a throttled plugin registers late, and pods fail for that.
+resources:
+  requests: {cpu: 20m, memory: 190Mi}
+
+priorityClassName: system-node-critical
+# Device pods may run on any node, whatever its taints.
+tolerations:
+  - operator: Exists
+nodeSelector:
+  kubernetes.io/os: linux
+affinity: {}
+maxUnavailable: 1
+podAnnotations: {}
+podLabels: {}
+
+# The container's. It runs as root because the kubelet's sockets are root's.
+securityContext:
+  runAsUser: 0
+  privileged: false
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+
+# For paths outside /dev that the config names. Mount each at the path that it has on the host.
+extraVolumes: []
+extraVolumeMounts: []
+extraEnv: []

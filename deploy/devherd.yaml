@@ -1,0 +1,125 @@
+# Made from the chart by `make deploy`. Set the image, and your config in the ConfigMap.
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: devherd
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  config.yaml: |
+    # yaml-language-server: $schema=../../docs/config.schema.json
+    domain: example.com
+    resources:
+      - name: fuse
+        match: {path: /dev/fuse}
+        shares: 100
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: devherd
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: devherd
+      app.kubernetes.io/instance: "devherd"
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      # When the older of two device plugins leaves, the kubelet drops the newer too.
+      maxSurge: 0
+      maxUnavailable: 1
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: devherd
+        app.kubernetes.io/instance: "devherd"
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      # udevd's events reach only its own network namespace, and the node's interfaces are there.
+      hostNetwork: true
+      automountServiceAccountToken: false
+      priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: devherd
+          image: "localhost/devherd:0.1.0"
+          imagePullPolicy: IfNotPresent
+          env:
+            - {name: DEVHERD_LISTEN, value: "127.0.0.1:28826"}
+            - {name: DEVHERD_KUBELET_ROOT, value: "/var/lib/kubelet"}
+            - {name: DEVHERD_PLUGIN_DIRECTORY, value: /var/lib/kubelet/device-plugins}
+          ports:
+            - {name: http, containerPort: 28826}
+          livenessProbe:
+            httpGet: {path: /healthz, port: 28826, host: 127.0.0.1}
+            initialDelaySeconds: 30
+            periodSeconds: 10
+            timeoutSeconds: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: 28826, host: 127.0.0.1}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # Its usual place is in /dev, which is the host's.
+          terminationMessagePath: /run/termination-log
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests:
+              cpu: 20m
+              memory: 190Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            privileged: false
+            readOnlyRootFilesystem: true
+            runAsUser: 0
+            seccompProfile:
+              type: RuntimeDefault
+          volumeMounts:
+            - {name: config, mountPath: /etc/devherd, readOnly: true}
+            - {name: runtime, mountPath: /run/devherd}
+            - {name: state, mountPath: /var/lib/devherd}
+            - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
+            - {name: pod-resources, mountPath: "/var/lib/kubelet/pod-resources", readOnly: true}
+            - {name: dev, mountPath: /dev, readOnly: true}
+            - {name: udev, mountPath: /run/udev, readOnly: true}
+            - {name: init, mountPath: /host/proc/1, readOnly: true}
+      volumes:
+        # As a folder, which the kubelet updates in place. devherd reloads it.
+        - name: config
+          configMap: {name: devherd}
+        # Its processes' sockets, reports and recent logs.
+        - name: runtime
+          emptyDir: {medium: Memory}
+        # Departed devices, held hardware and prepared claims must outlast the pod.
+        - name: state
+          hostPath: {path: "/var/lib/devherd/kube-system_devherd", type: DirectoryOrCreate}
+        # To register, and to read the answers that the kubelet will replay.
+        - name: device-plugins
+          hostPath: {path: "/var/lib/kubelet/device-plugins", type: Directory}
+        # To learn which pod holds which device, and what the kubelet believes.
+        - name: pod-resources
+          hostPath: {path: "/var/lib/kubelet/pod-resources", type: Directory}
+        # To see nodes and links come and go. The pod may not open them.
+        - name: dev
+          hostPath: {path: /dev, type: Directory}
+        # Labels, serials and links. Without it udevd's events do not arrive either.
+        - name: udev
+          hostPath: {path: /run/udev, type: DirectoryOrCreate}
+        # The host's mount table, so as never to offer a disk that the host is using.
+        - name: init
+          hostPath: {path: /proc/1, type: Directory}

@@ -1,0 +1,209 @@
+"""What the chart renders. `make test-image` installs it."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from chassis.memory import needed_mib
+from devherd import __version__
+from tests.deploy.conftest import CHART, CHECKOUT, Refused
+from tests.rigs.machine import run
+
+FUSE = {"name": "fuse", "match": {"path": "/dev/fuse"}}
+CONFIG = {"domain": "example.com", "resources": [FUSE]}
+DRA = {"enabled": True}
+EVERY_DIALECT = {
+    "domain": "example.com",
+    "api": "dra",
+    "resources": [
+        FUSE,
+        {**FUSE, "name": "Disk_{serial}", "domain": "example.org"},
+        {**FUSE, "name": "n" * 63},
+        {**FUSE, "name": "left-out", "api": "device-plugin"},
+    ],
+    "partitions": [{"matcher": "a"}, {"matcher": "b"}],
+    "batchPartitions": [{"name": "all", "matcher": "c"}],
+    "networkBandwidth": [{"matcher": "eth", "mbpsPerShare": 100}],
+    "networkRdma": [{"matcher": "ib"}],
+    "numaAffinity": [{"name": "zero"}],
+    "devices": [{"name": "serial", "groups": [{"paths": [{"path": "/dev/ttyUSB*"}]}]}],
+    "gpus": {"mig": "mixed", "shares": 2, "renameShared": True},
+    "permittedHostDevices": {
+        "pciHostDevices": [
+            {"resourceName": "a.io/t4", "pciVendorSelector": "10de:1eb8"},
+            {
+                "resourceName": "a.io/nic",
+                "pciVendorSelector": "8086:10d3",
+                "externalResourceProvider": True,
+            },
+        ]
+    },
+}
+
+
+def pod_of(objects):
+    return objects["DaemonSet"][0]["spec"]["template"]["spec"]
+
+
+def host_paths(objects):
+    return {v["name"]: v["hostPath"]["path"] for v in pod_of(objects)["volumes"] if "hostPath" in v}
+
+
+def variables(objects):
+    return {each["name"]: each.get("value") for each in pod_of(objects)["containers"][0]["env"]}
+
+
+def test_the_generated_files_are_current(helm, folder):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    run("scripts/generate-deploy", folder, cwd=CHECKOUT, env={**os.environ, "PATH": path})
+    for name in ("deploy/devherd.yaml", "deploy/chart/values.schema.json"):
+        assert (CHECKOUT / name).read_text() == (folder / name).read_text(), "run `make deploy`"
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__
+
+
+def test_by_default_the_pod_has_no_privilege_and_no_api_access(render):
+    objects = render(config=CONFIG)
+    assert sorted(objects) == ["ConfigMap", "DaemonSet", "Job"]
+    pod = pod_of(objects)
+    [container] = pod["containers"]
+    security = container["securityContext"]
+    assert not security["privileged"]
+    assert not pod["automountServiceAccountToken"]
+    assert security["readOnlyRootFilesystem"]
+    assert security["capabilities"] == {"drop": ["ALL"]}
+    assert pod["priorityClassName"] == "system-node-critical"
+    assert container["livenessProbe"]["httpGet"]["path"] == "/healthz"
+    assert container["readinessProbe"]["httpGet"]["path"] == "/readyz"
+    assert container["resources"]["requests"]["memory"] == f"{needed_mib(8, shared=False)}Mi"
+    writable = {each["name"] for each in container["volumeMounts"] if not each.get("readOnly")}
+    assert writable == {"runtime", "state", "device-plugins"}
+
+
+def test_no_change_of_the_config_changes_the_pod(render):
+    configs = (CONFIG, EVERY_DIALECT, {**CONFIG, "api": "dra", "dra_driver": "other.example"})
+    first, *others = (render(config=each, dra=DRA)["DaemonSet"][0] for each in configs)
+    assert all(each["spec"]["template"] == first["spec"]["template"] for each in others)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# {{ .Values }} $(HOME)\r\ndomain: a.b\r\n"
+        "devices: [{name: x, groups: [{usb: [{vendor: 0403, product: 6001}]}]}]",
+        "\ufeff  domain: a.b # grüße\n  partitions:\n  - matcher: '---'\n\n\n",
+    ],
+    ids=["crlf", "indented"],
+)
+def test_a_configs_text_arrives_as_it_is(render, text):
+    objects = render(configText=text)
+    assert objects["ConfigMap"][0]["data"]["config.yaml"] == text
+    assert objects["Job"][0]["spec"]["template"]["metadata"]["annotations"]["config"] == text
+
+
+def test_two_releases_share_no_port_state_or_name(render):
+    one, two, elsewhere = (
+        render(f"--namespace={namespace}", release=release, config=CONFIG, dra=DRA)
+        for release, namespace in (("a", "x"), ("b", "x"), ("a", "y"))
+    )
+    for trait in (
+        lambda objects: variables(objects)["DEVHERD_LISTEN"],
+        lambda objects: host_paths(objects)["state"],
+        lambda objects: objects["ClusterRole"][0]["metadata"]["name"],
+    ):
+        assert len({trait(one), trait(two), trait(elsewhere)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("config", "version", "surge"),
+    [
+        (CONFIG, "1.34.0", 0),
+        ({**CONFIG, "api": "dra"}, "1.34.0-eks-1", 1),
+        ({**CONFIG, "api": "dra"}, "1.32.0", 0),
+        ({**CONFIG, "resources": [{**FUSE, "api": "DRA"}]}, "1.33.0", 1),
+        ({**CONFIG, "resources": [{**FUSE, "api": "dra"}], "gpus": {}}, "1.34.0", 0),
+        (
+            {**CONFIG, "api": "dra", "Partitions": [{"matcher": "a", "API": "device-plugin"}]},
+            "1.34.0",
+            0,
+        ),
+    ],
+)
+def test_pods_overlap_only_when_every_resource_is_dra(render, config, version, surge):
+    objects = render(f"--kube-version={version}", configText=json.dumps(config), dra=DRA)
+    rolling = objects["DaemonSet"][0]["spec"]["updateStrategy"]["rollingUpdate"]
+    assert rolling == {"maxSurge": surge, "maxUnavailable": 1 - surge}
+
+
+@pytest.mark.parametrize("domain", ["example.com", f"{'long-' * 12}name.example"])
+def test_the_device_classes_are_those_of_the_command(render, service, domain):
+    config = {**EVERY_DIALECT, "domain": domain}
+    printed = yaml.safe_load_all(service.configure(**config).cli("device-classes").stdout)
+    rendered = render(config=config, dra=DRA)["DeviceClass"]
+    ours, theirs = (
+        {c["metadata"]["name"]: c["spec"] for c in each} for each in (rendered, printed)
+    )
+    assert ours == theirs
+    assert len(ours) == 12
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ({}, "give devherd a config"),
+        ({"config": CONFIG, "configText": "a: b"}, "give devherd a config"),
+        ({"configText": "a: [b"}, "not valid YAML"),
+        ({"config": {**CONFIG, "api": "dra"}}, "set dra.enabled=true"),
+        ({"config": {**CONFIG, "resources": [{**FUSE, "share": 2}]}}, "share"),
+        ({"config": {**CONFIG, "resources": [{**FUSE, "match": {"serial": 259}}]}}, "serial"),
+        ({"config": CONFIG, "kubelet": {"root": "var/lib"}}, "root"),
+        ({"config": CONFIG, "toleration": []}, "toleration"),
+    ],
+)
+def test_bad_values_are_refused_by_name(render, values, said):
+    with pytest.raises(Refused, match=said):
+        render(**values)
+
+
+@pytest.mark.parametrize("name", ["k3s", "k0s", "microk8s", "talos"])
+def test_a_distributions_values_move_the_mounts(render, name):
+    file = CHART / "examples" / f"{name}.yaml"
+    kubelet = yaml.safe_load(file.read_text())["kubelet"]
+    objects = render(f"--values={file}", config=CONFIG, dra=DRA)
+    paths = host_paths(objects)
+    assert variables(objects)["DEVHERD_KUBELET_ROOT"] == kubelet["root"]
+    assert paths["device-plugins"] == kubelet["pluginDirectory"]
+    mounts = {m["name"]: m["mountPath"] for m in pod_of(objects)["containers"][0]["volumeMounts"]}
+    # The driver tells the kubelet its socket's path, so that must be the host's.
+    assert (
+        mounts["plugins-registry"]
+        == paths["plugins-registry"]
+        == f"{kubelet['root']}/plugins_registry"
+    )
+
+
+def test_monitoring_opens_the_port_and_ships_the_alerts(render):
+    assert variables(render(config=CONFIG))["DEVHERD_LISTEN"].startswith("127.0.0.1:")
+    on = {"enabled": True}
+    objects = render(config=CONFIG, podMonitor=on, alertRules=on, http={"port": 9123})
+    assert variables(objects)["DEVHERD_LISTEN"] == ":9123"
+    [endpoint] = objects["PodMonitor"][0]["spec"]["podMetricsEndpoints"]
+    assert endpoint["relabelings"][0]["replacement"] == "$1:9123"
+    assert objects["PrometheusRule"][0]["spec"] == yaml.safe_load(
+        (CHART / "alerts.yaml").read_text()
+    )
+
+
+def test_gpus_need_privilege_only_without_nvidias_runtime(render):
+    runtime = pod_of(render(config={"gpus": {}}, gpus={"enabled": True}))
+    assert runtime["runtimeClassName"] == "nvidia"
+    assert not runtime["containers"][0]["securityContext"]["privileged"]
+    objects = render(config={"gpus": {}}, gpus={"enabled": True, "libraryDirectory": "/opt/lib"})
+    security = pod_of(objects)["containers"][0]["securityContext"]
+    assert security["privileged"]
+    assert "allowPrivilegeEscalation" not in security  # The API server refuses the two together.
+    assert host_paths(objects)["nvidia"] == "/opt/lib"
