@@ -22,7 +22,9 @@ def test_a_plan_is_seeded_has_every_fault_and_kills_nothing_while_memory_is_watc
 
 
 def test_a_short_soak_passes(udevd):
-    quick = "kubelet restarts|plugged$|SIGKILL of (a plugin|keeper|discovery)"
+    quick = (
+        "kubelet restarts|plugged$|SIGKILL of (a plugin|keeper|discovery|the DRA driver$)|wiped$"
+    )
     done = subprocess.run(
         [sys.executable, "-m", "tests.soak", "--faults=15", "--only", quick, "--json"],
         cwd=Path(__file__).parents[2],

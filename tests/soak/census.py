@@ -29,6 +29,8 @@ def take(world):
         ),
         ("the tree", "state files"): len(os.listdir(service.state_dir)),
         ("the tree", "plugin sockets"): len(list(world.kubelet.plugin_directory.glob("devherd-*"))),
+        ("the tree", "driver sockets"): len(world.watcher.sockets()),
+        ("the tree", "CDI files"): len(os.listdir(service.cdi_dir)),
     }
     for name, pid in {SUPERVISORD: tree, **service.pids()}.items():
         held = {**footprint(pid), "tasks": read_report(service.runtime, name).get("tasks", 0)}

@@ -7,14 +7,18 @@ import socket
 
 from chassis.names import DISCOVERY
 from devherd.demo.kubelet import Rejected
+from tests.rigs.api_server import ApiServer
 from tests.rigs.disks import Disk
+from tests.rigs.dra_node import DraNode
 from tests.rigs.kubelet import Kubelet
+from tests.rigs.plugin_watcher import PluginWatcher
 from tests.rigs.service import Service, resource
 from tests.rigs.sticks import Sticks
 from tests.rigs.udevd import Udevd
 from tests.rigs.volumes import Volume
 from tests.rigs.waiting import wait_until
 from tests.soak.collector import Collector
+from tests.soak.dra_side import DraSide
 
 _PARTITIONS_A_DISK = 4
 _STICK_KINDS = ("cow", "goat")
@@ -42,6 +46,24 @@ def resource_of(device):
     return resource(f"part-{device.label.removeprefix('db_')}")
 
 
+class WholeKubelet(Kubelet):
+    """Its plugin watcher stops and starts with it, and each start wipes the slices."""
+
+    def __init__(self, root, api):
+        super().__init__(root)
+        self.watcher, self._api = PluginWatcher(root), api
+
+    def start(self):
+        super().start()
+        self.watcher.close()  # A fault may start it while another has it stopped.
+        self.watcher.start()
+        self._api.wipe()
+
+    def stop(self):
+        self.watcher.close()
+        super().stop()
+
+
 class World:
     def __init__(self, stack, folder, chance):
         def owned(thing):
@@ -56,17 +78,21 @@ class World:
             for letter, disk in zip("ab", self.disks, strict=True)
             for number in range(_PARTITIONS_A_DISK)
         ]
-        self.udevd.settle()
         sticks = owned(Sticks(folder / "dev"))
         self.sticks = [Stick(sticks, k, n) for k in _STICK_KINDS for n in range(_STICKS_A_KIND)]
-        self.rules = {
-            "partitions": [{"matcher": "db_(.*)"}],
-            "resources": [sticks.rule(kind) for kind in _STICK_KINDS],
-        }
-        self.kubelet = Kubelet(folder / "kubelet")
+        self.api = owned(ApiServer(folder))
+        self.kubelet = WholeKubelet(folder / "kubelet", self.api)
+        self.watcher = self.kubelet.watcher
         self.kubelet.start()
         stack.callback(self.kubelet.stop)
         self.service = Service(folder / "devherd", self.kubelet.root)
+        node = DraNode(self.service, self.kubelet, self.watcher, self.api)
+        self.dra = DraSide(node, sticks, self.disks[0])
+        self.udevd.settle()
+        self.rules = {
+            "partitions": [{"matcher": "db_(.*)"}, self.dra.partition_rule],
+            "resources": [*map(sticks.rule, _STICK_KINDS), self.dra.stick_rule],
+        }
         self.state_volume = owned(Volume(self.service.state_dir))
         self.collector = owned(Collector(self.service.output))
         stack.callback(self._stop)
@@ -86,7 +112,7 @@ class World:
 
     @property
     def truth(self):
-        """Health by ID, by resource."""
+        """Health by ID, by device-plugin resource."""
         truth = {}
         for stick in self.sticks:
             truth.setdefault(stick.resource, {})[stick.id] = stick.plugged
@@ -124,6 +150,7 @@ class World:
         return {
             name: {i: not unit["problem"] for unit in each["units"] for i in unit["ids"]}
             for name, each in resources.items()
+            if not each["through_dra"]
         }
 
     def devices_of(self, name):
@@ -152,12 +179,14 @@ class World:
         for name, devices in self.truth.items():
             if any(devices.values()):
                 self._allocate(name)
+        self.dra.prove()
         for record in self.collector.take_records():
             died = record["message"] == "process exited" and record["pid"] not in self.doomed
             assert not died, f"a process died by itself: {record}"
             assert "traceback" not in record, f"an error was not handled: {record}"
 
     def prove_all(self):
+        self.dra.change()
         self.prove(list(self.truth))
         assert self.service.http("/readyz")[0] == self.service.http("/metrics")[0] == 200
         assert self.service.cli("status").returncode == 0, self.account()
@@ -184,4 +213,5 @@ def running_world(folder, config, chance):
         world.service.configure(**{**world.rules, **config})
         world.start()
         world.wait_for_truth()
+        world.dra.claim_partition()
         yield world
