@@ -4,7 +4,6 @@ import contextlib
 import errno
 
 from tests.rigs.machine import run
-from tests.rigs.waiting import wait_until
 
 
 class Volume:
@@ -30,16 +29,12 @@ class Volume:
 
     @contextlib.contextmanager
     def read_only(self):
-        def remounted():
-            with contextlib.suppress(AssertionError):  # Refused while a file is being written.
-                run("mount", "-o", "remount,ro", self.path)
-                return True
-
-        wait_until(remounted, f"{self.path} to be read-only")
+        """By a mount on top: a remount is refused while a lock file is open."""
+        run("mount", "--bind", "-o", "ro", self.path, self.path)
         try:
             yield
         finally:
-            run("mount", "-o", "remount,rw", self.path)
+            run("umount", "--lazy", self.path)
 
     def close(self):
         run("umount", "--lazy", self.path)
