@@ -100,7 +100,8 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
     driver: DriverReport | None = reports[DRA].get("content") if DRA in programs else None
     resources = []
     for name, published in sorted(discovery["resources"].items()) if discovery else ():
-        own, through_dra = process_name(name), published["through_dra"]
+        # The service may be of a release before DRA, if only the package has been upgraded.
+        own, through_dra = process_name(name), published.get("through_dra", False)
         if through_dra:
             process, plugin = process_status(DRA), driver["resources"].get(name) if driver else None
         else:
@@ -115,7 +116,7 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
     problems += [f"{each.name}: {each.out_of_sync}" for each in resources if each.out_of_sync]
     warnings = (discovery["warnings"] if discovery else []) + keeper.get("warnings", [])
     # It is also needed before any device gives a resource, and for claims that outlast theirs.
-    if (DRA in programs or (discovery and discovery["dra_driver"])) and not any(
+    if (DRA in programs or (discovery and discovery.get("dra_driver"))) and not any(
         each.through_dra and each.out_of_sync for each in resources
     ):
         if trouble := process_status(DRA).trouble:
@@ -157,7 +158,7 @@ def _is_frozen(pid: int) -> bool:
 def _out_of_sync(
     process: ProcessStatus, plugin: PluginReport | None, epoch: str, published: ResourceReport
 ) -> str:
-    subject = "the DRA driver" if published["through_dra"] else "its plugin"
+    subject = "the DRA driver" if published.get("through_dra") else "its plugin"
     if process.trouble:
         return f"{subject} {process.trouble}"
     if plugin and plugin["out_of_sync"]:

@@ -21,7 +21,7 @@ def find_target(name: str, runtime: RuntimeDirectory, processes: list[str]) -> T
     if name in others:
         return Target(name)
     found = [each for each in resources if name in (each, process_name(each), each.split("/")[1])]
-    if len(found) == 1 and resources[found[0]]["through_dra"]:
+    if len(found) == 1 and resources[found[0]].get("through_dra"):
         return Target(DRA, found[0])
     if len(found) == 1:
         return Target(PLUGINS if PLUGINS in processes else process_name(found[0]), found[0])

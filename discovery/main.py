@@ -88,7 +88,10 @@ class Discovery:
         rules = self._survey.rules
         # A pod cannot finish until its claim is unprepared, so the driver outlasts its rules.
         needed = {NVML: rules.needs.gpus, DRA: rules.dra_driver or self._has_claims}
-        return Company(tuple(role for role in needed if needed[role]), rules.dra_driver)
+        rosters = self._catalog.memory.rosters
+        undecided = sorted(name for name in self._catalog.undecided if rosters[name].through_dra)
+        helpers = tuple(role for role in needed if needed[role])
+        return Company(helpers, rules.dra_driver, tuple(undecided))
 
     def _rules(self, memory: Memory) -> RuleSet:
         history = read_history(self._settings.plugin_directory, memory.rosters)

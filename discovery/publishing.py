@@ -24,6 +24,7 @@ def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> b
         disputed_at=disputed_at,
         most_per_container=rule.most_per_container_of(name),
         through_dra=rule.through_dra,
+        family=rule.family_of(name),
     )
     for unit in listing.units:
         message.units.add(
@@ -43,10 +44,11 @@ def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> b
 
 
 class Company(NamedTuple):
-    """What has to run beside the plugins."""
+    """What runs beside the plugins, under the names that the bus has for it."""
 
     helpers: tuple[str, ...]
     dra_driver: str
+    dra_undecided: tuple[str, ...] = ()
 
 
 class Announcer:
@@ -83,7 +85,7 @@ class Announcer:
                 self._publisher.publish(name, bus_pb2.Resource(name=name).SerializeToString())
                 self._publisher.journal.retire(name)
                 del self._published_at[name]
-        catalog = bus_pb2.Catalog(helpers=company.helpers, dra_driver=company.dra_driver)
+        catalog = bus_pb2.Catalog(**company._asdict())
         for name, listed in sorted(self._listings.items()):
             (catalog.dra_resources if listed.rule.through_dra else catalog.resources).append(name)
         self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())

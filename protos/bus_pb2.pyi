@@ -57,6 +57,7 @@ class Catalog(_message.Message):
     HELPERS_FIELD_NUMBER: _builtins.int
     DRA_RESOURCES_FIELD_NUMBER: _builtins.int
     DRA_DRIVER_FIELD_NUMBER: _builtins.int
+    DRA_UNDECIDED_FIELD_NUMBER: _builtins.int
     dra_driver: _builtins.str
     """empty if no rule asks for DRA"""
     @_builtins.property
@@ -69,6 +70,10 @@ class Catalog(_message.Message):
 
     @_builtins.property
     def dra_resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def dra_undecided(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """were offered before, and their rule cannot tell yet"""
+
     def __init__(
         self,
         *,
@@ -76,10 +81,11 @@ class Catalog(_message.Message):
         helpers: _abc.Iterable[_builtins.str] | None = ...,
         dra_resources: _abc.Iterable[_builtins.str] | None = ...,
         dra_driver: _builtins.str = ...,
+        dra_undecided: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dra_driver", b"dra_driver", "dra_resources", b"dra_resources", "helpers", b"helpers", "resources", b"resources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dra_driver", b"dra_driver", "dra_resources", b"dra_resources", "dra_undecided", b"dra_undecided", "helpers", b"helpers", "resources", b"resources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -118,6 +124,7 @@ class Resource(_message.Message):
     DISPUTED_AT_FIELD_NUMBER: _builtins.int
     MOST_PER_CONTAINER_FIELD_NUMBER: _builtins.int
     THROUGH_DRA_FIELD_NUMBER: _builtins.int
+    FAMILY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     guard_starts: _builtins.bool
     """Check before each container start that the kubelet's stored answer is still right."""
@@ -129,6 +136,8 @@ class Resource(_message.Message):
     most_per_container: _builtins.int
     """The most IDs that one container may ask for, or 0 for any number."""
     through_dra: _builtins.bool
+    family: _builtins.str
+    """its name, with * for what devices give"""
     @_builtins.property
     def units(self) -> _containers.RepeatedCompositeFieldContainer[Global___Unit]: ...
     def __init__(
@@ -142,10 +151,11 @@ class Resource(_message.Message):
         disputed_at: _builtins.float = ...,
         most_per_container: _builtins.int = ...,
         through_dra: _builtins.bool = ...,
+        family: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disputed_at", b"disputed_at", "guard_starts", b"guard_starts", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "through_dra", b"through_dra", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disputed_at", b"disputed_at", "family", b"family", "guard_starts", b"guard_starts", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "through_dra", b"through_dra", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,7 +5,6 @@ It looks at no device, so it gives the same anywhere.
 
 import argparse
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +19,6 @@ from plugins.dra import API_GROUP
 from plugins.dra.devices import attribute_text
 
 _MOST_NAME = 253
-_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
@@ -34,25 +32,20 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
 
 def device_classes(rules: RuleSet, api_version: str) -> Iterator[dict[str, Any]]:
     driver = json.dumps(rules.dra_driver)
-    titles = (title for rule in rules.rules if rule.through_dra for title in rule.titles)
-    for title in dict.fromkeys(titles):
-        resource = f"device.attributes[{driver}].resource"
-        if _PLACEHOLDER.search(title):  # One class for all that the rule gives.
-            pattern = ".+".join(each.replace(".", "[.]") for each in _PLACEHOLDER.split(title))
-            test = f"{resource}.matches({json.dumps(f'^{pattern}$')})"
-        else:
-            test = f"{resource} == {json.dumps(attribute_text(title))}"
+    families = (family for rule in rules.rules if rule.through_dra for family in rule.families)
+    for family in dict.fromkeys(families):
+        test = f"device.attributes[{driver}].family == {json.dumps(attribute_text(family))}"
         yield {
             "apiVersion": f"{API_GROUP}/{api_version}",
             "kind": "DeviceClass",
-            "metadata": {"name": class_name(title)},
+            "metadata": {"name": class_name(family)},
             "spec": {
                 "selectors": [{"cel": {"expression": f"device.driver == {driver} && {test}"}}]
             },
         }
 
 
-def class_name(title: str) -> str:
-    """example.com/zigbee gives zigbee.example.com, and example.com/part-{label} part-any."""
-    domain, _, name = _PLACEHOLDER.sub("any", title).partition("/")
+def class_name(family: str) -> str:
+    """example.com/zigbee gives zigbee.example.com, and example.com/part-* part-any."""
+    domain, _, name = family.replace("*", "any").partition("/")
     return dns_name(f"{name}.{domain}", _MOST_NAME)

@@ -30,6 +30,7 @@ class Catalog:
         self.listings: dict[str, Listing] = {}
         self.recheck_at: float | None = None  # when a flapping device will have been quiet
         self.awaits_holders = False  # whether a unit is withheld until some pod has gone
+        self.undecided: set[str] = set()  # remembered resources that are not listed yet
         self._rules = rules
         self._fixed = {rule.fixed_resource for rule in rules if rule.fixed_resource}
         self._forget_after = forget_after
@@ -55,6 +56,7 @@ class Catalog:
         """
         unknown = {name for rule in undecided for name in self.memory.rosters if rule.covers(name)}
         unknown.difference_update(candidates)
+        self.undecided = unknown
         taken_in = [
             resource
             for resource in sorted({*candidates, *self.memory.rosters, *self._notices} - unknown)

@@ -1,6 +1,7 @@
 """What every rule is."""
 
 import abc
+import re
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -91,9 +92,12 @@ class Rule(abc.ABC):
     def evaluate(self, hardware: Hardware) -> Iterable[Finding]: ...
 
     @property
-    def titles(self) -> list[str]:
-        """Every form that its resources' names take."""
-        return [self.title]
+    def families(self) -> list[str]:
+        """Each form that its resources' names take, with * for what devices give."""
+        return [re.sub(r"\{[^{}]*\}", "*", self.title)]
+
+    def family_of(self, resource: str) -> str:
+        return resource if resource in self.families else self.families[-1]
 
     def covers(self, resource: str) -> bool:
         """Whether some device could make this rule give `resource`."""

@@ -25,8 +25,8 @@ class GpuRule(Rule):
         self.placement = Resource.PACK if entry.placement == "pack" else Resource.SPREAD
 
     @property
-    def titles(self) -> list[str]:
-        return [self.title, *([f"{MIG_PREFIX}{{profile}}"] if self._entry.mig == "mixed" else [])]
+    def families(self) -> list[str]:
+        return [self.title, *([f"{MIG_PREFIX}*"] if self._entry.mig == "mixed" else [])]
 
     def covers(self, resource: str) -> bool:
         plain = resource.removesuffix(_SHARED)

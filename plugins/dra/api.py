@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import os
 import socket
 from collections import Counter
@@ -13,6 +14,7 @@ import httpx2
 import msgspec
 from lightkube import ApiError, AsyncClient, ConfigError, KubeConfig
 from lightkube.config.client_adapter import verify_cluster
+from lightkube.core.exceptions import NotReadyError
 from lightkube.generic_resource import create_global_resource, create_namespaced_resource
 
 from plugins.dra import API_GROUP, API_VERSIONS
@@ -28,6 +30,8 @@ _KEEPALIVE = [
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
     (socket.IPPROTO_TCP, socket.TCP_KEEPCNT, 3),
 ]
+
+_EXPECTED = (httpx2.HTTPError, msgspec.MsgspecError, NotReadyError, ConfigError, OSError)
 
 _NODE: Any = create_global_resource("", "v1", "Node", "nodes")
 _SLICES: dict[str, Any] = {
@@ -47,6 +51,22 @@ class ApiFailure(Exception):
         self.retry_after = retry_after
 
 
+_watch_was_open = contextvars.ContextVar("watch_was_open", default=False)
+
+
+class _Transport(httpx2.AsyncHTTPTransport):
+    """lightkube reopens a watch that has ended, with no pause. We back off, and list again."""
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        is_watch = "watch" in request.url.params
+        if is_watch and _watch_was_open.get():
+            raise ApiFailure("the API server keeps ending our watch", HTTPStatus.GONE)
+        response = await super().handle_async_request(request)
+        if is_watch:
+            _watch_was_open.set(response.status_code == HTTPStatus.OK)
+        return response
+
+
 class Api:
     def __init__(self, kubeconfig: str, node_name: str) -> None:
         self.version = ""  # as last found
@@ -64,7 +84,7 @@ class Api:
     async def node(self) -> Object:
         try:
             async with self._call("get") as client:
-                return dict(await client.get(_NODE, self._node_name))
+                return _checked(await client.get(_NODE, self._node_name), "uid")
         except ApiFailure as failure:
             if failure.code != HTTPStatus.NOT_FOUND:
                 raise
@@ -76,13 +96,14 @@ class Api:
             try:
                 async with self._call("list") as client:
                     listing = client.list(_SLICES[version], fields=self._fields(driver))
-                    slices = [dict(each) async for each in listing]
+                    slices = [_checked_slice(each) async for each in listing]
+                    listed_at = listing.resourceVersion
             except ApiFailure as failure:
                 if failure.code != HTTPStatus.NOT_FOUND:
                     raise
             else:
                 self.version = version
-                return slices, listing.resourceVersion
+                return slices, listed_at
         raise ApiFailure(
             f"the API server does not serve {API_GROUP}; DRA needs Kubernetes 1.34, "
             "or 1.32 with the DynamicResourceAllocation gate and its API turned on"
@@ -91,27 +112,34 @@ class Api:
     async def watch_slices(self, driver: str, since: str) -> AsyncGenerator[tuple[str, Object]]:
         async with self._call("watch") as client:
             kind, fields = _SLICES[self.version], self._fields(driver)
+            _watch_was_open.set(False)
             events: Any = client.watch(kind, fields=fields, resource_version=since)
             async with contextlib.aclosing(events):
                 async for change, found in events:
-                    yield change, dict(found)
+                    yield change, _checked_slice(found)
 
     async def write_slice(self, body: Object) -> Object:
         """An update if it has a resourceVersion."""
         exists, sent = "resourceVersion" in body["metadata"], _SLICES[self.version](body)
         async with self._call("update" if exists else "create") as client:
-            return dict(await (client.replace(sent) if exists else client.create(sent)))
+            return _checked_slice(await (client.replace(sent) if exists else client.create(sent)))
 
     async def delete_slice(self, name: str) -> None:
         async with self._call("delete") as client:
             await client.delete(_SLICES[self.version], name)
 
     async def claim(self, driver: str, namespace: str, name: str) -> Object | None:
-        if not self.version:
-            await self.list_slices(driver)
+        """A 404 may mean that the version is no longer served, so only a second is believed."""
+        if self.version and (found := await self._claim(namespace, name)):
+            return found
+        await self.list_slices(driver)
+        return await self._claim(namespace, name)
+
+    async def _claim(self, namespace: str, name: str) -> Object | None:
         try:
             async with self._call("get") as client:
-                return dict(await client.get(_CLAIMS[self.version], name, namespace=namespace))
+                found = await client.get(_CLAIMS[self.version], name, namespace=namespace)
+                return _checked(found, "uid")
         except ApiFailure as failure:
             if failure.code != HTTPStatus.NOT_FOUND:
                 raise
@@ -127,7 +155,7 @@ class Api:
         result = "ok"
         try:
             yield client
-        except (httpx2.HTTPError, msgspec.MsgspecError, ConfigError, OSError) as error:
+        except _EXPECTED as error:
             failure = _failure(error)
             result = str(failure.code or "unanswered")
             # The kubeconfig may have been renewed. lightkube rereads only a token's own file.
@@ -150,7 +178,7 @@ class Api:
             if (config := found.get()) is None or config.user is None:
                 raise ConfigError("its context has no user")
             trusted = verify_cluster(config.cluster, config.user, config.abs_file)
-            transport = httpx2.AsyncHTTPTransport(verify=trusted, socket_options=_KEEPALIVE)
+            transport = _Transport(verify=trusted, socket_options=_KEEPALIVE)
             timeout = httpx2.Timeout(_TIMEOUT)
             return AsyncClient(config, timeout=timeout, trust_env=False, transport=transport)
         except Exception as error:  # lightkube lets a bad file raise whatever it happens to.
@@ -159,6 +187,18 @@ class Api:
                 raise ApiFailure(f"cannot use the kubeconfig {path} ({cause})") from error
             advice = "give the pod a service account token, or pass --kubeconfig"
             raise ApiFailure(f"no credentials for the API server ({cause}); {advice}") from error
+
+
+def _checked(found: Any, *needed: str) -> Object:
+    """A proxy can answer 200 with anything."""
+    metadata = found.get("metadata")
+    if not isinstance(metadata, dict) or not all(metadata.get(key) for key in needed):
+        raise ApiFailure("the API server's answer is not a Kubernetes object")
+    return dict(found)
+
+
+def _checked_slice(found: Any) -> Object:
+    return _checked(found if "pool" in (found.get("spec") or ()) else {}, "name", "resourceVersion")
 
 
 def _failure(error: Exception) -> ApiFailure:

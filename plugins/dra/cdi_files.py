@@ -17,6 +17,7 @@ from plugins.dra.ledger import Ledger, LedgerFailure
 
 # For what the bus does not tell of: a removed file, a late link, the other instance's claims.
 _LOOK_AGAIN_AFTER = 1.0
+_LOCK_PATIENCE = 0.5
 
 
 class CdiFiles:
@@ -64,14 +65,23 @@ class CdiFiles:
         meant = self._should_be()
         if self._ledger.needs_mending or self._to_change(meant):
             async with contextlib.AsyncExitStack() as stack:
-                # Bad news must get out even if the state directory fails.
+                # Bad news must get out even if the state directory fails or hangs.
                 with contextlib.suppress(LedgerFailure):
-                    await stack.enter_async_context(self._ledger.locked())
+                    await stack.enter_async_context(self._ledger.locked(_LOCK_PATIENCE))
+                self._ledger.read()
                 meant = self._should_be()
-                # Removals first: they work on a full disk.
-                for path in sorted(self._to_change(meant), key=lambda path: bool(meant[path])):
-                    self._set(path, meant[path])
+                self._set_all({path: meant[path] for path in self._to_change(meant)})
         self._meant = meant
+
+    def _set_all(self, contents: dict[Path, bytes | None]) -> None:
+        failure = None
+        for path, content in contents.items():
+            try:
+                self._set(path, content)
+            except OSError as error:  # The next may be the one that leads to other hardware.
+                failure = error
+        if failure:
+            raise failure
 
     def _to_change(self, meant: dict[Path, bytes | None]) -> list[Path]:
         """Two instances may disagree, so one that is not in the lead acts only on news."""

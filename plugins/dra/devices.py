@@ -55,6 +55,7 @@ def attributes_of(resource: Resource, unit: Unit) -> dict[str, str | int]:
     known = unit.attributes
     texts = {
         "resource": resource.name,
+        "family": resource.family,
         "unit": unit.name,
         "subsystem": known.subsystem,
         "vendor": known.vendor,

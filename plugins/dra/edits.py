@@ -42,8 +42,11 @@ def why_lost(device: ClaimedDevice, found: OfferedDevice | None) -> str:
     if unit.problem and not unit.own_nodes:
         return unit.problem
     # Where a path is all that names a unit, the claim may still have chosen it by its serial.
-    serials = {device.serial, unit.attributes.serial} - {""}
-    if len(serials) > 1 or not set(device.hardware) <= set(unit.hardware):
+    goes_by_serial = found.resource.through_dra and not (
+        found.resource.guard_starts and unit.hardware
+    )
+    has_other_serial = goes_by_serial and device.serial not in ("", unit.attributes.serial)
+    if has_other_serial or not set(device.hardware) <= set(unit.hardware):
         return "it is now other hardware, so delete the pod to allocate afresh"
     return ""
 

@@ -13,6 +13,9 @@ from plugins.dra.damping import Damper
 from plugins.dra.devices import OfferedDevice, devices_of
 from protos.bus_pb2 import Catalog, Resource
 
+# NVML takes seconds to start. If it never does, the other resources must not wait for it.
+_UNDECIDED_PATIENCE = 20.0
+
 
 class Feed:
     """Also follows a resource that has left DRA, for as long as a claim holds a device of it."""
@@ -24,6 +27,7 @@ class Feed:
         self.damper = Damper()
         self.subscribers: dict[str, Subscriber] = {}
         self.catalog_subscriber = Subscriber(bus, CATALOG_TOPIC, self._on_catalog)
+        self._patient_until = time.monotonic() + _UNDECIDED_PATIENCE
         self._bus = bus
         self._bell = bell
         self._claimed = claimed
@@ -50,6 +54,7 @@ class Feed:
         return listed and resource not in self._resources
 
     async def follow(self) -> None:
+        asyncio.get_running_loop().call_later(_UNDECIDED_PATIENCE, self._changed)
         running: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.catalog_subscriber.follow(), name="catalog")
@@ -100,5 +105,6 @@ class Feed:
         self._offered = None
         self.version += 1
         has_catalog = self.catalog_subscriber.follower.state is not None
-        self.is_known |= has_catalog and self._wanted() <= self._resources.keys()
+        is_decided = not self.catalog.dra_undecided or time.monotonic() >= self._patient_until
+        self.is_known |= has_catalog and is_decided and self._wanted() <= self._resources.keys()
         self._bell.ring()

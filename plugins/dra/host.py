@@ -88,7 +88,8 @@ class _Host:
     def _report(self) -> DriverReport:
         feed, drivers = self._feed, self._drivers.values()
         current = self._drivers.get(feed.catalog.dra_driver)
-        troubles = [self._ledger.trouble, *(driver.out_of_sync for driver in drivers)]
+        waiting = "" if feed.is_known else "waiting for discovery"
+        troubles = [waiting, self._ledger.trouble, *(driver.out_of_sync for driver in drivers)]
         out_of_sync = feed.catalog_subscriber.staleness or next(filter(None, troubles), "")
         warnings = [
             self._ledger.warning,

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -63,19 +62,21 @@ class Ledger:
             self._bell.ring()
 
     @contextlib.asynccontextmanager
-    async def locked(self) -> AsyncIterator[None]:
+    async def locked(self, patience: float = _LOCK_PATIENCE) -> AsyncIterator[None]:
         """Within it, `claims` is what the file holds, and nobody else changes either."""
-        async with self._turn:
-            lock = await self._lock()
+        async with contextlib.AsyncExitStack() as held:
             try:
-                self.read()
-                if self.trouble:
-                    raise LedgerFailure(self.trouble)
-                if self.needs_mending:
-                    await self.save(self.claims)
-                yield
-            finally:
-                os.close(lock)
+                async with asyncio.timeout(patience):
+                    await held.enter_async_context(self._turn)
+                    held.callback(os.close, await self._lock())
+            except TimeoutError:
+                raise LedgerFailure(f"{self._directory / LOCK_NAME} stays locked") from None
+            self.read()
+            if self.trouble:
+                raise LedgerFailure(self.trouble)
+            if self.needs_mending:
+                await self.save(self.claims)
+            yield
 
     async def save(self, claims: Claims) -> None:
         """Only within `locked`."""
@@ -97,12 +98,9 @@ class Ledger:
         write_atomically(path, data, durable=True)
 
     async def _lock(self) -> int:
-        deadline = time.monotonic() + _LOCK_PATIENCE
         try:
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             while (lock := try_lock(self._directory / LOCK_NAME)) is None:
-                if time.monotonic() > deadline:
-                    raise LedgerFailure(f"another process holds {self._directory / LOCK_NAME}")
                 await asyncio.sleep(_TRY_LOCK_EVERY)
         except OSError as error:
             raise self._failure(error) from error

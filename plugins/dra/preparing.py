@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # The kubelet's own retry comes a minute later, so a hiccup is worth sitting out.
 _RETRY_DELAYS = (0.2, 1.0)
 _LONGEST_RETRY_DELAY = 3.0
+_NO_API = "devherd cannot ask the API server; see `devherd status` on the node"
 _AUDIT_EVERY = 60.0
 # A pod that was deleted by force outlives its claim, but not by minutes.
 _AUDITS_UNTIL_ABANDONED = 3
@@ -94,11 +95,13 @@ class Preparer:
             if known and (results is None or _is_same(known, results)):
                 self._write(known)
                 return known
-            claim = self._admitted(asked, results or [])
+            if results is None:  # The other instance has just unprepared it.
+                raise Refusal(_NO_API)
+            claim = self._admitted(asked, results)
             # The record comes first: discovery must know of a holder before anything can run.
             await self._ledger.save({**self._ledger.claims, key: claim})
             try:
-                self._admitted(asked, results or [])  # It may have been withdrawn meanwhile.
+                self._admitted(asked, results)  # It may have been withdrawn meanwhile.
                 self._write(claim)
             except (Refusal, OSError):
                 await self._forget(asked.uid)
@@ -119,8 +122,7 @@ class Preparer:
                     raise Refusal("devherd may not get ResourceClaims; check its RBAC") from failure
                 if not delays:
                     _log_of(asked).warning("cannot read a claim", reason=failure)
-                    advice = "see `devherd status` on the node"
-                    raise Refusal(f"devherd cannot ask the API server; {advice}") from failure
+                    raise Refusal(_NO_API) from failure
                 delay = max(delays.pop(0), failure.retry_after)
                 await asyncio.sleep(min(delay, _LONGEST_RETRY_DELAY))
 

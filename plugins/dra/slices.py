@@ -49,6 +49,7 @@ class Slices:
         self._on_node = on_node
         self._failure = "connecting to the API server"
         self._present: dict[str, Object] = {}
+        self._versions: dict[str, str] = {}  # the latest seen, also of deleted slices
         self._highest_generation = 0
         self._changes_seen = 0
         self._true_at: tuple[int, int] | None = None
@@ -87,7 +88,7 @@ class Slices:
         try:
             found, version = await self._api.list_slices(self._driver)
             self._on_node(await self._api.node())
-            self._present = {}
+            self._present, self._versions = {}, {}
             self._changes_seen += 1
             for each in found:
                 self._see("ADDED", each)
@@ -110,9 +111,11 @@ class Slices:
 
     def _see(self, change: str, found: Object) -> None:
         name = found["metadata"]["name"]
-        # The answer to a write of ours can overtake the events before it.
-        if name in self._present and _is_older(found, self._present[name]):
+        version = found["metadata"]["resourceVersion"]
+        # The answer to a write of ours can overtake earlier events, or trail a deletion.
+        if _is_older(version, self._versions.get(name, "")):
             return
+        self._versions[name] = version
         if change != "DELETED":
             self._present[name] = found
         elif self._present.pop(name, None) and self._lead.is_ours:
@@ -174,6 +177,5 @@ class Slices:
         )
 
 
-def _is_older(found: Object, known: Object) -> bool:
-    one, other = (each["metadata"]["resourceVersion"] for each in (found, known))
+def _is_older(one: str, other: str) -> bool:
     return one.isdecimal() and other.isdecimal() and int(one) < int(other)

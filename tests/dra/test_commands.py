@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from chassis.memory import needed_mib
-from tests.rigs.gpus import Driver
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
 
@@ -85,14 +84,6 @@ def test_each_dialect_gives_its_hardwares_attributes(
     assert found["memory_mib"] == needed_mib(0, shared=False, dra=True)
 
 
-def test_a_gpu_is_selected_by_its_uuid(service, folder):
-    driver = Driver(folder / "driver")
-    service.environment.update(driver.environment)
-    uuid = driver.add()
-    found = service.configure(gpus={"devRoot": str(driver.root), "api": "dra"}).cli_json("check")
-    assert found["resources"][0]["units"][0]["dra"]["attributes"]["serial"] == uuid
-
-
 def test_device_classes_come_from_the_config_alone(service):
     service.configure(
         dra_driver="devices.example.org",
@@ -110,12 +101,10 @@ def test_device_classes_come_from_the_config_alone(service):
         "apiVersion": "resource.k8s.io/v1beta2",
         "kind": "DeviceClass",
         "metadata": {"name": "zigbee.example.com"},
-        "spec": {
-            "selectors": [{"cel": {"expression": f'{start}.resource == "example.com/zigbee"'}}]
-        },
+        "spec": {"selectors": [{"cel": {"expression": f'{start}.family == "example.com/zigbee"'}}]},
     }
     assert parts["metadata"]["name"] == "part-any.example.com"
-    pattern = '.resource.matches("^example[.]com/part-.+$")'
+    pattern = '.family == "example.com/part-*"'
     assert parts["spec"]["selectors"][0]["cel"]["expression"] == start + pattern
     assert disk["metadata"]["name"].startswith("big-disk-example-com-")
 

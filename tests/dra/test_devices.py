@@ -25,6 +25,7 @@ def test_attributes_are_always_all_there_and_hostile_text_fits_the_limits(node, 
     found = by_resource(node, 4)
     assert found["disk"] == {
         "resource": resource("disk"),
+        "family": resource("disk"),
         "unit": found["disk"]["unit"],
         "subsystem": "block",
         "vendor": "1b36",

@@ -1,10 +1,13 @@
 """generic-device-plugin's rules know a device by its path alone. A claim knows more."""
 
+import pytest
+
 from tests.rigs import gadgets
 from tests.rigs.waiting import wait_until
 
 
-def test_a_claim_keeps_to_its_serial_when_another_device_takes_the_path(node, service, testbed):
+@pytest.mark.parametrize("serial", ["OTHER", ""])
+def test_a_claim_keeps_to_its_serial_when_another_takes_the_path(node, service, testbed, serial):
     testbed.add(gadgets.serial_adapter(2, 7, serial="MINE"))
     node.start(devices=[{"name": "tty", "groups": [{"paths": [{"path": "/dev/ttyUSB*"}]}]}])
     claim = node.claim("mine", *node.wait_for_units("/dev/ttyUSB7").values())
@@ -15,7 +18,7 @@ def test_a_claim_keeps_to_its_serial_when_another_device_takes_the_path(node, se
     service.wait_for_log(message="no container can start with a claimed device")
     wait_until(lambda: not list(service.cdi_dir.glob("*.json")), "the entry to go")
 
-    testbed.add(gadgets.serial_adapter(2, 7, serial="OTHER"))
-    wait_until(lambda: "OTHER" in str(node.pool()), "the other device in the slice")
+    testbed.add(gadgets.serial_adapter(2, 7, serial=serial))
+    node.wait_for_units("/dev/ttyUSB7")
     assert "other hardware" in node.driver.prepare(claim)[claim.uid].error
     assert not list(service.cdi_dir.glob("*.json"))

@@ -16,28 +16,28 @@
 
 {{/*
 What the chart has to know of the config, as JSON: `driver`, whether it `hasPlugins`, and the
-`draTitles` of its DRA resources, in which {} stands for a part that devices give.
+`draFamilies` of its DRA resources, in which * stands for a part that devices give.
 */}}
 {{- define "devherd.outline" -}}
 {{- $parsed := include "devherd.configText" . | fromYaml }}
 {{- if $parsed.Error }}{{ fail (printf "the config is not valid YAML: %s" $parsed.Error) }}{{ end }}
 {{- $config := include "devherd.folded" $parsed | fromJson }}
 {{- $offers := list }}
-{{- $forms := dict "resources" "%s" "devices" "%s" "device" "%s" "batchpartitions" "batch-%s" "numaaffinity" "numa-%s" "partitions" "part-{}" "networkbandwidth" "netbw-{}" "networkrdma" "netrdma-{}" }}
+{{- $forms := dict "resources" "%s" "devices" "%s" "device" "%s" "batchpartitions" "batch-%s" "numaaffinity" "numa-%s" "partitions" "part-*" "networkbandwidth" "netbw-*" "networkrdma" "netrdma-*" }}
 {{- range $key, $form := $forms }}
   {{- range get $config $key | default list }}
     {{- $entry := include "devherd.folded" . | fromJson }}
-    {{- $name := regexReplaceAll "\\{[^{}]*\\}" (toString $entry.name | trim) "{}" }}
+    {{- $name := regexReplaceAll "\\{[^{}]*\\}" (toString $entry.name | trim) "*" }}
     {{- $domain := $entry.domain | default $config.domain | default "devic.es" }}
-    {{- $offers = append $offers (dict "api" $entry.api "title" (printf "%s/%s" $domain (replace "%s" $name $form))) }}
+    {{- $offers = append $offers (dict "api" $entry.api "family" (printf "%s/%s" $domain (replace "%s" $name $form))) }}
   {{- end }}
 {{- end }}
 {{- if hasKey $config "gpus" }}
   {{- $gpus := include "devherd.folded" $config.gpus | fromJson }}
   {{- $shares := or $gpus.shares (dig "gpu" (dig "nvidia.com/gpu" 0 ($gpus.sharesof | default dict)) ($gpus.sharesof | default dict)) }}
-  {{- $offers = append $offers (dict "api" $gpus.api "title" (ternary "nvidia.com/gpu.shared" "nvidia.com/gpu" (not (empty (and $gpus.renameshared $shares))))) }}
+  {{- $offers = append $offers (dict "api" $gpus.api "family" (ternary "nvidia.com/gpu.shared" "nvidia.com/gpu" (not (empty (and $gpus.renameshared $shares))))) }}
   {{- if eq (toString $gpus.mig | lower) "mixed" }}
-    {{- $offers = append $offers (dict "api" $gpus.api "title" "nvidia.com/mig-{}") }}
+    {{- $offers = append $offers (dict "api" $gpus.api "family" "nvidia.com/mig-*") }}
   {{- end }}
 {{- end }}
 {{- $permitted := include "devherd.folded" $config.permittedhostdevices | fromJson }}
@@ -45,22 +45,22 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
   {{- range get $permitted . | default list }}
     {{- $entry := include "devherd.folded" . | fromJson }}
     {{- if $entry.externalresourceprovider }}
-      {{- $offers = append $offers (dict "api" $permitted.api "title" $entry.resourcename) }}
+      {{- $offers = append $offers (dict "api" $permitted.api "family" $entry.resourcename) }}
     {{- end }}
   {{- end }}
 {{- end }}
-{{- $titles := list }}
+{{- $families := list }}
 {{- $hasPlugins := empty $offers }}
 {{- range $offers }}
   {{- if eq (.api | default $config.api | toString | lower) "dra" }}
-    {{- $titles = append $titles .title }}
+    {{- $families = append $families .family }}
   {{- else }}
     {{- $hasPlugins = true }}
   {{- end }}
 {{- end }}
-{{- if and $titles (not .Values.dra.enabled) }}
+{{- if and $families (not .Values.dra.enabled) }}
   {{- fail "the config has `api: dra`, which needs API access and two more mounts: set dra.enabled=true" }}
 {{- end }}
 {{- $byDomain := include "devherd.dnsName" (dict "text" (printf "devherd.%s" ($config.domain | default "local")) "limit" 63) }}
-{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draTitles" (uniq $titles) | toJson }}
+{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) | toJson }}
 {{- end }}

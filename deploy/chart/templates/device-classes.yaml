@@ -4,13 +4,9 @@
 {{- range list "v1beta1" "v1beta2" "v1" }}
 {{- if $.Capabilities.APIVersions.Has (printf "resource.k8s.io/%s/DeviceClass" .) }}{{ $served = . }}{{ end }}
 {{- end }}
-{{- range $title := $outline.draTitles }}
-{{- $parts := replace "{}" "any" $title | splitList "/" }}
-{{- $text := ternary $title (printf "%s-%s" (trunc 55 $title) (sha256sum $title | trunc 8)) (le (len $title) 64) }}
-{{- $test := printf " == %q" $text }}
-{{- if contains "{}" $title }}
-{{- $test = printf ".matches(\"^%s$\")" ($title | replace "." "[.]" | replace "{}" ".+") }}
-{{- end }}
+{{- range $family := $outline.draFamilies }}
+{{- $parts := replace "*" "any" $family | splitList "/" }}
+{{- $text := ternary $family (printf "%s-%s" (trunc 55 $family) (sha256sum $family | trunc 8)) (le (len $family) 64) }}
 ---
 apiVersion: resource.k8s.io/{{ $.Values.dra.apiVersion | default $served }}
 kind: DeviceClass
@@ -21,6 +17,6 @@ metadata:
 spec:
   selectors:
     - cel:
-        expression: {{ printf "device.driver == %q && device.attributes[%q].resource%s" $outline.driver $outline.driver $test | squote }}
+        expression: {{ printf "device.driver == %q && device.attributes[%q].family == %q" $outline.driver $outline.driver $text | squote }}
 {{- end }}
 {{- end }}
