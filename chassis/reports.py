@@ -56,6 +56,8 @@ class ResourceReport(TypedDict):
 class DiscoveryReport(TypedDict):
     epoch: str
     dra_driver: str
+    has_asked_kubelet: bool  # Until then, no unit has holders.
+    undecided: list[str]  # resources that were offered before, and whose rule cannot tell yet
     events: str  # "udevd" or "kernel"
     plugin_directory: str
     pod_resources_socket: str

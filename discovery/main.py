@@ -38,6 +38,7 @@ _LOOK_AT_CONFIG_EVERY = 0.45  # Just under the loop's own idle pace, so it adds 
 _LONGEST_SCAN_WAIT = 6.0
 # Lets a change reach the kubelet before we spend time on telling of it.
 _REPORT_DELAY = 0.02
+_UNASKED = KubeletView(UNKNOWN)
 
 
 class Discovery:
@@ -54,7 +55,7 @@ class Discovery:
         self._catalog = Catalog(rules.rules, memory, forget_after=config.forget_after)
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
-        self._kubelet = KubeletView(UNKNOWN)
+        self._kubelet = _UNASKED
         self._has_claims = False
         self._notices: set[Notice] = set()
         self._reload_requests: list[asyncio.Future[Answer]] = []
@@ -248,6 +249,8 @@ class Discovery:
         return DiscoveryReport(
             epoch=journal.epoch,
             dra_driver=self._survey.rules.dra_driver,
+            has_asked_kubelet=self._kubelet != _UNASKED,
+            undecided=sorted(self._catalog.undecided),
             events="udevd" if self._tracker.udevd_expected else "kernel",
             plugin_directory=str(self._settings.plugin_directory),
             pod_resources_socket=str(self._settings.pod_resources_socket),

@@ -26,6 +26,7 @@ from devherd.launcher import child
 from devherd.launcher.hooks import run_supervisord
 from devherd.launcher.mounts import PluginMount
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
+from devherd.launcher.readiness import SystemdNotifier
 from devherd.setup import Setup
 from discovery.config.source import ConfigText, file_of
 from plugins.device.directory import SOCKET_PREFIX, room_for_names
@@ -116,10 +117,13 @@ class _Housekeeping:
         self._watchdog = Watchdog()
         shared = (settings.plugin_directory, settings.plugin_registry, settings.cdi_dir)
         self._mounts = [PluginMount(directory) for directory in shared]
+        self._systemd = SystemdNotifier(settings.runtime_dir)
         self._due = 0.0
         self._reported_drops = 0
 
     def turn(self) -> bool:
+        if self._systemd.is_awaited:
+            self._systemd.notify_if_ready()
         if time.monotonic() < self._due:
             return True
         self._due = time.monotonic() + _HOUSEKEEPING_EVERY
