@@ -1,5 +1,6 @@
 """What the cluster learns of a device, and what a container gets of it."""
 
+from discovery.store import FILE_NAME
 from protos.drahealth_pb2 import HEALTHY, UNHEALTHY
 from tests.rigs import cdi, gadgets
 from tests.rigs.claims import cdi_ids
@@ -67,7 +68,13 @@ def test_an_entry_follows_its_disk_and_never_leads_to_another(node, new_disk, ud
     partition.replace("db_ours")
     node.service.wait_for_status(lambda s: "had this ID before" in str(s.resources), "the change")
     node.wait_for_container(answer)
-    node.kill_driver().prepare(claim)
+
+    # Once discovery has forgotten the old one, only the claim's own record can tell.
+    node.service.stop()
+    (node.service.state_dir / FILE_NAME).unlink()
+    node.service.start().wait_until_ready()
+    node.wait_for_units("ours")
+    assert "other hardware" in node.driver.prepare(claim)[claim.uid].error
     assert node.container(answer) is None
 
 
