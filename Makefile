@@ -3,9 +3,13 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs openssl
 HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
+CLUSTERS := cluster-dra cluster-device-plugin cluster-dra-restarts cluster-1.33.4 cluster-1.32.3
+BETA_TESTS := tests/cluster/dra/test_beta_apis.py
+RESTART_TESTS := tests/cluster/dra/test_restarts.py
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: demo test test-cluster test-hardware test-gpu soak lint format protos schema deploy lock bytecode
+.PHONY: $(CLUSTERS)
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -18,8 +22,20 @@ test: .venv/development bytecode
 
 test-cluster: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)
-	tests/rigs/cluster/install.sh
-	tests/rigs/cluster/run.sh .venv/bin/pytest tests/cluster
+	@$(MAKE) --no-print-directory --jobs 3 --output-sync --keep-going $(CLUSTERS)
+
+# Each has a cluster of its own. They mostly wait, so three run side by side.
+cluster-dra:
+	tests/rigs/cluster/test.sh tests/cluster/dra --ignore $(BETA_TESTS) --ignore $(RESTART_TESTS)
+
+cluster-dra-restarts:
+	tests/rigs/cluster/test.sh $(RESTART_TESTS)
+
+cluster-device-plugin:
+	tests/rigs/cluster/test.sh tests/cluster --ignore tests/cluster/dra
+
+cluster-1.33.4 cluster-1.32.3: cluster-%:
+	K8S_VERSION=$* tests/rigs/cluster/test.sh $(BETA_TESTS)
 
 # The guest is emulated and compiles Python slowly, so the bytecode is made out here.
 test-hardware: .venv/development

@@ -11,7 +11,9 @@ from tests.rigs import gadgets
 from tests.rigs.waiting import wait_until
 
 ROOT = Path(__file__).parents[2]
-EXAMPLES = sorted(path.parent for path in ROOT.glob("examples/*/config.yaml"))
+# Its claim needs a scheduler, so the cluster's tests run it.
+DRA_EXAMPLE = ROOT / "examples/dra"
+EXAMPLES = sorted({path.parent for path in ROOT.glob("examples/*/config.yaml")} - {DRA_EXAMPLE})
 SCHEMA = json.loads((ROOT / "docs/config.schema.json").read_text())
 
 CONTAINER_PATHS = {

@@ -1,17 +1,23 @@
 """The real one-node cluster, for tests that `tests/rigs/cluster/run.sh` has started inside it."""
 
+import contextlib
+import http.client
 import json
 import os
 import socket
+import ssl
 import subprocess
 import time
 from pathlib import Path
 from signal import SIGTERM
 
+import yaml
+
 from tests.rigs.waiting import wait_until
 
 NODE = "rig"
 IMAGE = "localhost/busybox:rig"
+NAMESPACE = "/api/v1/namespaces/default"
 KUBELET_ROOT = Path("/var/lib/kubelet")
 KUBELET_SOCKET = f"{KUBELET_ROOT}/device-plugins/kubelet.sock"
 KUBELET_SCRIPT = Path(__file__).parent / "cluster" / "kubelet.sh"
@@ -30,6 +36,10 @@ class Cluster:
         if "DEVHERD_TEST_CLUSTER" not in os.environ or socket.gethostname() != NODE:
             raise RuntimeError("not inside the test cluster: use tests/rigs/cluster/run.sh")
         self.logs = Path(os.environ["DEVHERD_TEST_CLUSTER"]) / "log"
+        config = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
+        self._token = config["users"][0]["user"]["token"]
+        authority = config["clusters"][0]["cluster"]["certificate-authority"]
+        self._tls = ssl.create_default_context(cafile=authority)
 
     def kubectl(self, *args, stdin=None):
         """Return the standard output, or raise `CommandError`."""
@@ -40,12 +50,7 @@ class Cluster:
 
         Other keywords become fields of the pod's spec, such as `nodeName=NODE`.
         """
-        container = {
-            "name": "main",
-            "image": IMAGE,
-            "imagePullPolicy": "Never",
-            "resources": {"limits": limits},
-        }
+        container = busybox("main", limits=limits)
         if shell_code:
             container["command"] = ["sh", "-c", shell_code]
         defaults = {
@@ -55,34 +60,39 @@ class Cluster:
             "automountServiceAccountToken": False,
         }
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}
-        manifest = json.dumps(pod | {"spec": defaults | spec})
-        self.kubectl("create", "--validate=false", "--filename=-", stdin=manifest)
+        self.create(pod | {"spec": defaults | spec})
+
+    def create(self, manifest):
+        self.kubectl("create", "--validate=false", "--filename=-", stdin=json.dumps(manifest))
 
     def pod(self, name):
-        return self._get("pod", name)
+        return self.get(f"{NAMESPACE}/pods/{name}")
+
+    def node(self):
+        return self.get(f"/api/v1/nodes/{NODE}")
 
     def wait_running(self, name, timeout=60):
-        """Return the pod once its container runs. Fail at once if the pod has ended for good."""
+        """Return the pod once its containers run. Fail at once if the pod has ended for good."""
 
         def running():
             pod = self.pod(name)
             status = _container_status(pod)
             if status.get("lastState") and "running" not in status["state"]:
-                pod = self._nudge(name)
+                pod = self.nudge(name)
             phase = pod["status"]["phase"]
             assert phase not in ("Failed", "Succeeded"), f"pod {name} {phase}: {self.events(name)}"
-            return pod if "running" in _container_status(pod).get("state", {}) else None
+            return pod if is_running(pod) else None
 
         return wait_until(running, lambda: f"pod {name} to run: {self.events(name)}", timeout)
 
-    def exec(self, name, shell_code):
+    def exec(self, name, shell_code, container="main"):
         """Return what `shell_code` prints in the pod, or raise `CommandError` if it fails."""
         output = refusal = None
 
         def delivered():
             nonlocal output, refusal
             try:
-                output = self.kubectl("exec", name, "--", "sh", "-c", shell_code)
+                output = self.kubectl("exec", name, "-c", container, "--", "sh", "-c", shell_code)
             except CommandError as error:
                 if not any(text in str(error) for text in NOT_DELIVERED):
                     raise
@@ -104,7 +114,7 @@ class Cluster:
         _run("ctr", "tasks", "kill", "--signal", "KILL", task)
 
         def decided():
-            status = _container_status(self._nudge(name))
+            status = _container_status(self.nudge(name))
             state = status["state"]
             if state.get("waiting", {}).get("reason", "").startswith("CreateContainer"):
                 return state["waiting"]
@@ -113,7 +123,7 @@ class Cluster:
         outcome = wait_until(decided, lambda: f"pod {name} to restart: {self.events(name)}", 60)
         return outcome.get("message")
 
-    def _nudge(self, name):
+    def nudge(self, name):
         """However short the back-off, the kubelet looks again only after 10 s or a pod update."""
         note = f"nudged={time.monotonic()}"
         return json.loads(self.kubectl("annotate", "--overwrite", "-ojson", "pod", name, note))
@@ -129,13 +139,13 @@ class Cluster:
     def events(self, name):
         """The events of a pod that still exists, oldest first, each as "Reason: message"."""
         uid = self.pod(name)["metadata"]["uid"]
-        events = self._get("events", f"--field-selector=involvedObject.uid={uid}")["items"]
+        events = self.get(f"{NAMESPACE}/events?fieldSelector=involvedObject.uid={uid}")["items"]
         events.sort(key=lambda event: int(event["metadata"]["resourceVersion"]))
         return [f"{event['reason']}: {event['message']}" for event in events]
 
     def allocatable(self, resource):
         """How many of an extended resource the node offers: 0 if it has never heard of it."""
-        count = self._get("node", NODE)["status"]["allocatable"].get(resource, "0")
+        count = self.node()["status"]["allocatable"].get(resource, "0")
         # Kubernetes writes 1000 as "1k".
         return int(count.replace("k", "000"))
 
@@ -152,8 +162,25 @@ class Cluster:
         self.stop_kubelet(signal)
         self.start_kubelet()
 
-    def _get(self, *args):
-        return json.loads(self.kubectl("get", *args, "--output=json"))
+    def get(self, path):
+        """Without kubectl, which would take a whole core when it is polled."""
+        server = http.client.HTTPSConnection("127.0.0.1", timeout=90, context=self._tls)
+        with contextlib.closing(server):
+            server.request("GET", path, headers={"Authorization": f"Bearer {self._token}"})
+            response = server.getresponse()
+            body = response.read()
+        assert response.status == http.client.OK, f"GET {path}: {body}"
+        return json.loads(body)
+
+
+def busybox(name, **resources):
+    """A container that idles."""
+    return {"name": name, "image": IMAGE, "imagePullPolicy": "Never", "resources": resources}
+
+
+def is_running(pod):
+    statuses = pod["status"].get("containerStatuses")
+    return bool(statuses) and all("running" in status["state"] for status in statuses)
 
 
 def _run(*args, stdin=None):

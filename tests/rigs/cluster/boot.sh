@@ -19,6 +19,7 @@ configure_features() {
     local minor
     minor=$(kubelet --version | cut -d. -f2)
     gates=
+    apis=
     cp "$RIG/config/kubelet.yaml" kubelet.yaml
     if ((minor >= 31)); then
         gates=ResourceHealthStatus=true
@@ -27,6 +28,12 @@ configure_features() {
         gates+=,KubeletCrashLoopBackOffMax=true
         echo 'crashLoopBackOff: {maxContainerRestartPeriod: 1s}' >>kubelet.yaml
     fi
+    # DRA is in beta, and off by default, in these two.
+    case $minor in
+    32) apis=resource.k8s.io/v1beta1=true ;;
+    33) apis=resource.k8s.io/v1beta1=true,resource.k8s.io/v1beta2=true ;;
+    esac
+    gates+=${apis:+,DynamicResourceAllocation=true}
     echo "featureGates: {${gates//=/: }}" >>kubelet.yaml
 }
 
@@ -39,7 +46,9 @@ start_api_server() {
         --token-auth-file tokens.csv --authorization-mode RBAC \
         --service-account-key-file accounts.key --service-account-signing-key-file accounts.key \
         --service-account-issuer rig --service-cluster-ip-range "${API_SERVICE_IP%.*}.0/24" \
-        --kubelet-preferred-address-types InternalIP --allow-privileged --feature-gates "$gates"
+        --kubelet-preferred-address-types InternalIP --allow-privileged \
+        --feature-gates "$gates" --runtime-config "$apis" \
+        --audit-policy-file "$RIG/config/audit.yaml" --audit-log-path "$STATE/log/audit.log"
 }
 
 start_runtime() {
@@ -53,7 +62,8 @@ start_runtime() {
 }
 
 start_controllers() {
-    local shared=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0)
+    local shared=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0
+        --feature-gates "$gates")
     start_daemon kube-scheduler "${shared[@]}"
     start_daemon kube-controller-manager "${shared[@]}" \
         --service-account-private-key-file accounts.key --root-ca-file tls.crt \

@@ -47,11 +47,10 @@ install_runtime() {
     touch "$RUNTIME/installed"
 }
 
-"$RIG/../../../scripts/need-packages" \
-    busybox-static debian-archive-keyring iproute2 iptables openssl procps runc udev
-
 mkdir -p "$CACHE"
 exec {lock}>"$CACHE/cluster.lock"
 flock "$lock"
+"$RIG/../../../scripts/need-packages" \
+    busybox-static debian-archive-keyring iproute2 iptables openssl procps runc udev
 [[ -f $KUBERNETES/installed ]] || install_kubernetes
 [[ -f $RUNTIME/installed ]] || install_runtime

@@ -1,0 +1,8 @@
+# yaml-language-server: $schema=../../docs/config.schema.json
+# Create its DeviceClass first: devherd device-classes --config config.yaml | kubectl apply -f -
+domain: example.com
+resources:
+  - name: scratch
+    api: dra
+    match: {subsystem: block, properties: {ID_PART_ENTRY_NAME: 'scratch_.*'}}
+    containerPath: "/dev/scratch/{label}"

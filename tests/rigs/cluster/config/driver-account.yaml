@@ -1,0 +1,25 @@
+# All that the DRA driver may need. The tests run it with no more.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: devherd}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: devherd}
+rules:
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: devherd}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: devherd}
+subjects:
+  - {kind: ServiceAccount, name: devherd, namespace: default}
