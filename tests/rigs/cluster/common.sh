@@ -47,6 +47,12 @@ check_machine() {
     done
 }
 
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt expands these itself.
+    apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+        'Release: bookworm' 'Component: main' 'Identifier: Packages' | sed -n 1p
+}
+
 # wait_for SECONDS WHAT COMMAND...
 wait_for() {
     local limit=$1 what=$2 deadline=$((SECONDS + $1)) output

@@ -14,12 +14,6 @@ install_kubernetes() {
     touch "$KUBERNETES/installed"
 }
 
-debian_mirror() {
-    # shellcheck disable=SC2016 # apt expands these itself.
-    apt-get indextargets --no-release-info --format '$(REPO_URI)' \
-        'Release: bookworm' 'Component: main' 'Identifier: Packages' | sed -n 1p
-}
-
 # Unpacked, not installed: these packages would start system services, and containerd comes from
 # the next Debian release because Debian 12's is too old for CDI.
 install_runtime() {
