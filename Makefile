@@ -8,7 +8,7 @@ BETA_TESTS := tests/cluster/dra/test_beta_apis.py
 RESTART_TESTS := tests/cluster/dra/test_restarts.py
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-cluster test-hardware test-gpu soak lint format protos schema deploy lock bytecode
+.PHONY: demo test test-cluster test-hardware test-gpu soak bench lint format protos schema deploy lock bytecode
 .PHONY: $(CLUSTERS)
 
 demo: .venv/runtime bytecode
@@ -52,6 +52,10 @@ test-gpu: .venv/development
 soak: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)
 	.venv/bin/python -m tests.soak $(SOAK_ARGS)
+
+bench: .venv/development bytecode
+	@scripts/need-packages $(TEST_PACKAGES)
+	.venv/bin/python -m tests.bench --json build/bench.json $(BENCH_ARGS)
 
 lint: .venv/development
 	.venv/bin/ruff check .

@@ -30,3 +30,9 @@ def descriptors(pid):
         with contextlib.suppress(FileNotFoundError):
             found[int(entry.name)] = os.readlink(entry)
     return found
+
+
+def proportional_mib(pid):
+    """PSS: a page that several processes share counts in part for each."""
+    lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024

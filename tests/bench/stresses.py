@@ -1,0 +1,141 @@
+"""devherd with eight resources, while one thing grows tenfold or its CPU is limited."""
+
+import contextlib
+import http.client
+import threading
+import time
+
+from chassis.names import KEEPER
+from chassis.reports import read_report
+from chassis.settings import RuntimeDirectory
+from devherd.status import collect_status
+from tests.bench import costs, timings
+from tests.bench.node import DOMAIN, rest
+from tests.bench.subjects import RUNTIME
+from tests.rigs.cgroups import Cgroup, own_v1_cgroup
+from tests.rigs.machine import run
+from tests.rigs.uevents import storm
+
+RESOURCES = 8
+_PROBE_TIMEOUT = 5.0  # The chart's.
+
+
+@contextlib.contextmanager
+def _started(node, subject, offering=RESOURCES, **options):
+    with node.fresh_kubelet():
+        since = time.monotonic()
+        with subject.running(node, **options) as process:
+            yield process.pid, node.ms_until_offering(offering, since)
+
+
+def unrelated_devices(node, subject, samples):
+    """Network links, which one rule makes discovery read and keep, and none matches."""
+    rule = {"name": "none", "match": {"subsystem": "net", "name": "absent"}}
+    for count in (200, 2000):
+        pairs = (f"link add a{n} group 7 type veth peer name b{n}" for n in range(count // 2))
+        run("ip", "-batch", "-", input="\n".join(pairs))
+        node.udevd.settle()
+        with _started(node, subject, resources=[rule]) as (pid, start):
+            yield f"cold start, {count} devices", [start], "ms"
+            yield f"unplug, {count} devices", timings.replugs(node, samples)[0], "ms"
+            yield f"idle CPU, {count} devices", [costs.idle_cpu(pid, 4)], "ms/s"
+            yield f"memory, {count} devices", [costs.memory_mib(pid)], "MiB"
+        run("ip", "link", "delete", "group", "7")
+        node.udevd.settle()
+
+
+def many_ids(node, subject, samples):
+    partition = node.disk.plug("wide", number=RESOURCES + 1)
+    node.udevd.settle()
+    match = {"subsystem": "block", "name": partition.node.name}
+    for count in (1000, 10_000):
+        rule = {"name": "wide", "match": match, "shares": count}
+        with _started(node, subject, RESOURCES + 1, resources=[rule]):
+            wide = timings.replugs(node, samples // 3 + 1, [partition])[0]
+            yield f"unplug, {count} IDs", wide, "ms"
+            yield f"unplug beside {count} IDs", timings.replugs(node, samples)[0], "ms"
+            yield f"Allocate, {count} IDs", timings.allocations(node, 100, f"{DOMAIN}/wide"), "ms"
+    partition.unplug()
+
+
+def storms(node, subject, samples):
+    """Events for one partition, with udevd's repeat of each, and then another is unplugged."""
+    with _started(node, subject) as (pid, _):
+        for count in (1000, 10_000):
+            rest(1)
+            before = costs.cpu_ms(pid)
+            storm(node.partitions[0].syspath, count)
+            since = time.monotonic()
+            node.partitions[1].unplug()
+            yield (
+                f"unplug after {count} events",
+                [node.ms_until_offering(RESOURCES - 1, since)],
+                "ms",
+            )
+            run("udevadm", "settle", "--timeout", "600")
+            rest(1)
+            yield f"CPU for {count} events", [costs.cpu_ms(pid) - before], "ms"
+            node.partitions[1].plug()
+            node.ms_until_offering(RESOURCES, since)
+
+
+def limited_cpu(node, subject, samples):
+    if not own_v1_cgroup("cpu"):
+        return
+    with contextlib.closing(Cgroup(node.folder, "cpu")) as cgroup:
+        cgroup.set("cpu.cfs_quota_us", int(cgroup.get("cpu.cfs_period_us")) // 10)
+        with _Prober() as prober, _started(node, subject, wrapper=cgroup.wrapper) as (_, start):
+            yield "cold start, 100m", [start], "ms"
+            restarts = []
+            for _ in range(5):
+                rest(2)  # A throttled process is still paying for the last one.
+                restarts += timings.kubelet_restarts(node, 1)
+            yield "kubelet restart, 100m", restarts, "ms"
+            prober.stop()
+            respawns = sum(p.restarts for p in collect_status(RuntimeDirectory(RUNTIME)).processes)
+            yield "/healthz, 100m", prober.times, "ms"
+            yield "failed probes, 100m", [prober.failures], "count"
+            yield "respawns, 100m", [respawns], "count"
+
+
+class _Prober(threading.Thread):
+    """Asks /healthz every second, from when the keeper first listens."""
+
+    def __init__(self):
+        super().__init__()
+        self.times, self.failures = [], 0
+        self._stopping = threading.Event()
+
+    def __enter__(self):
+        RuntimeDirectory(RUNTIME).report(KEEPER).unlink(missing_ok=True)
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+
+    def stop(self):
+        self._stopping.set()
+        self.join()
+
+    def run(self):
+        while not self._stopping.wait(1):
+            if (
+                port := read_report(RuntimeDirectory(RUNTIME), KEEPER)
+                .get("content", {})
+                .get("port")
+            ):
+                since = time.monotonic()
+                self.failures += not _is_healthy(port)
+                self.times.append((time.monotonic() - since) * 1000)
+
+
+def _is_healthy(port):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=_PROBE_TIMEOUT)
+    with contextlib.closing(connection), contextlib.suppress(OSError):
+        connection.request("GET", "/healthz")
+        return connection.getresponse().status == http.HTTPStatus.OK
+    return False
+
+
+STRESSES = {"devices": unrelated_devices, "ids": many_ids, "storm": storms, "limit": limited_cpu}
