@@ -14,7 +14,7 @@ from tests.rigs.udevd import Udevd
 KUBELET_ROOT = Path("/var/lib/kubelet")  # Other plugins have it built in.
 DOMAIN = "example.com"
 MOST_RESOURCES = 128  # A GPT has this many slots.
-_DEADLINE = 180.0
+_DEADLINE = 90.0
 
 
 class _Kubelet(StandInKubelet):
