@@ -9,7 +9,7 @@ RESTART_TESTS := tests/cluster/dra/test_restarts.py
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: demo test test-cluster test-hardware test-gpu soak bench lint format protos schema deploy lock bytecode
-.PHONY: $(CLUSTERS)
+.PHONY: test-image $(CLUSTERS)
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -36,6 +36,13 @@ cluster-device-plugin:
 
 cluster-1.33.4 cluster-1.32.3: cluster-%:
 	K8S_VERSION=$* tests/rigs/cluster/test.sh $(BETA_TESTS)
+
+# The cluster has no network, so Helm and the image come first.
+test-image: .venv/development
+	@scripts/need-packages $(TEST_PACKAGES)
+	scripts/need-helm
+	tests/rigs/image/build.sh
+	tests/rigs/cluster/test.sh tests/image --verbose
 
 # The guest is emulated and compiles Python slowly, so the bytecode is made out here.
 test-hardware: .venv/development

@@ -1,0 +1,55 @@
+"""Changing the config and the image under a running pod."""
+
+import json
+
+import pytest
+
+from tests.image.checks import check_has, life, start_pod, wait_for_healthy
+from tests.image.configs import NEXT_IMAGE, NEXT_TAG, ZERO, config, partitions
+
+DISKS = config(partitions("disk"))
+
+
+def test_a_new_config_is_reloaded_by_the_same_container(cluster, release):
+    release.install(config=DISKS)
+    before = life(release)
+    release.upgrade(config=config(partitions("disk"), ZERO))
+    # Left alone, the kubelet takes up to 90 s to update the volume.
+    release.nudge_until(lambda: "zero" in release.exec("cat", "/etc/devherd/config.yaml"))
+    wait_for_healthy(release, "zero", 4)
+    start_pod(cluster, "user", "zero")
+    assert life(release) == before
+
+
+def test_a_bad_config_is_refused_with_its_cause_and_changes_nothing(release):
+    def state():
+        return life(release), json.loads(release.kubectl("get", "configmap/devherd", "-ojson"))
+
+    release.install(config=DISKS)
+    before = state()
+    cause = "permissions"
+    with pytest.raises(AssertionError, match=cause):
+        release.upgrade(config=config(partitions("disk", permissions="all")))
+    assert cause in release.kubectl("logs", "job/devherd-check")
+    assert state() == before
+
+    release.upgrade(config=DISKS)
+    assert release.kubectl("get", "jobs", "--output=name") == ""
+
+
+def test_an_upgrade_and_a_rollback_leave_a_running_pod_alone(cluster, release, disk):
+    held = disk.plug("disk_held")
+    release.install(config=DISKS)
+    start_pod(cluster, "holder", "disk")
+
+    release.upgrade(image={"tag": NEXT_TAG})
+    release.wait_until_ready(NEXT_IMAGE)
+    check_has(cluster, "holder", held)
+    release.helm("rollback")
+    release.wait_until_ready()
+    check_has(cluster, "holder", held)
+
+    free = disk.plug("disk_free")
+    assert wait_for_healthy(release, "disk", 2)["holders"] == ["default/holder"]
+    start_pod(cluster, "newcomer", "disk")
+    check_has(cluster, "newcomer", free)

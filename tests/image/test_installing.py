@@ -1,0 +1,66 @@
+"""The ways in, and the way out."""
+
+from tests.cluster.dra.partitions import CDI_DIR
+from tests.image.checks import check_has, start_pod, wait_for_healthy
+from tests.image.configs import STATE_ROOT, ZERO, config, partitions
+from tests.rigs.helm import ROOT
+from tests.rigs.kubernetes import KUBELET_ROOT
+from tests.rigs.waiting import wait_until
+
+KINDS = (
+    "daemonsets,controllerrevisions,pods,jobs,configmaps,secrets,serviceaccounts,clusterroles,"
+    "clusterrolebindings,deviceclasses,validatingadmissionpolicies,"
+    "validatingadmissionpolicybindings"
+)
+
+
+def test_two_releases_share_a_node(cluster, new_release, disk):
+    partition = disk.plug("disk_a")
+    disks, zeros = new_release("devherd-disks"), new_release("devherd-zeros")
+    disks.install(config=config(partitions("disk")))
+    zeros.install(config=config(ZERO))
+    assert disks.wait_for_probe() != zeros.wait_for_probe()
+    start_pod(cluster, "reader", "zero")
+    assert len(list(STATE_ROOT.iterdir())) == 2
+
+    zeros.uninstall()
+    start_pod(cluster, "writer", "disk")
+    check_has(cluster, "writer", partition)
+
+
+def test_the_plain_manifest_serves_a_pod(cluster, release):
+    manifest = (ROOT / "deploy/devherd.yaml").read_text()
+    # The rig's node has no /dev/fuse.
+    cluster.kubectl("apply", "--filename=-", stdin=manifest.replace("/dev/fuse", "/dev/net/tun"))
+    try:
+        release.wait_until_ready()
+        wait_for_healthy(release, "fuse", 100)
+        start_pod(cluster, "user", "fuse")
+        assert cluster.exec("user", "stat -c %t:%T /dev/net/tun") == "a:c8\n"
+    finally:
+        cluster.kubectl("delete", "--filename=-", stdin=manifest)
+
+
+def test_uninstalling_leaves_only_the_state_folder(cluster, claims, release, disk):
+    def objects():
+        names = cluster.kubectl("get", KINDS, "--all-namespaces", "--output=name").split()
+        return [name for name in names if "devherd" in name or name.startswith("deviceclass")]
+
+    def files():
+        folders = (KUBELET_ROOT / "device-plugins", KUBELET_ROOT / "plugins_registry", CDI_DIR)
+        paths = [path for folder in folders for path in folder.iterdir()]
+        return [path for path in paths if not path.name.startswith("kubelet")]
+
+    partition = disk.plug("disk_a")
+    release.install(config=config(ZERO, partitions("disk", api="dra")), dra={"enabled": True})
+    claims.start_pod("user")
+    check_has(cluster, "user", partition)
+    assert len({path.parent for path in files()}) == 3
+    assert objects()
+
+    claims.release_all()
+    release.uninstall()
+    assert files() == []
+    wait_until(lambda: not objects(), lambda: f"these to go: {objects()}")
+    wait_until(lambda: not claims.slices(), "the kubelet to delete the slices", 90)
+    assert [path.name for path in STATE_ROOT.iterdir()] == ["kube-system_devherd"]
