@@ -25,19 +25,33 @@ def _write_to_stdout(line: bytes) -> None:
         line = line[os.write(1, line) :]
 
 
-def configure(process: str, level: str, write: Callable[[bytes], None] = _write_to_stdout) -> None:
-    def sink(message: Message) -> None:
+class _Sink:
+    def __init__(self) -> None:
+        self.level = ""
+        self.process = ""
+        self.write_line: Callable[[bytes], None] = _write_to_stdout
+
+    def __call__(self, message: Message) -> None:
         record = message.record
         fields = dict(record["extra"])
         if record["exception"] is not None:
-            fields["traceback"] = "".join(traceback.format_exception(*record["exception"]))[
-                -MAX_FIELD:
-            ]
-        write(json_line(record["level"].name.lower(), process, record["message"], fields))
+            text = "".join(traceback.format_exception(*record["exception"]))
+            fields["traceback"] = text[-MAX_FIELD:]
+        level = record["level"].name.lower()
+        self.write_line(json_line(level, self.process, record["message"], fields))
 
+
+_sink = _Sink()
+
+
+def configure(process: str, level: str, write: Callable[[bytes], None] = _write_to_stdout) -> None:
+    _sink.process, _sink.write_line = process, write
+    if level == _sink.level:  # As in a forked child, where doing it again would copy 1 MiB.
+        return
+    _sink.level = level
     logger.remove()
     if level != "none":
-        logger.add(sink, level=level.upper(), format="", backtrace=False, diagnose=False)
+        logger.add(_sink, level=level.upper(), format="", backtrace=False, diagnose=False)
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
 

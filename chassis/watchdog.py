@@ -9,11 +9,15 @@ import os
 import signal
 import time
 
+LIBC = ctypes.CDLL(None, use_errno=True)
+
 TIMEOUT = 10
 # Often enough that a loop starved of CPU for several seconds still makes it.
 PUSH_INTERVAL = 2.0
 
 _SIGEV_SIGNAL = 0
+# Before glibc 2.34, timers live in librt.
+_TIMERS = LIBC if hasattr(LIBC, "timer_create") else ctypes.CDLL("librt.so.1", use_errno=True)
 
 
 class _SignalEvent(ctypes.Structure):
@@ -27,13 +31,9 @@ class _SignalEvent(ctypes.Structure):
 
 class Watchdog:
     def __init__(self) -> None:
-        libc = ctypes.CDLL(None, use_errno=True)
-        # Before glibc 2.34, timers live in librt.
-        has_timers = hasattr(libc, "timer_create")
-        self._libc = libc if has_timers else ctypes.CDLL("librt.so.1", use_errno=True)
         self._timer = ctypes.c_void_p()
         event = _SignalEvent(signal=signal.SIGKILL, notify=_SIGEV_SIGNAL)
-        if self._libc.timer_create(
+        if _TIMERS.timer_create(
             time.CLOCK_MONOTONIC, ctypes.byref(event), ctypes.byref(self._timer)
         ):
             raise OSError(ctypes.get_errno(), f"timer_create: {os.strerror(ctypes.get_errno())}")
@@ -41,4 +41,4 @@ class Watchdog:
         self.push_back()
 
     def push_back(self) -> None:
-        self._libc.timer_settime(self._timer, 0, self._once_after_timeout, None)
+        _TIMERS.timer_settime(self._timer, 0, self._once_after_timeout, None)

@@ -1,17 +1,19 @@
-"""Running a child in the forked copy of supervisord, where its code is already loaded."""
+"""Running a child in a forked copy of supervisord, where its code is already loaded."""
 
+import contextlib
 import gc
 import importlib
 import os
 import signal
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import NoReturn
 
 from chassis.settings import Settings
 from devherd.processes import run_role
 
+_MOST_DESCRIPTORS = 32  # The template has a handful.
 _PRELOADED = ("plugins.device.host", "discovery.main", "devherd.keeper.main")
 
 
@@ -23,20 +25,37 @@ def preload() -> None:
     gc.freeze()  # Or the first collection in each child would copy every page.
 
 
-def become(role: list[str], environment: Mapping[str, str]) -> NoReturn:
-    """Shed what exec would have shed, and run the role. Signals are blocked throughout."""
+@contextlib.contextmanager
+def signals_blocked() -> Iterator[None]:
+    """Around a fork: until the child has handlers of its own, a signal for it would run ours."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def shed_supervisord(*, keeping: int, at: int) -> None:
+    """Shed what exec would have shed, but for one descriptor. Signals stay blocked."""
+    # Collecting one of supervisord's objects would close a descriptor that is ours by then.
+    gc.freeze()
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+    os.dup2(keeping, at)
+    os.closerange(at + 1, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+
+
+def become(role: list[str], settings: Settings, stdin: int, stdout: int) -> NoReturn:
     code = 1
     try:
-        # Collecting one of supervisord's objects would close a descriptor that is ours by then.
-        gc.freeze()
-        signal.set_wakeup_fd(-1)
-        for number in signal.valid_signals():
-            if callable(signal.getsignal(number)):
-                signal.signal(number, signal.SIG_DFL)
-        os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
-        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
-        os.environ.update(environment)
-        code = run_role(role, Settings.resolve())
+        os.setpgrp()  # Ctrl-C is for supervisord, which stops us in order.
+        for standard, ours in enumerate((stdin, stdout, stdout)):
+            os.dup2(ours, standard)
+        os.closerange(3, _MOST_DESCRIPTORS)
+        code = run_role(role, settings)
     except BaseException:
         traceback.print_exc()
     finally:

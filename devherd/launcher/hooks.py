@@ -3,7 +3,7 @@
 1. Output: whole JSON lines, from the children and from supervisord itself.
 2. Pace: the loop wakes for a signal or a change of state, where it would sleep for a second.
 3. Respawn: our back-off, where supervisord's is either none or endless.
-4. Fork: children run from preloaded code, where each would import its own copy.
+4. Fork: children come from a template with their code loaded, where each would import its own copy.
 5. Shutdown: all children stop at once, where they would stop one by one.
 6. SIGHUP: discovery reloads the config, where every child would restart.
 """
@@ -13,7 +13,7 @@ import os
 import shlex
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,9 @@ from supervisor.states import ProcessStates, SupervisorStates
 
 from chassis.errors import UserError
 from chassis.names import DISCOVERY
-from devherd.launcher import child
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
 from devherd.launcher.respawn import RespawnPolicy
+from devherd.launcher.template import Template
 
 _ROLE_COMMAND = ["devherd", "process"]
 # For a while after a change, since answers to supervisorctl and kill deadlines are polled for.
@@ -74,12 +74,16 @@ class _Process(process.Subprocess):
         self._policy = RespawnPolicy()
         self._started_at = self._not_before = 0.0
         command = shlex.split(config.command)
+        self.role = command[2:] if command[:2] == _ROLE_COMMAND else None
         resource = {"resource": command[3]} if command[2:3] == ["plugin"] else {}
         self._logger = logger.bind(program=config.name, **resource)
 
     def get_execv_args(self) -> tuple[str, list[str]]:
-        command = shlex.split(self.config.command)
-        return (command[0], command) if command[:2] == _ROLE_COMMAND else super().get_execv_args()
+        return ("", []) if self.role else super().get_execv_args()
+
+    def spawn(self) -> Any:
+        self.config.options.starting = self
+        return super().spawn()
 
     def change_state(self, new_state: int, expected: bool = True) -> Any:
         self.backoff = min(self.backoff, 9)  # A failed fork waits this many seconds, and one more.
@@ -98,10 +102,6 @@ class _Process(process.Subprocess):
         self._started_at = time.monotonic()
         self._logger.info("process started", pid=pid)
         return super()._spawn_as_parent(pid)
-
-    def _prepare_child_fds(self) -> None:
-        self.config.options.minfds = 0  # `child.become` closes the rest, in one call.
-        super()._prepare_child_fds()
 
     def finish(self, pid: int, sts: int) -> None:
         self.drain()
@@ -155,8 +155,12 @@ class _OwnMessages:
 
 
 class _Options(options.ServerOptions):
-    def __init__(self, stdout: Stdout) -> None:
+    starting: _Process
+
+    def __init__(self, stdout: Stdout, each_turn: Callable[[], bool]) -> None:
         super().__init__()
+        self.template = Template()
+        self.each_turn = each_turn
         self.stdout = stdout
         self.poller = _Poller(self)
         self.first, self.test = True, False
@@ -175,21 +179,13 @@ class _Options(options.ServerOptions):
         return super().processes_from_section(parser, section, group_name, ours)
 
     def fork(self) -> int:
-        """Until the child has handlers of its own, a signal for it would run ours."""
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        pid = -1
-        try:
-            pid = os.fork()
-            return pid
-        finally:
-            if pid:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-    def execve(self, filename: str, argv: list[str], env: Mapping[str, str]) -> None:
-        if argv[:2] == _ROLE_COMMAND:
-            child.become(argv[2:], env)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
-        super().execve(filename, argv, env)
+        """For one of our roles, supervisord sees only the parent's side of a fork."""
+        starting = self.starting
+        if starting.role is None:
+            return int(super().fork())
+        self.each_turn()  # Under a CPU limit, many starts in a row could outlast the watchdog.
+        ends = starting.pipes["child_stdin"], starting.pipes["child_stdout"]
+        return self.template.spawn(starting.role, *ends)
 
 
 class _Doorbell:
@@ -208,9 +204,8 @@ class _Doorbell:
 
 
 class _Supervisor(supervisord.Supervisor):
-    def __init__(self, server_options: _Options, each_turn: Callable[[], bool]) -> None:
+    def __init__(self, server_options: _Options) -> None:
         super().__init__(server_options)
-        self._each_turn = each_turn
         stdout = server_options.stdout
         self._signal_pipe = wakeups, _ = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signals = _Doorbell(wakes_to_write=lambda: False, handle=lambda: os.read(wakeups, 4096))
@@ -241,7 +236,7 @@ class _Supervisor(supervisord.Supervisor):
                 super().handle_signal()
             elif received.pop(0) and (group := self.process_groups.get(DISCOVERY)):
                 group.processes[DISCOVERY].signal(signal.SIGHUP)
-        if self.options.mood == SupervisorStates.RUNNING and not self._each_turn():
+        if self.options.mood == SupervisorStates.RUNNING and not self.options.each_turn():
             self.options.mood = SupervisorStates.SHUTDOWN
         if self.options.mood < SupervisorStates.RUNNING and not self.stopping:
             logger.info("stopping")
@@ -255,10 +250,10 @@ class _Supervisor(supervisord.Supervisor):
 def run_supervisord(configuration: Path, stdout: Stdout, each_turn: Callable[[], bool]) -> None:
     """Returns after a shutdown. `each_turn` runs at least once a second; False shuts down."""
     while True:
-        server_options = _Options(stdout)
+        server_options = _Options(stdout, each_turn)
         server_options.realize(["--configuration", str(configuration)])
-        with contextlib.suppress(ExitNow):
-            _Supervisor(server_options, each_turn).main()
+        with contextlib.closing(server_options.template), contextlib.suppress(ExitNow):
+            _Supervisor(server_options).main()
         server_options.close_httpservers()
         if server_options.mood != SupervisorStates.RESTARTING:
             return

@@ -9,6 +9,7 @@ import stat
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from loguru import logger
 from setproctitle import setproctitle
@@ -118,6 +119,7 @@ class _Housekeeping:
         shared = (settings.plugin_directory, settings.plugin_registry, settings.cdi_dir)
         self._mounts = [PluginMount(directory) for directory in shared]
         self._systemd = SystemdNotifier(settings.runtime_dir)
+        self._mount_table = b""
         self._due = 0.0
         self._reported_drops = 0
 
@@ -133,8 +135,9 @@ class _Housekeeping:
             with contextlib.suppress(OSError):
                 write_atomically(self._report, json.dumps(report).encode())
                 self._reported_drops = dropped
-        table = read_mounts()
-        self.fatal = next(filter(None, (each.trouble(table) for each in self._mounts)), None)
+        if (text := Path("/proc/self/mountinfo").read_bytes()) != self._mount_table:
+            self._mount_table, table = text, read_mounts()
+            self.fatal = next(filter(None, (each.trouble(table) for each in self._mounts)), None)
         return self.fatal is None
 
 

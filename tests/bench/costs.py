@@ -1,18 +1,12 @@
 """The memory and CPU of a process with all its descendants."""
 
-import contextlib
 import time
-from pathlib import Path
 
-from tests.rigs.procfs import proportional_mib
+from tests.rigs.procfs import children, proportional_mib
 
 
 def tree_of(pid):
-    children = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            children += map(int, listing.read_text().split())
-    return [pid, *(each for child in children for each in tree_of(child))]
+    return [pid, *(each for child in children(pid) for each in tree_of(child))]
 
 
 def memory_mib(pid):

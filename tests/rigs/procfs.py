@@ -12,6 +12,14 @@ def is_alive(pid):
         return False
 
 
+def children(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            found += map(int, listing.read_text().split())
+    return found
+
+
 def field(pid, name):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(line.split(":")[1].strip() for line in lines if line.startswith(f"{name}:"))

@@ -51,8 +51,8 @@ def test_a_forked_child_keeps_no_wakeup_descriptor():
 import os, signal
 from devherd.launcher import child
 signal.set_wakeup_fd(os.pipe2(os.O_NONBLOCK)[1])
-child.run_role = lambda *_: 0 if signal.set_wakeup_fd(-1) == -1 else 9
-child.become([], {})
+child.shed_supervisord(keeping=0, at=3)
+os._exit(0 if signal.set_wakeup_fd(-1) == -1 else 9)
 """
     run(BIN / "python", "-c", code)
 
@@ -85,6 +85,25 @@ def test_a_killed_child_is_respawned_with_no_delay(running):
     assert [(each["reason"], each["respawn_in"]) for each in exits] == [
         ("terminated by SIGKILL", 0)
     ] * 3
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_template_that_fails_is_replaced_and_leaves_no_stray(running, kubelet, fault):
+    def templates():
+        children = procfs.children(running.process.pid)
+        return set(filter(procfs.is_alive, children)) - set(running.pids().values())
+
+    [template] = templates()
+    pid, others = running.pid(resource("zero")), running.pid(resource("null"))
+    connection = kubelet.wait_for_list(resource("zero"), ["zero"])
+    os.kill(template, fault)
+    os.kill(pid, signal.SIGKILL)
+    kubelet.wait_for_new_connection(connection)
+    running.wait_until_ready()
+    assert running.pid(resource("null")) == others
+    [successor] = templates()
+    assert successor != template
+    assert not running.logs(level="error")
 
 
 def test_a_crashing_child_backs_off_and_is_never_given_up_on(service, kubelet):
@@ -128,7 +147,7 @@ def test_sigterm_stops_32_plugins_at_once_exits_0_and_leaves_no_socket(
 
 
 def test_no_child_outlives_a_killed_supervisord_and_the_next_start_works(running, kubelet):
-    pids = running.pids().values()
+    pids = procfs.children(running.process.pid)
     os.kill(running.pid("keeper"), signal.SIGSTOP)
     running.process.kill()
     running.process.wait()
