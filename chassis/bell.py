@@ -1,6 +1,7 @@
 """Waking tasks that wait for some state to change."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ class Bell:
     """Rung when there is a reason to look again. It carries no news: a waiter checks the state."""
 
     def __init__(self) -> None:
-        self._waiters: set[asyncio.Future[None]] = set()
+        self._waiters: dict[asyncio.Future[None], None] = {}  # woken in the order of waiting
 
     def ring(self) -> None:
         for waiter in self._waiters:
@@ -21,11 +22,11 @@ class Bell:
         loop = asyncio.get_running_loop()
         waiter = loop.create_future()
         timer = None if timeout is None else loop.call_later(timeout, _wake, waiter)
-        self._waiters.add(waiter)
+        self._waiters[waiter] = None
         try:
             await waiter
         finally:
-            self._waiters.discard(waiter)
+            del self._waiters[waiter]
             if timer is not None:
                 timer.cancel()
 
@@ -36,6 +37,11 @@ class Bell:
         while not (value := condition()) and (deadline is None or clock() < deadline):
             await self.wait(None if deadline is None else deadline - clock())
         return value
+
+
+def until_tick(interval: float) -> float:
+    """Seconds to the clock's next multiple of `interval`, so that periodic jobs share a wake-up."""
+    return interval - time.monotonic() % interval
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

@@ -12,6 +12,7 @@ from loguru import logger
 from setproctitle import setproctitle
 
 from chassis import logs, watchdog
+from chassis.bell import until_tick
 from chassis.errors import UserError
 from chassis.reports import count_start
 from chassis.settings import Settings
@@ -40,8 +41,12 @@ def run(main: Main, *, name: str, title: str, settings: Settings) -> int:
     return 0
 
 
+def die_with_parent() -> None:
+    watchdog.LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
 def _die_with_supervisord() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    die_with_parent()
     # If it died before that call, the far end of our stdin has closed.
     stdin = select.poll()
     stdin.register(0, select.POLLHUP)
@@ -61,7 +66,7 @@ async def _supervised(main: Main) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The launcher blocks them across the fork.
     while not work.done():
-        await asyncio.wait([work], timeout=watchdog.PUSH_INTERVAL)
+        await asyncio.wait([work], timeout=until_tick(watchdog.PUSH_INTERVAL))
         timer.push_back()
     with contextlib.suppress(asyncio.CancelledError):
         work.result()

@@ -33,7 +33,14 @@ class DirectoryWatcher:
     deletion is not reported while a socket is bound in it, and its creation never is.
     """
 
-    def __init__(self, runtime: RuntimeDirectory, on_change: Callable[[Set[str]], None]) -> None:
+    def __init__(
+        self,
+        runtime: RuntimeDirectory,
+        on_change: Callable[[Set[str]], None],
+        *,
+        deaf_after_noise: float = 0.0,
+    ) -> None:
+        self._deaf_after_noise = deaf_after_noise  # seconds; the events wait meanwhile
         self._runtime = runtime
         self._on_change = on_change
         self._interests: Interests = {}
@@ -125,9 +132,22 @@ class DirectoryWatcher:
             logger.warning("inotify overflowed; looking again")
         if any(not event.name or str(event.name) in self._names_on_the_way for event in events):
             self._arm()
+        if batch and not events and self._deaf_after_noise:
+            self._ignore_for_a_moment(inotify)
         if events:
             named = all(event.name for event in events)
             self._on_change({str(event.name) for event in events} if named else frozenset())
+
+    def _ignore_for_a_moment(self, inotify: Inotify) -> None:
+        """When all plugins register at once, each would be woken for every other's socket."""
+        loop = asyncio.get_running_loop()
+
+        def listen_again() -> None:
+            if inotify is self._inotify:
+                loop.add_reader(inotify.fd, self._read, inotify)
+
+        if loop.remove_reader(inotify.fd):
+            loop.call_later(self._deaf_after_noise, listen_again)
 
     def _matters(self, event: Event) -> bool:
         if event.watch is None:

@@ -7,6 +7,7 @@ import time
 import grpc
 from loguru import logger
 
+from chassis.bell import until_tick
 from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS
 from plugins.device.directory import PinnedFile, PluginDirectory
 from plugins.device.rivals import DISPUTED, Patience, Rivals
@@ -90,7 +91,10 @@ class Cycle:
         logger.info("registered", resource=state.resource, cause=cause, endpoint=state.endpoint)
         while not (loss := self._connection_loss() or self._rivals.loss()):
             state.set_disconnected(DISPUTED if self._rivals.disputed else "")
-            await state.bell.wait(_LOOK_AGAIN_SOON if self._rivals.unsettled else LOOK_AGAIN_AFTER)
+            is_unsettled = self._rivals.unsettled
+            await state.bell.wait(
+                _LOOK_AGAIN_SOON if is_unsettled else until_tick(LOOK_AGAIN_AFTER)
+            )
         return loss
 
     def _directory_loss(self) -> Loss | None:

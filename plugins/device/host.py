@@ -17,6 +17,9 @@ from plugins.device.directory import SOCKET_PREFIX
 from plugins.device.plugin import Plugin
 from protos.bus_pb2 import Catalog
 
+# Small beside the half second that a pod gives us after a kubelet restart.
+_DEAF_AFTER_NOISE = 0.05
+
 
 class _Host:
     """One directory watch for however many plugins."""
@@ -24,7 +27,9 @@ class _Host:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._plugins: set[Plugin] = set()
-        self.watcher = DirectoryWatcher(settings.runtime_dir, self._on_directory_change)
+        self.watcher = DirectoryWatcher(
+            settings.runtime_dir, self._on_directory_change, deaf_after_noise=_DEAF_AFTER_NOISE
+        )
         self.watcher.watch({settings.plugin_directory: self._concerns_us})
 
     async def serve(self, resource: str) -> None:

@@ -84,10 +84,14 @@ class Service(DevicePluginServicer):
             state.allocation_errors += 1
             logger.warning("allocation refused", resource=state.resource, reason=refusal)
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(refusal))
-        for container in request.container_requests:
-            state.allocations += 1
-            logger.info("allocated", resource=state.resource, ids=",".join(container.devices_ids))
+        state.allocations += len(answers)
+        asyncio.get_running_loop().call_soon(self._log_allocation, request)  # The answer first.
         return api.AllocateResponse(container_responses=answers)
+
+    def _log_allocation(self, request: api.AllocateRequest) -> None:
+        for container in request.container_requests:
+            ids = ",".join(container.devices_ids)
+            logger.info("allocated", resource=self._state.resource, ids=ids)
 
     async def PreStartContainer(
         self, request: api.PreStartContainerRequest, context: grpc.aio.ServicerContext[Any, Any]
