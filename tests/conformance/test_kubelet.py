@@ -107,10 +107,10 @@ def test_it_leaves_a_stale_socket_and_sweeps_only_sockets_at_its_start(node):
 
     node.start()
     assert not plugin.socket.exists()
-    assert kept.exists()
+    assert kept.exists() != node.sweeps_plain_files  # Before 1.33. devherd keeps none there.
     assert node.allocatable() == []
     assert len(plugin.called("ListAndWatch")) == 1
-    kept.unlink()
+    kept.unlink(missing_ok=True)
     link.unlink(missing_ok=True)
 
 

@@ -64,6 +64,8 @@ class _Node:
 
 
 class StandInNode(_Node):
+    sweeps_plain_files = False
+
     def __init__(self, kubelet):
         super().__init__(kubelet.root)
         self._kubelet = kubelet
@@ -83,6 +85,7 @@ class StandInNode(_Node):
 class RealNode(_Node):
     def __init__(self, cluster):
         super().__init__(KUBELET_ROOT)
+        self.sweeps_plain_files = int(cluster.get("/version")["minor"]) < 33
         self._cluster = cluster
         self.stop, self.start = cluster.stop_kubelet, cluster.start_kubelet
         self.delete_pod = cluster.delete_pod
