@@ -15,7 +15,7 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from loguru import logger
 from supervisor import dispatchers, events, loggers, options, poller, process, supervisord
@@ -36,8 +36,18 @@ _BRISK_FOR = 1.5
 _NO_NEWS = ("is running as root", "without any HTTP authentication")
 
 
+class Chores(Protocol):
+    def turn(self) -> bool:
+        """Runs at least once a second. False shuts down."""
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether the next turn should come soon."""
+
+
 class _Poller(poller.PollPoller):
     changed = False
+    stays_brisk = False
     brisk_until = 0.0
 
     def hurry(self, delay: float = 0.0) -> None:
@@ -47,7 +57,7 @@ class _Poller(poller.PollPoller):
     def poll(self, timeout: float) -> Any:
         if self.changed:
             self.changed, timeout = False, 0
-        elif time.monotonic() < self.brisk_until:
+        elif self.stays_brisk or time.monotonic() < self.brisk_until:
             timeout = _BRISK_TIMEOUT
         return super().poll(timeout)
 
@@ -157,10 +167,10 @@ class _OwnMessages:
 class _Options(options.ServerOptions):
     starting: _Process
 
-    def __init__(self, stdout: Stdout, each_turn: Callable[[], bool]) -> None:
+    def __init__(self, stdout: Stdout, chores: Chores) -> None:
         super().__init__()
         self.template = Template()
-        self.each_turn = each_turn
+        self.chores = chores
         self.stdout = stdout
         self.poller = _Poller(self)
         self.first, self.test = True, False
@@ -183,7 +193,7 @@ class _Options(options.ServerOptions):
         starting = self.starting
         if starting.role is None:
             return int(super().fork())
-        self.each_turn()  # Under a CPU limit, many starts in a row could outlast the watchdog.
+        self.chores.turn()  # Under a CPU limit, many starts in a row could outlast the watchdog.
         ends = starting.pipes["child_stdin"], starting.pipes["child_stdout"]
         return self.template.spawn(starting.role, *ends)
 
@@ -236,8 +246,9 @@ class _Supervisor(supervisord.Supervisor):
                 super().handle_signal()
             elif received.pop(0) and (group := self.process_groups.get(DISCOVERY)):
                 group.processes[DISCOVERY].signal(signal.SIGHUP)
-        if self.options.mood == SupervisorStates.RUNNING and not self.options.each_turn():
+        if self.options.mood == SupervisorStates.RUNNING and not self.options.chores.turn():
             self.options.mood = SupervisorStates.SHUTDOWN
+        self.options.poller.stays_brisk = self.options.chores.is_urgent
         if self.options.mood < SupervisorStates.RUNNING and not self.stopping:
             logger.info("stopping")
             self.options.poller.hurry()
@@ -247,10 +258,10 @@ class _Supervisor(supervisord.Supervisor):
             group.stop_all()
 
 
-def run_supervisord(configuration: Path, stdout: Stdout, each_turn: Callable[[], bool]) -> None:
-    """Returns after a shutdown. `each_turn` runs at least once a second; False shuts down."""
+def run_supervisord(configuration: Path, stdout: Stdout, chores: Chores) -> None:
+    """Returns after a shutdown."""
     while True:
-        server_options = _Options(stdout, each_turn)
+        server_options = _Options(stdout, chores)
         server_options.realize(["--configuration", str(configuration)])
         with contextlib.closing(server_options.template), contextlib.suppress(ExitNow):
             _Supervisor(server_options).main()

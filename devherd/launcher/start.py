@@ -59,7 +59,7 @@ def launch(setup: Setup) -> int:
     try:
         stray = _StrayText(write)
         with contextlib.redirect_stderr(stray), contextlib.redirect_stdout(stray):
-            run_supervisord(SUPERVISOR_CONF, stdout, housekeeping.turn)
+            run_supervisord(SUPERVISOR_CONF, stdout, housekeeping)
         remove_dead_sockets(settings.plugin_directory, SOCKET_PREFIX)
         for socket in (runtime.bus, runtime.requests):
             socket.unlink(missing_ok=True)
@@ -122,6 +122,10 @@ class _Housekeeping:
         self._mount_table = b""
         self._due = 0.0
         self._reported_drops = 0
+
+    @property
+    def is_urgent(self) -> bool:
+        return self._systemd.is_awaited
 
     def turn(self) -> bool:
         if self._systemd.is_awaited:
