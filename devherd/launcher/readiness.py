@@ -1,6 +1,5 @@
 """Telling systemd when the kubelet may start. It rejects for good a pod whose device is late."""
 
-import contextlib
 import os
 import socket
 import time
@@ -22,6 +21,7 @@ class SystemdNotifier:
         self._runtime = runtime
         self._address = os.environ.pop("NOTIFY_SOCKET", "")  # Not for the children.
         self._scanned_at: float | None = None
+        self._told_of: list[str] = []
 
     @property
     def is_awaited(self) -> bool:
@@ -33,25 +33,34 @@ class SystemdNotifier:
         self._scanned_at = self._scanned_at or time.monotonic()
         if awaited := self._awaited(discovery):
             if time.monotonic() < self._scanned_at + _PATIENCE:
+                self._tell_of(awaited)
                 return
             logger.warning(
                 "letting the kubelet start, though pods may fail", lacking=some_of(awaited)
             )
+        self._send_ready()
+
+    def _tell_of(self, awaited: list[str]) -> None:
+        if awaited != self._told_of:
+            self._told_of = awaited
+            logger.info("keeping the kubelet waiting", lacking=some_of(awaited))
+
+    def _send_ready(self) -> None:
         address, self._address = self._address, ""
-        with (
-            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender,
-            contextlib.suppress(OSError),
-        ):
-            sender.sendto(b"READY=1", "\0" + address[1:] if address[0] == "@" else address)
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+                sender.sendto(b"READY=1", "\0" + address[1:] if address[0] == "@" else address)
+        except OSError as error:
+            logger.warning("cannot tell systemd that we are ready", socket=address, reason=error)
+        else:
             logger.info("told systemd that we are ready")
 
     def _awaited(self, discovery: DiscoveryReport) -> list[str]:
         """Plugins that are not yet watching for the kubelet, and devices that pods hold."""
         awaited = [] if discovery["has_asked_kubelet"] else ["the kubelet's checkpoint"]
         for name, published in discovery["resources"].items():
-            if published[
-                "through_dra"
-            ]:  # Their pods wait, and the API server may need the kubelet.
+            # DRA's pods wait, and its API server may need the kubelet.
+            if published["through_dra"]:
                 continue
             plugin = read_report(self._runtime, process_name(name)).get("content", {})
             if plugin.get("sequence", 0) < published["sequence"]:
