@@ -24,6 +24,9 @@ class PluginMount:
             return f"{point} is mounted from {source.removesuffix('//deleted')}, which was deleted"
         if point == self._point and source != self._source:
             return f"{point} is mounted from {self._source}, which was renamed to {source}"
+        # systemd's ReadWritePaths= mounts a directory on itself, and the mount goes when it does.
+        if point in self._point.parents and os.statvfs(point).f_flag & os.ST_RDONLY:
+            return f"{self._point} is no longer mounted, and what lies under it is read-only"
         return None
 
     def _mount(self, table: list[MountEntry]) -> tuple[Path, str]:
