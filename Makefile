@@ -1,7 +1,7 @@
 # Every target installs what it needs into .venv, from the locked versions.
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
-TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs openssl
+TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs openssl systemd
 HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
 CLUSTERS := cluster-dra cluster-device-plugin cluster-dra-restarts cluster-1.33.4 cluster-1.32.3
 BETA_TESTS := tests/cluster/dra/test_beta_apis.py
@@ -9,7 +9,7 @@ RESTART_TESTS := tests/cluster/dra/test_restarts.py
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: demo test test-cluster test-hardware test-gpu soak bench lint format protos schema deploy lock bytecode
-.PHONY: test-image $(CLUSTERS)
+.PHONY: test-image reboot-race $(CLUSTERS)
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -31,7 +31,7 @@ cluster-dra:
 cluster-dra-restarts:
 	tests/rigs/cluster/test.sh $(RESTART_TESTS)
 
-cluster-device-plugin:
+cluster-device-plugin: .venv/development bytecode
 	tests/rigs/cluster/test.sh tests/cluster --ignore tests/cluster/dra
 
 cluster-1.33.4 cluster-1.32.3: cluster-%:
@@ -63,6 +63,13 @@ soak: .venv/development bytecode
 bench: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)
 	.venv/bin/python -m tests.bench --json build/bench.json $(BENCH_ARGS)
+
+reboot-race: .venv/development bytecode
+	@scripts/need-packages $(TEST_PACKAGES)
+	tests/rigs/cluster/install.sh
+	scripts/need-helm
+	tests/rigs/image/build.sh
+	.venv/bin/python -m tests.reboot $(REBOOT_ARGS)
 
 lint: .venv/development
 	.venv/bin/ruff check .

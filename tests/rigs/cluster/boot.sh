@@ -22,7 +22,7 @@ configure_features() {
     apis=
     cp "$RIG/config/kubelet.yaml" kubelet.yaml
     if ((minor >= 31)); then
-        gates=ResourceHealthStatus=true
+        gates=ResourceHealthStatus=${RESOURCE_HEALTH_STATUS:-true}
     fi
     if ((minor >= 32)); then
         gates+=,KubeletCrashLoopBackOffMax=true
@@ -55,9 +55,8 @@ start_runtime() {
     mkdir cni-config
     cp "$RIG/config/network.conflist" cni-config/
     ln -s "$STATE/cni" cni-plugins
-    start_daemon containerd --config "$RIG/config/containerd.toml"
     "$RIG/busybox-image.sh" >busybox.tar
-    wait_for 60 containerd ctr version
+    start_containerd
     ctr images import busybox.tar >/dev/null
 }
 

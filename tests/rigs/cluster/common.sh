@@ -74,3 +74,18 @@ start_daemon() {
         </dev/null >>"$STATE/log/$1.log" 2>&1 &
     echo $! >"$PRIVATE/$1.pid"
 }
+
+start_containerd() {
+    start_daemon containerd --config "$RIG/config/containerd.toml"
+    wait_for 60 containerd ctr version
+}
+
+# Kills what is in it, and fails until that has gone.
+remove_cgroup() {
+    [[ -d $1 ]] || return 0
+    find "$1" -name cgroup.procs -print0 | xargs --null cat |
+        xargs --no-run-if-empty kill -KILL
+    # runc freezes a container while it updates it, and a frozen process cannot die.
+    find "$1" -name freezer.state -exec tee {} + <<<THAWED >/dev/null
+    find "$1" -depth -type d -exec rmdir {} +
+}

@@ -1,0 +1,1 @@
+"""Which pods survive a reboot of their node. Run it with `make reboot-race`."""
