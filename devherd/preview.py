@@ -10,7 +10,8 @@ from discovery.config.schema import Config
 from discovery.model import Hardware, Notice
 from discovery.notices import NO_UDEVD
 from discovery.rules.base import Needs
-from discovery.rules.ruleset import Findings, RuleSet
+from discovery.rules.findings import Findings
+from discovery.rules.ruleset import RuleSet
 from discovery.sources.gpus import look_at_gpus
 from discovery.sources.history import read_history
 from discovery.sources.udev import UdevReader, open_context

@@ -53,7 +53,7 @@ class _Wait:
 class Inventory:
     def __init__(self, reader: DeviceReader, subsystems: frozenset[str]) -> None:
         self.devices: dict[str, Device] = {}
-        self.changed: set[str] = set()  # subsystems; the owner clears it
+        self.changed: set[str] = set()  # syspaths; the owner clears it
         self.drift = 0  # changes that only a periodic scan found
         self.deaf = False
         self._reader = reader
@@ -207,7 +207,7 @@ class Inventory:
             del self.devices[syspath]
         else:
             self.devices[syspath] = device
-        self.changed.update(each.subsystem for each in (before, device) if each)
+        self.changed.add(syspath)
         self._outbid.discard(syspath)
         if device and device.node_inode and device.live_links != device.links:
             self._outbid.add(syspath)

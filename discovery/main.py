@@ -18,7 +18,7 @@ from chassis.settings import Settings
 from discovery import notices, snapshot
 from discovery.catalog.catalog import Catalog, Listing
 from discovery.catalog.entries import Memory
-from discovery.catalog.holders import ADMISSION_GRACE
+from discovery.catalog.holders import ADMISSION_GRACE, Holders
 from discovery.config.source import find_config
 from discovery.model import Notice
 from discovery.publishing import Announcer, Company
@@ -37,7 +37,7 @@ _LOOK_AT_CONFIG_EVERY = 0.45  # Just under the loop's own idle pace, so it adds 
 # Devices that keep arriving must not put off a publication for ever.
 _LONGEST_SCAN_WAIT = 6.0
 # Lets a change reach the kubelet before we spend time on telling of it.
-_REPORT_DELAY = 0.02
+_TELL_AFTER = 0.02
 _UNASKED = KubeletView(UNKNOWN)
 
 
@@ -56,15 +56,19 @@ class Discovery:
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
         self._kubelet = _UNASKED
+        self._holders: Holders | None = None
         self._has_claims = False
         self._notices: set[Notice] = set()
+        self._tell_at: float | None = None  # Set while a change of the catalog is untold.
+        self._reported: object = None
         self._reload_requests: list[asyncio.Future[Answer]] = []
         self._before_untold_edits: dict[str, Listing] | None = None
 
     async def run(self) -> None:
         runtime = self._settings.runtime_dir
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._request_reload)
-        with contextlib.closing(self._tracker):
+        with contextlib.closing(self._tracker), contextlib.ExitStack() as at_exit:
+            at_exit.callback(self._announcer.tell)
             async with asyncio.TaskGroup() as self._tasks:
                 start = self._tasks.create_task
                 start(self._tracker.watcher.run())
@@ -72,6 +76,7 @@ class Discovery:
                 self._announcer.announce(
                     self._catalog.listings, self._update_catalog(), self._company
                 )
+                self._announcer.tell()
                 with self._publisher.bound():
                     self._reporter = Reporter(runtime, DISCOVERY, self._report)
                     start(self._publisher.answer_subscriptions())
@@ -120,7 +125,7 @@ class Discovery:
             await self._ask_kubelet()
 
     async def _follow_hardware(self) -> None:
-        reported, look_at_config = None, 0.0
+        look_at_config = 0.0
         while True:
             if (now := time.monotonic()) >= look_at_config:
                 look_at_config = now + _LOOK_AT_CONFIG_EVERY
@@ -130,44 +135,58 @@ class Discovery:
                 await self._serve_reload_requests()
             self._tracker.take_in_changes()
             self._publish_changes()
-            findings = self._survey.findings()
-            current = findings.notices | self._catalog.notices | self._store.notices
-            current.update(notices.circumstances(self._tracker, self._kubelet, self._in_force))
-            notices.log_changes(self._notices, current)
-            self._notices = current
-            counts = self._tracker.scans.total(), self._survey.inventory.drift
-            if (news := (counts, current, findings.idle_rules)) != reported:
-                reported = news
-                self._reporter.touch(_REPORT_DELAY)
-            await self._pause()
+            if self._tell_at is None or now >= self._tell_at:
+                self._tell()
+            await self._pause(self._tell_at, self._catalog.recheck_at)
 
     def _publish_changes(self) -> None:
         vacated = list(self._catalog.memory.vacated)
-        if (changed := self._update_catalog()) or self._company != self._announcer.company:
-            self._announcer.announce(self._catalog.listings, changed, self._company)
+        changed, company = self._update_catalog(), self._company
+        if changed or company != self._announcer.company:
+            self._announcer.announce(self._catalog.listings, changed, company)
         if self._catalog.awaits_holders:
             self._kubelet_bell.ring()
-        if changed or vacated != self._catalog.memory.vacated:
-            self._store.save_soon()
-            self._reporter.touch(_REPORT_DELAY)
+        if self._tell_at is None and (changed or vacated != self._catalog.memory.vacated):
+            self._tell_at = time.monotonic() + _TELL_AFTER
 
     def _update_catalog(self) -> set[str]:
         findings = self._survey.findings()
-        holders = self._kubelet.holders
-        if holders and self._kubelet.healthy:
-            holders = replace(holders, on_offer=self._kubelet.healthy)
+        touched, findings.changed = findings.changed, set()
         return self._catalog.update(
-            findings.candidates, holders, time.monotonic(), findings.undecided
+            findings.candidates, self._holders, time.monotonic(), findings.undecided, touched
         )
 
-    async def _pause(self) -> None:
+    def _tell(self) -> None:
+        """All that the kubelet does not wait for: the log, the report and the state file."""
+        self._announcer.tell()
+        if self._tell_at is not None:
+            self._tell_at = self._reported = None
+            self._store.save_soon()
+        findings, holders = self._survey.findings(), self._holders
+        current = findings.notices | self._catalog.notices | self._store.notices
+        current.update(notices.circumstances(self._tracker, self._kubelet, self._in_force))
+        notices.log_changes(self._notices, current)
+        self._notices = current
+        news = (
+            current,
+            findings.idle_rules,
+            self._catalog.undecided,
+            self._announcer.publications,
+            (self._tracker.scans.total(), self._survey.inventory.drift),
+            self._tracker.udevd_expected,
+            self._kubelet is _UNASKED,
+            holders and (holders.pods, holders.claims),
+        )
+        if news != self._reported:
+            self._reported = news
+            self._reporter.touch(0)
+
+    async def _pause(self, *deadlines: float | None) -> None:
         if self._survey.busy:
             await asyncio.sleep(0)
             return
-        now = time.monotonic()
-        # A flapping device's moment passes unheeded while a scan holds up the catalog.
-        recheck_at = max(self._catalog.recheck_at or float("inf"), now + 0.001)
-        await self._bell.wait(min(self._tracker.next_deadline, recheck_at) - now)
+        until = min((self._tracker.next_deadline, *filter(None, deadlines)))
+        await self._bell.wait(until - time.monotonic())
 
     def _request_reload(self) -> asyncio.Future[Answer]:
         self._reload_requests.append(asyncio.get_running_loop().create_future())
@@ -181,7 +200,8 @@ class Discovery:
         except UsageError as error:
             logger.warning("cannot reload", reason=error)
             answer = {"errors": error.lines}
-        self._reporter.touch(0)
+        self._reported = None
+        self._tell()
         for request in requests:
             if not request.done():
                 request.set_result(answer)
@@ -215,6 +235,7 @@ class Discovery:
 
     async def _explain(self) -> Answer:
         await self._ask_kubelet()
+        self._announcer.tell()
         listings, since = self._catalog.listings, self._announcer.health_since
         return {
             "config": self._in_force.text.text,
@@ -227,6 +248,8 @@ class Discovery:
         settings = self._settings
         view = await ask_kubelet(settings.pod_resources_socket, settings.plugin_directory)
         self._kubelet = with_claims(view, settings.state_dir)
+        holders = self._kubelet.holders
+        self._holders = holders and replace(holders, on_offer=view.healthy or {})
         self._has_claims = has_claims(settings.state_dir)
         self._bell.ring()
 
@@ -235,7 +258,6 @@ class Discovery:
             asked_at = time.monotonic()
             await self._ask_kubelet()
             self._announcer.audit(self._kubelet.healthy, asked_at)
-            self._reporter.touch(_REPORT_DELAY)
             await asyncio.sleep(_ASK_KUBELET_SOON)
             if not self._announcer.in_doubt and not self._catalog.awaits_holders:
                 await self._kubelet_bell.wait_for(
@@ -262,7 +284,7 @@ class Discovery:
                 )
                 for name, listing in self._catalog.listings.items()
             },
-            idle_rules={rule.label: rule.title for rule in self._survey.idle_rules},
+            idle_rules={rule.label: rule.title for rule in self._survey.rules.findings.idle_rules},
             warnings=[str(notice) for notice in sorted(self._notices)],
             scans=dict(self._tracker.scans),
             drift=self._survey.inventory.drift,

@@ -1,9 +1,12 @@
 """Regular expressions in RE2's syntax, which is Go's, and takes linear time on any label."""
 
 import functools
+import re
 from typing import Any
 
 import re2
+
+_LITERAL = re.compile(r"[A-Za-z0-9_:/-]*")
 
 
 class Pattern:
@@ -11,6 +14,7 @@ class Pattern:
         """Raises ValueError for a malformed expression."""
         self.text = text
         self._regex = _compile(text)
+        self._is_literal = bool(_LITERAL.fullmatch(text))
         self.group_count: int = self._regex.groups
 
     def search(self, value: str) -> tuple[str, ...] | None:
@@ -19,6 +23,8 @@ class Pattern:
         return None if match is None else (match.group(0), *(g or "" for g in match.groups()))
 
     def matches_whole(self, value: str) -> bool:
+        if self._is_literal:  # Most are, and each new device meets those of every rule.
+            return value == self.text
         return self._regex.fullmatch(value) is not None
 
 

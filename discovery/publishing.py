@@ -51,6 +51,13 @@ class Company(NamedTuple):
     dra_undecided: tuple[str, ...] = ()
 
 
+class _Change(NamedTuple):
+    resource: str
+    before: Listing | None
+    after: Listing | None
+    at: float  # Unix time
+
+
 class Announcer:
     """Publishes listings, and checks afterwards that the kubelet believes them."""
 
@@ -62,6 +69,8 @@ class Announcer:
         self._published_at: dict[str, float] = {}
         self._doubted: set[str] = set()
         self._disputed: set[str] = set()
+        self.publications = 0
+        self._untold: list[_Change] = []
 
     @property
     def in_doubt(self) -> bool:
@@ -70,14 +79,15 @@ class Announcer:
     def announce(
         self, listings: Mapping[str, Listing], changed: Iterable[str], company: Company
     ) -> None:
+        """Follow it with `tell`, once the kubelet has had time to hear of it."""
+        is_new_catalog = company != self.company or not self._listings
         self.company = company
-        before = {}
         for name in sorted(changed):
-            before[name] = self._listings.pop(name, None)
+            before, after = self._listings.pop(name, None), listings.get(name)
             self._doubted.discard(name)
             self._disputed.discard(name)
-            if name in listings:
-                self._listings[name] = listings[name]
+            if after:
+                self._listings[name] = after
                 self._published_at[name] = time.monotonic()
                 self._publish(name)
             else:
@@ -85,22 +95,24 @@ class Announcer:
                 self._publisher.publish(name, bus_pb2.Resource(name=name).SerializeToString())
                 self._publisher.journal.retire(name)
                 del self._published_at[name]
-        catalog = bus_pb2.Catalog(**company._asdict())
-        for name, listed in sorted(self._listings.items()):
-            (catalog.dra_resources if listed.rule.through_dra else catalog.resources).append(name)
-        self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
-        for name, listing in before.items():
-            self._time_changes(name, listing, listings.get(name))
-            _log_changes(name, listing, listings.get(name))
+            self._untold.append(_Change(name, before, after, time.time()))
+            is_new_catalog |= _through_dra(before) != _through_dra(after)
+        if is_new_catalog:
+            self._publish_catalog()
 
-    def _time_changes(self, resource: str, before: Listing | None, after: Listing | None) -> None:
-        was, now = (
-            {u.name: not u.problem for u in each.units} if each else {} for each in (before, after)
-        )
-        for name in was.keys() - now.keys():
-            del self.health_since[resource, name]
-        for name, _ in now.items() - was.items():
-            self.health_since[resource, name] = time.time()
+    def tell(self) -> None:
+        """Log what has been announced, and bring `health_since` up to date."""
+        changes, self._untold = self._untold, []
+        for resource, before, after, at in changes:
+            was, now = (
+                {u.name: not u.problem for u in each.units} if each else {}
+                for each in (before, after)
+            )
+            for name in was.keys() - now.keys():
+                del self.health_since[resource, name]
+            for name, _ in now.items() - was.items():
+                self.health_since[resource, name] = at
+            _log_changes(resource, before, after)
 
     def audit(self, believed: Mapping[str, Set[str]] | None, asked_at: float) -> None:
         """A plugin cannot see that another has displaced it, but the kubelet's list shows it.
@@ -125,6 +137,17 @@ class Announcer:
     def _publish(self, name: str, disputed_at: float = 0.0) -> None:
         message = resource_message(name, self._listings[name], disputed_at)
         self._publisher.publish(name, message.SerializeToString(deterministic=True))
+        self.publications += 1
+
+    def _publish_catalog(self) -> None:
+        catalog = bus_pb2.Catalog(**self.company._asdict())
+        for name, listed in sorted(self._listings.items()):
+            (catalog.dra_resources if listed.rule.through_dra else catalog.resources).append(name)
+        self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
+
+
+def _through_dra(listing: Listing | None) -> bool | None:
+    return listing.rule.through_dra if listing else None
 
 
 def _log_changes(resource: str, before: Listing | None, after: Listing | None) -> None:

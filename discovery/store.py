@@ -22,8 +22,6 @@ from discovery.model import Notice, Unit
 FILE_NAME = "catalog.json"
 FORMAT = 1
 _RETRY_AFTER = 2.0
-# Lets the change reach the kubelet first.
-_SAVE_DELAY = 0.02
 
 # A larger one would crash every start, at the clock or on the bus.
 _Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
@@ -195,7 +193,6 @@ class Store:
     async def keep_saved(self, memory: Memory, on_change: Bell) -> None:
         while True:
             await self._bell.wait_for(lambda: self._outdated)
-            await asyncio.sleep(_SAVE_DELAY)
             self._outdated = False
             data = encode(memory, self._clock_offset)
             if data == self._written and not self._write_notice:

@@ -7,8 +7,9 @@ from pathlib import Path
 from discovery.gpus import GpuReading
 from discovery.inventory import Inventory
 from discovery.model import Hardware, HostUse
-from discovery.rules.base import Needs, Rule
-from discovery.rules.ruleset import Findings, RuleSet
+from discovery.rules.base import Needs
+from discovery.rules.findings import Findings
+from discovery.rules.ruleset import RuleSet
 from discovery.sources.host_use import read_host_use
 from discovery.sources.paths import PathFinder
 from discovery.sources.sysfs import Ancestry, link_name
@@ -24,7 +25,6 @@ class Survey:
         self.inventory = Inventory(reader, frozenset())
         self.poll_is_due = False
         self._gpus = GpuReading()
-        self._findings = Findings()
         self.adopt(rules)
 
     def adopt(self, rules: RuleSet, *, also: Needs | None = None) -> None:
@@ -48,10 +48,6 @@ class Survey:
     def busy(self) -> bool:
         return self.paths_outdated or self.poll_is_due or self.inventory.busy
 
-    @property
-    def idle_rules(self) -> list[Rule]:
-        return self._findings.idle_rules
-
     def refresh_paths(self, watch: Callable[[], bool] = lambda: False) -> None:
         """`watch` is called once the interests are known; True means that it missed some time."""
         self._changed_globs |= self.paths.refresh()
@@ -64,7 +60,7 @@ class Survey:
     def poll(self) -> None:
         """Look at what rules depend on and no uevent tells of."""
         self.poll_is_due = False
-        for syspath in self._findings.polled:
+        for syspath in self.rules.findings.polled:
             device = self.inventory.devices.get(syspath)
             if (
                 device
@@ -91,18 +87,16 @@ class Survey:
         self.inventory.work(now, lambda: time.monotonic() < now + _SLICE)
 
     def findings(self) -> Findings:
-        changed = self.inventory.changed | self._changed_globs
-        if changed or self._all_changed:
-            polled = self._findings.polled
-            self._findings = self.rules.evaluate(
-                self.hardware, None if self._all_changed else changed
-            )
+        findings = self.rules.findings
+        if self.inventory.changed or self._changed_globs or self._all_changed:
+            changed = None if self._all_changed else self.inventory.changed | self._changed_globs
+            self.rules.evaluate(self.hardware, changed)
             # A link may have changed between a device's reading and a rule's interest in it.
-            self.poll_is_due |= not self._findings.polled <= polled
+            self.poll_is_due |= findings.has_new_polls
             self.inventory.changed.clear()
             self._changed_globs.clear()
-            self._all_changed = False
-        return self._findings
+            self._all_changed = findings.has_new_polls = False
+        return findings
 
     def scan_once(self) -> Findings:
         """For commands: one whole scan, with no events."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import zmq
-import zmq.asyncio
 
+from chassis.bell import Bell
 from chassis.bus import HEARTBEAT_INTERVAL, QUEUE_LENGTH, topic_frame
 from chassis.bus.sequence import Journal
 from protos.bus_pb2 import Envelope
@@ -22,7 +22,9 @@ class Publisher:
     def __init__(self, path: Path) -> None:
         self.journal = Journal(epoch=secrets.token_hex(6))
         self._path = path
-        self._socket = zmq.asyncio.Context.instance().socket(zmq.XPUB)
+        self._bell = Bell()
+        # XPUB drops rather than blocks, so a send needs none of zmq.asyncio's futures.
+        self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)  # Report repeated subscriptions too.
         self._socket.setsockopt(zmq.SNDHWM, QUEUE_LENGTH)
         self._socket.setsockopt(zmq.LINGER, 0)
@@ -31,9 +33,12 @@ class Publisher:
     def bound(self) -> Iterator[None]:
         """Bind once every topic has its state, or early subscriptions would go unanswered."""
         self._socket.bind(f"ipc://{self._path}")
+        loop = asyncio.get_running_loop()
+        loop.add_reader(self._socket.fileno(), self._bell.ring)
         try:
             yield
         finally:
+            loop.remove_reader(self._socket.fileno())
             self._socket.close()
             self._path.unlink(missing_ok=True)
 
@@ -43,7 +48,11 @@ class Publisher:
 
     async def answer_subscriptions(self) -> None:
         while True:
-            request = await self._socket.recv()
+            try:
+                request = self._socket.recv(zmq.DONTWAIT)
+            except zmq.Again:
+                await self._bell.wait()
+                continue
             if request.startswith(_SUBSCRIBE):
                 topic = request[1:-1].decode(errors="replace")
                 if (message := self.journal.latest(topic)) is not None:
@@ -56,5 +65,8 @@ class Publisher:
                 self._send(topic, heartbeat)
 
     def _send(self, topic: str, message: Envelope) -> None:
-        # XPUB drops rather than blocks, so there is nothing to wait for.
-        self._socket.send_multipart([topic_frame(topic), message.SerializeToString()])
+        self._socket.send(topic_frame(topic), zmq.SNDMORE)
+        self._socket.send(message.SerializeToString())
+        # A send can take the signal of a subscription off the descriptor.
+        if self._socket.get(zmq.EVENTS) != zmq.POLLOUT:
+            self._bell.ring()

@@ -1,6 +1,6 @@
 """The resources that this node offers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from discovery.catalog.clashes import choose
@@ -28,8 +28,6 @@ class Catalog:
     def __init__(self, rules: Sequence[Rule], memory: Memory, *, forget_after: float) -> None:
         self.memory = memory
         self.listings: dict[str, Listing] = {}
-        self.recheck_at: float | None = None  # when a flapping device will have been quiet
-        self.awaits_holders = False  # whether a unit is withheld until some pod has gone
         self.undecided: set[str] = set()  # remembered resources that are not listed yet
         self._rules = rules
         self._fixed = {rule.fixed_resource for rule in rules if rule.fixed_resource}
@@ -37,11 +35,28 @@ class Catalog:
         self._ownership = Ownership(memory)
         self._candidates: dict[str, list[Candidate]] = {}  # as last taken in
         self._notices: dict[str, set[Notice]] = {}
-        self._unsettled = set(memory.rosters)  # resources that time or holders can change
+        self._covering: dict[str, list[Rule]] = {}
+        self._holders: Holders | None = None  # as last given
+        # Besides a change of its candidates, each of these is a reason to look at a resource:
+        self._to_take_in: set[str] | None = None  # at the next update; None for all
+        self._in_conflict: set[str] = set()  # at every update
+        self._unsettled: set[str] = set()  # with new holders
+        self._due: dict[str, float] = {}  # at that time
+        self._awaiting: set[str] = set()
 
     @property
     def notices(self) -> set[Notice]:
         return set().union(*self._notices.values())
+
+    @property
+    def recheck_at(self) -> float | None:
+        """When a flapping device will have been quiet, or a departed one may be forgotten."""
+        return min(self._due.values(), default=None)
+
+    @property
+    def awaits_holders(self) -> bool:
+        """Whether a unit is withheld until some pod has gone."""
+        return bool(self._in_conflict or self._awaiting)
 
     def update(
         self,
@@ -49,39 +64,65 @@ class Catalog:
         holders: Holders | None,
         now: float,
         undecided: Sequence[Rule] = (),
+        touched: Set[str] | None = None,
     ) -> set[str]:
         """Returns the resources that changed, came or went. `holders` is None when unknown.
 
         What is remembered of the resources of `undecided` rules is neither listed nor lost.
+        If `touched` is given, all other resources have the candidates that they had last time.
         """
-        unknown = {name for rule in undecided for name in self.memory.rosters if rule.covers(name)}
-        unknown.difference_update(candidates)
-        self.undecided = unknown
-        taken_in = [
+        rosters = self.memory.rosters
+        unknown = {name for rule in undecided for name in rosters if rule.covers(name)}
+        unknown = {name for name in unknown if name not in candidates}
+        decided, self.undecided = self.undecided - unknown, unknown
+        if touched is None or self._to_take_in is None:
+            touched = {*candidates, *rosters, *self._notices}
+        touched, self._to_take_in = {*touched, *decided, *(self._to_take_in or ())}, set()
+        concerned = decided | {
             resource
-            for resource in sorted({*candidates, *self.memory.rosters, *self._notices} - unknown)
+            for resource in sorted(touched - unknown)
             if candidates.get(resource, []) != self._candidates.get(resource)
             and self._take_in(resource, candidates.get(resource, []), now)
-        ]
-        if taken_in:
-            self._ownership.finish_moves()
+        }
+        self._ownership.finish_moves()
         if holders is not None:
-            self._ownership.release(holders, self._healthy_ids)
+            concerned |= self._ownership.release(holders, self._healthy_ids)
+        if holders is not self._holders:
+            self._holders = holders
+            concerned |= self._unsettled
+        concerned.update(resource for resource, due in self._due.items() if due <= now)
         conflicts = self._ownership.conflicts()
-        concerned = {*taken_in, *self._unsettled}
-        concerned.update(key[0] for vacated, heir in conflicts for key in (vacated.unit, heir))
-        self._unsettled = set()
-        judge = Judge(self.memory, conflicts, holders, now)
+        concerned |= self._in_conflict
+        self._in_conflict = {key[0] for vacated, heir in conflicts for key in (vacated.unit, heir)}
+        concerned |= self._in_conflict
+        if not concerned:
+            return set()
+        return self._relist(concerned, Judge(self.memory, conflicts, holders, now), now)
+
+    def _relist(self, resources: set[str], judge: Judge, now: float) -> set[str]:
         changed = set()
-        for resource in (concerned - unknown) & self.memory.rosters.keys():
+        for resource in resources:
+            self._unsettled.discard(resource)
+            self._due.pop(resource, None)
+            if resource in self.undecided or resource not in self.memory.rosters:
+                continue
             before = self.listings.get(resource)
-            if holders is not None:
-                self._forget(resource, holders, now)
+            self._forget(resource, now)
             self._list(resource, judge, now)
             if self.listings.get(resource) != before:
                 changed.add(resource)
-        self.recheck_at, self.awaits_holders = judge.recheck_at, judge.awaits_holders
+        self._awaiting -= resources
+        self._awaiting |= judge.awaiting
+        for resource, quiet_at in judge.quiet_at.items():
+            self._recheck(resource, quiet_at)
         return changed
+
+    def _recheck(self, resource: str, at: float) -> None:
+        self._due[resource] = min(at, self._due.get(resource, at))
+
+    def _take_in_again(self, resource: str) -> None:
+        self._candidates.pop(resource, None)
+        self._to_take_in = {resource, *(self._to_take_in or ())}
 
     def _take_in(self, resource: str, candidates: list[Candidate], now: float) -> bool:
         """False if the resource is not to be offered."""
@@ -127,23 +168,33 @@ class Catalog:
         units = self.listings[resource].units if resource in self.listings else ()
         return {device_id for unit in units if not unit.problem for device_id in unit.ids}
 
-    def _forget(self, resource: str, holders: Holders, now: float) -> None:
-        entries = self.memory.rosters[resource].entries
+    def _forget(self, resource: str, now: float) -> None:
+        entries, holders = self.memory.rosters[resource].entries, self._holders
         for name, entry in list(entries.items()):
-            since = entry.gone_since
-            is_due = since is not None and now >= since + self._forget_after
-            if since is not None and is_due and holders.show_free(resource, entry.unit.ids, since):
+            if (since := entry.gone_since) is None:
+                continue
+            if now < since + self._forget_after:
+                self._recheck(resource, since + self._forget_after)
+            elif holders is not None and holders.show_free(resource, entry.unit.ids, since):
                 del entries[name]
-                self._candidates.pop(resource, None)  # Units that were left out may fit now.
+                self._take_in_again(resource)  # Units that were left out may fit now.
+
+    def _withdraw(self, resource: str) -> None:
+        del self.memory.rosters[resource], self._covering[resource]
+        self.listings.pop(resource, None)
+        self._due.pop(resource, None)
+        # Resources that were refused may have room now.
+        for each in (resource, *self._notices.keys() - self.memory.rosters.keys()):
+            self._take_in_again(each)
 
     def _list(self, resource: str, judge: Judge, now: float) -> None:
         roster = self.memory.rosters[resource]
-        covering = [rule for rule in self._rules if rule.covers(resource)]
+        if resource not in self._covering:
+            self._covering[resource] = [rule for rule in self._rules if rule.covers(resource)]
+        covering = self._covering[resource]
         rule = min(covering, key=lambda rule: rule.label != roster.rule, default=None)
         if rule is None or not (roster.entries or resource in self._fixed):
-            del self.memory.rosters[resource]
-            self._candidates.pop(resource, None)
-            self.listings.pop(resource, None)
+            self._withdraw(resource)
             return
         roster.offer_through(dra=rule.through_dra, now=now)
         if judge.left_with_other_api(resource):

@@ -20,8 +20,8 @@ class Judge:
         holders: Holders | None,
         now: float,
     ) -> None:
-        self.recheck_at: float | None = None
-        self.awaits_holders = bool(conflicts)
+        self.quiet_at: dict[str, float] = {}  # by resource: of the first of its flapping units
+        self.awaiting: set[str] = set()  # resources with a unit that waits for some pod to go
         self._rosters = memory.rosters
         self._holders = holders
         self._now = now
@@ -49,7 +49,7 @@ class Judge:
         # The kubelet does not say when a pod got an ID. Withholding it until it is free makes
         # every holder an old one. With shares that would keep other pods from good hardware.
         if key in self._vacated and unit.hardware and guard_starts and len(unit.ids) == 1:
-            self.awaits_holders = True
+            self.awaiting.add(key[0])
             problem = f"{self._who_holds(self._vacated[key])} the hardware that had this ID before"
             return replace(unit, problem=problem, own_nodes={}), True
         if blocker := self._blockers.get(key):
@@ -61,7 +61,7 @@ class Judge:
         if not unit.problem and unit.host_use and not self._may_be_a_pods_use(key, entry):
             return replace(unit, problem=f"{unit.host_use.reason} (see allowHostUse)"), False
         if not unit.problem and self._now < entry.quiet_at:
-            self.recheck_at = min(self.recheck_at or entry.quiet_at, entry.quiet_at)
+            self.quiet_at[key[0]] = min(self.quiet_at.get(key[0], entry.quiet_at), entry.quiet_at)
             return replace(unit, problem="the device keeps coming and going"), False
         return unit, False
 
@@ -69,7 +69,8 @@ class Judge:
         """The units that the API which no longer offers them may still give or have given."""
         if resource not in self._left:
             self._left[resource] = dict(self._find_left(resource))
-            self.awaits_holders |= bool(self._left[resource])
+            if self._left[resource]:
+                self.awaiting.add(resource)
         return self._left[resource]
 
     def _find_left(self, resource: str) -> Iterator[tuple[str, str]]:
@@ -96,7 +97,8 @@ class Judge:
             return False
         if holders.show_free(key[0], entry.unit.ids, entry.in_use_since):
             return False
-        self.awaits_holders |= not holders.of(key[0], entry.unit.ids)
+        if not holders.of(key[0], entry.unit.ids):
+            self.awaiting.add(key[0])
         return True
 
     def _whole_of(self, key: UnitKey, surplus: Unit) -> Unit | None:

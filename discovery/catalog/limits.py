@@ -26,6 +26,8 @@ def refusal(resource: str, candidates: list[Candidate], placed: Set[str]) -> Not
 
 def fitting(resource: str, units: list[Unit], roster: Roster, notices: set[Notice]) -> list[Unit]:
     """The units that fit in one message to the kubelet, those already listed first."""
+    if not units:
+        return []
     listed = {device_id for entry in roster.entries.values() for device_id in entry.unit.ids}
     room = MAX_LIST_BYTES - _list_bytes(listed)
     taken = []

@@ -1,10 +1,11 @@
 """Never to two owners: which unit has which hardware, and which pods may still have it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from discovery.catalog.entries import Memory
 from discovery.catalog.holders import Holders
 from discovery.catalog.vacated import UnitKey, Vacated
+from discovery.index import Index
 from discovery.model import Unit
 
 _NOTHING: frozenset[str] = frozenset()
@@ -23,14 +24,16 @@ class Ownership:
         self._offered = memory.offered = {
             unit: has & memory.offered.get(unit, has) for unit, has in self._has.items()
         }
-        self._units_with: dict[str, frozenset[UnitKey]] = {}  # by hardware
-        self._units_within: dict[str, frozenset[UnitKey]] = {}
+        self._units_with: Index[str, UnitKey] = Index()  # by hardware
+        self._units_within: Index[str, UnitKey] = Index()
+        self._moved = set(self._has)  # since those two were brought up to date
         self.finish_moves()
 
     def move(self, unit: UnitKey, has: frozenset[str], former: Unit, now: float) -> None:
         """`unit` has this hardware from now on."""
         offered = self._offered.pop(unit, _NOTHING)
         self._has.pop(unit, None)
+        self._moved.add(unit)
         returned = [v for v in self._memory.vacated if v.unit == unit and v.hardware in has]
         if returned:
             self._memory.vacated = [v for v in self._memory.vacated if v not in returned]
@@ -56,8 +59,10 @@ class Ownership:
 
     def finish_moves(self) -> None:
         """Moves are simultaneous: in a relabel, the two units never shared the hardware."""
-        self._units_with = _inverted(self._has)
-        self._units_within = _inverted({unit: self._within(unit) for unit in self._has})
+        for unit in self._moved:
+            self._units_with.file(unit, self._has.get(unit, ()))
+            self._units_within.file(unit, self._within(unit) if unit in self._has else ())
+        self._moved.clear()
 
     def _within(self, unit: UnitKey) -> frozenset[str]:
         roster = self._memory.rosters.get(unit[0])
@@ -66,23 +71,28 @@ class Ownership:
 
     def _overlapping(self, key: str, within: frozenset[str]) -> frozenset[UnitKey]:
         """The units that have this hardware, a part of it, or something that it is part of."""
-        units = [self._units_with.get(each, frozenset()) for each in (key, *within)]
-        return self._units_within.get(key, frozenset()).union(*units)
+        return frozenset(self._units_within.under(key) | self._units_with.under(key, *within))
 
     def note_offered(self, unit: UnitKey) -> None:
         if unit in self._has:
             self._offered[unit] = self._has[unit]
 
-    def release(self, holders: Holders, healthy_ids: Callable[[str], set[str]]) -> None:
-        """Let go of what no pod holds, or can still be given by a kubelet that lags behind us."""
+    def release(self, holders: Holders, healthy_ids: Callable[[str], set[str]]) -> set[str]:
+        """Let go of what no pod holds, or can still be given by a kubelet that lags behind us.
 
-        def is_free(vacated: Vacated) -> bool:
+        Returns the resources that it was vacated from.
+        """
+        kept, released = [], set()
+        for vacated in self._memory.vacated:
             resource = vacated.unit[0]
-            on_offer = set(vacated.ids).intersection(holders.on_offer.get(resource, ()))
-            lags = bool(on_offer) and not on_offer <= healthy_ids(resource)
-            return not lags and holders.show_free(resource, vacated.ids, vacated.since)
-
-        self._memory.vacated = [v for v in self._memory.vacated if not is_free(v)]
+            if holders.show_free(resource, vacated.ids, vacated.since):
+                on_offer = set(vacated.ids).intersection(holders.on_offer.get(resource, ()))
+                if not on_offer or on_offer <= healthy_ids(resource):
+                    released.add(resource)
+                    continue
+            kept.append(vacated)
+        self._memory.vacated = kept
+        return released
 
     def conflicts(self) -> list[tuple[Vacated, UnitKey]]:
         """Hardware that a pod may hold, with each unit that has it now and so must wait."""
@@ -92,11 +102,3 @@ class Ownership:
             for other in sorted(self._overlapping(vacated.hardware, vacated.within))
             if vacated.blocks(other)
         ]
-
-
-def _inverted(keys_of: Mapping[UnitKey, frozenset[str]]) -> dict[str, frozenset[UnitKey]]:
-    units: dict[str, set[UnitKey]] = {}
-    for unit, keys in keys_of.items():
-        for key in keys:
-            units.setdefault(key, set()).add(unit)
-    return {key: frozenset(each) for key, each in units.items()}

@@ -2,11 +2,11 @@
 
 import abc
 import re
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from discovery.model import ANY_WITH_A_NODE, Device, Hardware, Notice, Unit
+from discovery.model import Device, Hardware, Notice, Unit
 from discovery.rules.conditions import Selector
 from protos.bus_pb2 import Resource
 
@@ -21,13 +21,6 @@ class Needs:
     attributes: frozenset[tuple[str, str]] = frozenset()  # subsystem ("" for any) and name
     globs: frozenset[str] = frozenset()
     gpus: bool = False
-
-    def is_touched_by(self, changed: Set[str]) -> bool:
-        """`changed` holds globs and subsystems. A path can lead to a device of any subsystem."""
-        if not changed.isdisjoint(self.globs) or not changed.isdisjoint(self.subsystems):
-            return True
-        is_open = bool(self.globs) or ANY_WITH_A_NODE in self.subsystems
-        return is_open and any(not each.startswith("/") for each in changed)
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(
@@ -87,9 +80,16 @@ class Rule(abc.ABC):
     lists_paths = False
     most_per_container = 0  # IDs; 0 for any number
     through_dra = False
+    # What it makes of a device depends on nothing else, so it is shown one at a time.
+    takes_devices_singly = False
+
+    def wants(self, device: Device) -> bool:
+        """Whether a device of a subsystem that it needs can matter to it."""
+        return True
 
     @abc.abstractmethod
-    def evaluate(self, hardware: Hardware) -> Iterable[Finding]: ...
+    def evaluate(self, hardware: Hardware) -> Iterable[Finding]:
+        """`hardware` has the devices that it wants, and those that its globs lead to."""
 
     @property
     def families(self) -> list[str]:

@@ -61,8 +61,13 @@ class NativeRule(Rule):
         )
 
     def covers(self, resource: str) -> bool:
+        if self.fixed_resource:
+            return resource == self.fixed_resource
         domain, _, name = resource.partition("/")
         return domain == self._domain and self._name.could_give(name)
+
+    def wants(self, device: Device) -> bool:
+        return self.selection.member_of(device) is not None
 
     def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
         for path in self.selection.other_files(hardware):

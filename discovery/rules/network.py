@@ -32,6 +32,9 @@ class InterfaceRule(Rule):
     def covers(self, resource: str) -> bool:
         return resource.startswith(self._prefix)
 
+    def wants(self, device: Device) -> bool:
+        return device.subsystem != "net" or self._matcher.search(device.name) is not None
+
     def interfaces(self, hardware: Hardware) -> Iterator[tuple[str, Device]]:
         """Each that matches, with its resource."""
         for device in hardware.devices.values():
@@ -53,6 +56,7 @@ class InterfaceRule(Rule):
 
 class BandwidthRule(InterfaceRule):
     guard_starts = False
+    takes_devices_singly = True
     needs = Needs(
         subsystems=frozenset({"net"}),
         attributes=frozenset(("net", name) for name in ("operstate", "speed", "dev_port")),

@@ -51,6 +51,7 @@ def partition_unit(device: Device, domain: str, label: str) -> Unit:
 class PartitionsRule(Rule):
     needs = _NEEDS
     needs_udevd = True
+    takes_devices_singly = True
 
     def __init__(self, matcher: str, domain: str, *, numa_hints: bool = True) -> None:
         self._numa_hints = numa_hints
@@ -59,13 +60,12 @@ class PartitionsRule(Rule):
         self._domain = domain
         self.title = f"{domain}/part-{{label}}"
         self.selectors = _selectors(self._matcher)
-        self._candidates = PerDevice(self._candidate)
 
     def covers(self, resource: str) -> bool:
         return resource.startswith(f"{self._domain}/part-")
 
     def evaluate(self, hardware: Hardware) -> Iterable[Candidate]:
-        return self._candidates.over(hardware)
+        return filter(None, map(self._candidate, hardware.devices.values()))
 
     def _candidate(self, device: Device) -> Candidate | None:
         full_label = partition_label(device)
@@ -92,6 +92,9 @@ class BatchRule(Rule):
         self._domain = domain
         self.selectors = _selectors(self._matcher)
         self._members = PerDevice(self._member)
+
+    def wants(self, device: Device) -> bool:
+        return self._matcher.search(partition_label(device)) is not None
 
     def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
         matched = sorted(self._members.over(hardware), key=lambda member: member.name)

@@ -1,19 +1,16 @@
 """All the rules of a config, evaluated together."""
 
 import functools
-import itertools
 import operator
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, field
 
-from chassis.text import some_of
 from discovery.config.schema import Config
 from discovery.config.section import Offered
-from discovery.model import Hardware, Notice
+from discovery.index import Index
+from discovery.model import ANY_WITH_A_NODE, Device, Hardware
 from discovery.rules import attributes
-from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule, Undecided
-from discovery.rules.claims import Claims
-from discovery.rules.collisions import collisions
+from discovery.rules.base import Finding, Needs, Rule
+from discovery.rules.findings import Evaluation, Findings
 from discovery.rules.generic import GenericRule
 from discovery.rules.gpus import GpuRule
 from discovery.rules.history import History
@@ -23,8 +20,6 @@ from discovery.rules.numa import NumaRule
 from discovery.rules.partitions import BatchRule, PartitionsRule
 from discovery.rules.passthrough import PassthroughRules, left_to_virt_handler
 from discovery.rules.rdma import RdmaRule
-
-_KUBEVIRTS_OWN = "devices.kubevirt.io/"
 
 
 def _rules_of(config: Config, domain: str, history: History) -> Iterator[tuple[Offered, Rule]]:
@@ -55,17 +50,6 @@ def _rules_of(config: Config, domain: str, history: History) -> Iterator[tuple[O
             yield entry, NativeRule(entry, entry.domain or domain, numa_hints=hints)
 
 
-@dataclass
-class Findings:
-    candidates: dict[str, list[Candidate]] = field(default_factory=dict)  # by resource
-    notices: set[Notice] = field(default_factory=set)
-    polled: set[str] = field(default_factory=set)  # syspaths
-    idle_rules: list[Rule] = field(default_factory=list)  # those that give no unit
-    undecided: list[Rule] = field(default_factory=list)
-    # Each with the earlier candidate that has its hardware. By design, so no notice.
-    overruled: list[tuple[Candidate, Candidate]] = field(default_factory=list)
-
-
 class RuleSet:
     def __init__(self, config: Config, history: History | None = None) -> None:
         history = history or History()
@@ -86,69 +70,49 @@ class RuleSet:
             left_to_virt_handler(config.host_devices) if config.host_devices else []
         )
         self.need_udevd = any(rule.needs_udevd for rule in self.rules)
-        self._results: dict[Rule, list[Finding]] = {}
+        self.findings = Findings(self.rules)
+        self._ranks = {rule: rank for rank, rule in enumerate(self.rules)}
+        self._by_need: Index[str, Rule] = Index()  # by subsystem or glob
+        for rule in self.rules:
+            self._by_need.file(rule, rule.needs.subsystems | rule.needs.globs)
+        self._wanted: Index[Rule, str] = Index()  # syspaths, by the rules that want them
+        self._led_to: Index[str, Rule] = Index()  # by the syspaths that their paths lead to
 
     def evaluate(self, hardware: Hardware, changed: Set[str] | None = None) -> Findings:
-        """`changed` holds the globs and subsystems to look at again. None means everything."""
-        findings, claims = Findings(), Claims()
-        for rule in self.rules:
-            if changed is None or rule.needs.is_touched_by(changed):
-                results = rule.evaluate(hardware)
-                if rule.through_dra:
-                    results = attributes.with_attributes(results, hardware)
-                self._results[rule] = list(results)
-            if not rule.only_reserves:
-                _take_in(rule, self._results[rule], claims, findings)
-                continue
-            for result in self._results[rule]:
-                if isinstance(result, Candidate):
-                    claims.add(result)
-        if any(rule.yields_to_others for rule in self.rules):
-            findings.notices.update(collisions(itertools.chain(*findings.candidates.values())))
-        return findings
+        """`changed` holds the globs and syspaths to look at again. None means everything."""
+        due = set()
+        if changed is None:
+            changed = {*hardware.devices, *self._wanted.under(*self.rules)}
+            due = {Evaluation(rule) for rule in self.rules if not rule.takes_devices_singly}
+        due.update(map(Evaluation, self._by_need.under(*changed) | self._led_to.under(*changed)))
+        for syspath in changed:
+            before, device = self._wanted.keys_of(syspath), hardware.devices.get(syspath)
+            self._wanted.file(syspath, self._rules_that_want(device) if device else ())
+            for rule in (*before, *self._wanted.keys_of(syspath)):
+                due.add(Evaluation(rule, syspath if rule.takes_devices_singly else ""))
+        # USB sets are made of what earlier ones have left.
+        in_order = sorted(due, key=lambda evaluation: self._ranks[evaluation.rule])
+        self.findings.replace({each: self._results(each, hardware) for each in in_order})
+        return self.findings
 
+    def _rules_that_want(self, device: Device) -> list[Rule]:
+        rules = self._by_need.under(device.subsystem, ANY_WITH_A_NODE)
+        return [rule for rule in rules if rule.wants(device)]
 
-def _take_in(rule: Rule, results: list[Finding], claims: Claims, findings: Findings) -> None:
-    if rule.fixed_resource:
-        findings.candidates.setdefault(rule.fixed_resource, [])
-    units = 0
-    for result in results:
-        if isinstance(result, Notice):
-            findings.notices.add(result)
-        elif isinstance(result, Poll):
-            findings.polled.add(result.syspath)
-        elif isinstance(result, Undecided):
-            findings.undecided.append(rule)
-        elif _claim(result, claims, findings):
-            findings.candidates.setdefault(result.resource, []).append(result)
-            units += bool(result.unit.ids)
-    if not any(isinstance(each, Candidate | Undecided) for each in results):
-        findings.idle_rules.append(rule)
-    findings.notices.update(_notices_of(rule, units, findings))
-
-
-def _notices_of(rule: Rule, units: int, findings: Findings) -> list[Notice]:
-    notices = []
-    if rule.title.startswith(_KUBEVIRTS_OWN):
-        detail = "virt-handler registers kvm, tun and vhost-net under this domain itself"
-        notices.append(Notice("a name may clash with KubeVirt's", detail, rule.title))
-    owners = sorted({owner.resource for loser, owner in findings.overruled if loser.rule is rule})
-    if owners and not units:
-        notices.append(Notice("earlier rules have all its devices", some_of(owners), rule.title))
-    if units < rule.expected_units:
-        detail = f"expected {rule.expected_units}, found {units}"
-        notices.append(Notice("a device is missing", detail, rule.title))
-    return notices
-
-
-def _claim(candidate: Candidate, claims: Claims, findings: Findings) -> bool:
-    if rival := claims.rival_of(candidate):
-        owner, what = rival
-        if candidate.rule.yields_to_others:
-            findings.overruled.append((candidate, owner))
-            return False
-        if 1 in (len(owner.unit.ids), len(candidate.unit.ids)):  # Else both mean to share it.
-            detail = f"{what} belongs to {owner.resource} too"
-            findings.notices.add(Notice("two pods can get one device", detail, candidate.resource))
-    claims.add(candidate)
-    return True
+    def _results(self, evaluation: Evaluation, hardware: Hardware) -> list[Finding]:
+        """A rule is shown only the devices whose change would have it evaluated again."""
+        rule, syspath = evaluation
+        if syspath:
+            if rule not in self._wanted.keys_of(syspath):
+                return []
+            shown = [syspath]
+        else:
+            led_to = {
+                m.syspath for glob in rule.needs.globs for m in hardware.matches.get(glob, ())
+            }
+            self._led_to.file(rule, led_to)
+            shown = sorted({*self._wanted.under(rule), *led_to})
+        devices = {each: hardware.devices[each] for each in shown if each in hardware.devices}
+        view = Hardware(devices, hardware.matches, hardware.host_use, hardware.gpus)
+        results = rule.evaluate(view)
+        return list(attributes.with_attributes(results, view) if rule.through_dra else results)

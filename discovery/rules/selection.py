@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from discovery.config.native import Match, NativeResource
 from discovery.model import ANY_WITH_A_NODE, Device, FileKind, Hardware, PathMatch
-from discovery.rules.base import PerDevice
 from discovery.rules.claims import ancestors
 from discovery.rules.conditions import Selector, selector_of, selects
 
@@ -56,13 +55,11 @@ class Selection:
                 self._by_values.append((subsystems_of(match), selector, whole))
             else:
                 self._by_path.append((match.path, _besides_path(selector), whole))
-        self._from_devices = PerDevice(self._member)
 
     def members(self, hardware: Hardware) -> list[Member]:
         """Each node once, and a device before those below it."""
         found = list(self._from_paths(hardware))
-        if self._by_values:
-            found += self._from_devices.over(hardware)
+        found += filter(None, map(self.member_of, hardware.devices.values()))
         # A disk's node would reach its excluded partition, and a bus node its excluded tty.
         reaching = {
             syspath
@@ -84,7 +81,8 @@ class Selection:
     def _is_excluded(self, device: Device) -> bool:
         return any(selects(exclusion, device) for exclusion in self.exclusions)
 
-    def _member(self, device: Device) -> Member | None:
+    def member_of(self, device: Device) -> Member | None:
+        """By its values alone, whatever paths lead to it."""
         for subsystems, selector, whole in self._by_values:
             may_lack_node = (
                 device.subsystem in NODELESS_SUBSYSTEMS and device.subsystem in subsystems

@@ -17,6 +17,7 @@ A, B = "example.com/a", "example.com/b"
 class AnyRule(Rule):
     def __init__(self, label, fixed_resource=None):
         self.label, self.fixed_resource = label, fixed_resource
+        self.title = fixed_resource or "example.com/{name}"
 
     def evaluate(self, hardware):
         return []
@@ -51,19 +52,21 @@ class Bench:
         self.catalog = Catalog(self._rules, memory or Memory(), forget_after=FORGET_AFTER)
 
     def find(self, *candidates):
+        before = self._candidates
         self._candidates = {r.fixed_resource: [] for r in self._rules if r.fixed_resource}
         for candidate in candidates:
             self._candidates.setdefault(candidate.resource, []).append(candidate)
-        return self.wait(0.01)
+        names = {*before, *self._candidates}
+        return self.wait(0.01, {n for n in names if before.get(n) != self._candidates.get(n)})
 
-    def wait(self, seconds):
+    def wait(self, seconds, touched=frozenset()):
         self.now += seconds
         pods, claims = {}, {}
         for holdings, by_id in ((self.pods, pods), (self.claims, claims)):
             for holder, (resource, device_id) in holdings.items():
                 by_id.setdefault(resource, {})[device_id] = {holder}
         holders = Holders(self.now, pods, self.on_offer, claims) if self.knows_holders else None
-        return self.catalog.update(self._candidates, holders, self.now)
+        return self.catalog.update(self._candidates, holders, self.now, touched=touched)
 
     def restart(self):
         """Follow it with `find` or `wait`."""

@@ -1,7 +1,7 @@
 """After any history the subscribers come to believe the truth, and no drive has two owners."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -73,16 +73,25 @@ class Node(RuleBasedStateMachine):
         budget = itertools.count(reads, -1)
         self.inventory.work(self.now, lambda: next(budget) > 0)
         changed = None if self.candidates is None else self.inventory.changed
-        self.candidates = self.rules.evaluate(
-            Hardware(self.inventory.devices, {}), changed
-        ).candidates
+        hardware = Hardware(self.inventory.devices, {})
+        findings = self.rules.evaluate(hardware, changed)
+        self.candidates, touched, findings.changed = findings.candidates, findings.changed, set()
+        assert self.candidates == self.afresh(hardware)
         self.inventory.changed.clear()
-        for name in sorted(self.catalog.update(self.candidates, self.holders, self.now)):
+        changed = self.catalog.update(self.candidates, self.holders, self.now, touched=touched)
+        for name in sorted(changed):
             listing = self.catalog.listings.get(name)
             state = resource_message(name, listing) if listing else Resource(name=name)
             self.send(name, self.journal.record(name, state.SerializeToString()))
             if listing is None:
                 self.journal.retire(name)
+
+    def afresh(self, hardware):
+        rules = RuleSet(CONFIG)
+        return {
+            resource: [replace(each, rule=self.rules.rules[0]) for each in candidates]
+            for resource, candidates in rules.evaluate(hardware).candidates.items()
+        }
 
     def send(self, resource, message):
         if message is not None and resource not in self.cut_off:
