@@ -34,7 +34,8 @@ class Survey:
         self._reader.attributes = needs.attributes
         self.inventory.want(needs.subsystems)
         self.paths = PathFinder(needs.globs)
-        self.paths_outdated = True
+        self.outdated_globs = set(needs.globs)
+        self._is_watching = False
         # None until a rule asks, as only one that has matched a disk does.
         self.host_use: Mapping[str, HostUse] | None = None
         self._changed_globs: set[str] = set()
@@ -45,15 +46,24 @@ class Survey:
         return Hardware(self.inventory.devices, self.paths.matches, self._host_use, self._gpus)
 
     @property
+    def paths_outdated(self) -> bool:
+        return bool(self.outdated_globs) or not self._is_watching
+
+    @property
     def busy(self) -> bool:
         return self.paths_outdated or self.poll_is_due or self.inventory.busy
 
+    def doubt_paths(self) -> None:
+        self.outdated_globs.update(self.paths.matches)
+
     def refresh_paths(self, watch: Callable[[], bool] = lambda: False) -> None:
         """`watch` is called once the interests are known; True means that it missed some time."""
-        self._changed_globs |= self.paths.refresh()
-        self.paths_outdated = watch()
-        for matches in self.paths.matches.values():
-            for match in matches:
+        globs, self.outdated_globs, self._is_watching = self.outdated_globs, set(), True
+        self._changed_globs |= self.paths.refresh(globs)
+        if watch():
+            self.doubt_paths()
+        for glob in globs:
+            for match in self.paths.matches[glob]:
                 if match.syspath and match.syspath not in self.inventory.devices:
                     self.inventory.follow(match.syspath, link_name(match.syspath, "subsystem"))
 

@@ -90,13 +90,16 @@ class Tracker:
         for event in self.events.drain():
             self.survey.inventory.on_event(event, now)
             # A node can outlive its device, or be there before it.
-            if event.action in ("add", "remove") and (event.from_udevd or not self.udevd_expected):
-                self.survey.paths_outdated = True
+            if event.from_udevd or not self.udevd_expected:
+                if event.action == "add":
+                    self.survey.doubt_paths()
+                elif event.action == "remove":
+                    self.survey.outdated_globs |= self.survey.paths.globs_to(event.syspath)
 
     def _scan(self, cause: str) -> None:
         self.scans[cause] += 1
         self._next_scan = time.monotonic() + self._scan_every
-        self.survey.paths_outdated = True
+        self.survey.doubt_paths()
         self.survey.inventory.start_scan(counts_drift=cause == "timer")
 
     def _on_link_change(self) -> None:
@@ -104,5 +107,8 @@ class Tracker:
         self._bell.ring()
 
     def _on_path_change(self, names: Set[str]) -> None:
-        self.survey.paths_outdated = True
+        if names:
+            self.survey.outdated_globs |= self.survey.paths.globs_through(names)
+        else:
+            self.survey.doubt_paths()
         self._bell.ring()

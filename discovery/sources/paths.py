@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,50 +14,71 @@ from discovery.model import FileKind, PathMatch
 
 _MOST_LINKS = 40  # as the kernel
 
+_Filters = list[tuple[str, NameFilter]]  # each with its folder
+
 
 class PathFinder:
     def __init__(self, globs: Iterable[str]) -> None:
         self.matches: dict[str, tuple[PathMatch, ...]] = dict.fromkeys(globs, ())
-        self._filters: dict[str, list[NameFilter]] = {}
+        self._filters: dict[str, _Filters] = {}  # by glob
 
     @property
     def interests(self) -> Interests:
-        return {Path(folder): _any_of(filters) for folder, filters in self._filters.items()}
+        by_folder: dict[str, list[NameFilter]] = {}
+        for filters in self._filters.values():
+            for folder, accepts in filters:
+                by_folder.setdefault(folder, []).append(accepts)
+        return {Path(folder): _any_of(filters) for folder, filters in by_folder.items()}
 
-    def refresh(self) -> set[str]:
-        """Returns the globs whose matches have changed."""
-        self._filters = {}
+    def globs_through(self, names: Set[str]) -> set[str]:
+        """Those that may match otherwise when files of these names have come or gone."""
+        return {
+            glob
+            for glob, filters in self._filters.items()
+            for folder, accepts in filters
+            for name in names
+            if name in folder or accepts(name)
+        }
+
+    def globs_to(self, syspath: str) -> set[str]:
+        return {glob for glob, found in self.matches.items() for m in found if m.syspath == syspath}
+
+    def refresh(self, globs: Iterable[str]) -> set[str]:
+        """Returns those whose matches have changed."""
         changed = set()
-        for glob, before in self.matches.items():
+        for glob in globs:
+            before, self._filters[glob] = self.matches[glob], []
             known = {(match.target, match.inode): match for match in before}
-            found = (_examined(path, known) for path in self._expand(parse_glob(glob)))
-            if (now := tuple(filter(None, found))) != before:
+            paths = _expand(parse_glob(glob), self._filters[glob])
+            if (now := tuple(filter(None, (_examined(path, known) for path in paths)))) != before:
                 self.matches[glob] = now
                 changed.add(glob)
         return changed
 
-    def _expand(self, components: tuple[Component, ...]) -> list[str]:
-        paths = ["/"]
-        for component in components:
-            folders, paths = paths, []
-            for folder in folders:
-                self._filters.setdefault(folder, []).append(component.matches)
-                names = list_directory(folder) if component.literal is None else [component.literal]
-                paths += [os.path.join(folder, name) for name in names if component.matches(name)]
-            for path in paths:
-                self._follow_links(path)
-        # A path that is not UTF-8 cannot be sent to the kubelet.
-        return sorted((path for path in paths if from_device(path) == path), key=os.fsencode)
 
-    def _follow_links(self, path: str) -> None:
-        for _ in range(_MOST_LINKS):
-            try:
-                target = os.readlink(path)
-            except OSError:
-                return
-            path = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(path)), target))
-            folder, name = os.path.split(path)
-            self._filters.setdefault(folder, []).append(name.__eq__)
+def _expand(components: tuple[Component, ...], filters: _Filters) -> list[str]:
+    paths = ["/"]
+    for component in components:
+        folders, paths = paths, []
+        for folder in folders:
+            filters.append((folder, component.matches))
+            names = list_directory(folder) if component.literal is None else [component.literal]
+            paths += [os.path.join(folder, name) for name in names if component.matches(name)]
+        for path in paths:
+            _follow_links(path, filters)
+    # A path that is not UTF-8 cannot be sent to the kubelet.
+    return sorted((path for path in paths if from_device(path) == path), key=os.fsencode)
+
+
+def _follow_links(path: str, filters: _Filters) -> None:
+    for _ in range(_MOST_LINKS):
+        try:
+            target = os.readlink(path)
+        except OSError:
+            return
+        path = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(path)), target))
+        folder, name = os.path.split(path)
+        filters.append((folder, name.__eq__))
 
 
 def _any_of(filters: list[NameFilter]) -> NameFilter:
