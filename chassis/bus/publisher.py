@@ -67,6 +67,4 @@ class Publisher:
     def _send(self, topic: str, message: Envelope) -> None:
         self._socket.send(topic_frame(topic), zmq.SNDMORE)
         self._socket.send(message.SerializeToString())
-        # A send can take the signal of a subscription off the descriptor.
-        if self._socket.get(zmq.EVENTS) != zmq.POLLOUT:
-            self._bell.ring()
+        self._bell.ring()  # A send can take the sign of a subscription off the descriptor.

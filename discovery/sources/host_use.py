@@ -6,6 +6,7 @@ are: a pod that mounts its own disk looks the same.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +23,7 @@ _REGISTERING = ("ext4", "xfs", "f2fs", "erofs", "nilfs2")
 _TRACEABLE = (*_REGISTERING, "ext2", "ext3", "btrfs")
 # A member has no holder while it is inactive or still empty, and in ZFS it never has.
 _MEMBERS = {"LVM2_member": "LVM", "linux_raid_member": "RAID", "zfs_member": "a ZFS pool"}
+_SIGNATURE = re.compile(rb"^E:ID_FS_(USAGE|TYPE)=(.*)$", re.MULTILINE)
 _ROOT_PID_NAMESPACE = "pid:[4026531836]"
 
 
@@ -106,8 +108,9 @@ def _untraceable_use(name: str, number: str, *, sees_host: bool) -> str:
 
 def _recorded_signature(number: str) -> tuple[str, str]:
     try:
-        lines = Path(f"/run/udev/data/b{number}").read_bytes().splitlines()
+        with open(f"/run/udev/data/b{number}", "rb", buffering=0) as file:
+            record = file.readall()
     except OSError:
         return "", ""
-    record = dict(from_device(line).partition("=")[::2] for line in lines)
-    return record.get("E:ID_FS_USAGE", ""), record.get("E:ID_FS_TYPE", "")
+    values = dict(_SIGNATURE.findall(record)) if b"E:ID_FS_" in record else {}
+    return from_device(values.get(b"USAGE", b"")), from_device(values.get(b"TYPE", b""))

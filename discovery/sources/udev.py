@@ -121,9 +121,9 @@ class UdevReader:
 
 def _properties(device: pyudev.Device) -> dict[str, str]:
     properties = {}
-    for key in device.properties:
+    for key in (found := device.properties):
         with contextlib.suppress(UnicodeDecodeError, KeyError):
-            properties[key] = from_device(device.properties[key])
+            properties[key] = from_device(found[key])
     for key in ("TAGS", "CURRENT_TAGS"):  # Their order varies between readings.
         if key in properties:
             properties[key] = ":".join(["", *sorted(filter(None, properties[key].split(":"))), ""])

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import os
+import select
 import socket
 from collections.abc import Callable
 
@@ -33,6 +34,9 @@ class _Monitor:
         self.monitor.start()
         self.socket = socket.socket(fileno=os.dup(self.monitor.fileno()))
         self.address = self.socket.getsockname()
+        # pyudev's own look at an empty queue costs ten times as much, and most are empty.
+        self.readiness = select.poll()
+        self.readiness.register(self.socket, select.POLLIN)
 
 
 class UeventListener:
@@ -55,7 +59,7 @@ class UeventListener:
         for each in self._monitors:
             for _ in range(_BATCH):
                 try:
-                    device = each.monitor.poll(0)
+                    device = each.monitor.poll(0) if each.readiness.poll(0) else None
                 except OSError as error:
                     # pyudev hides the errno, and stays wedged: a new monitor is the clean way out.
                     code = each.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) or error.errno
