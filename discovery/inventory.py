@@ -48,6 +48,7 @@ class _Wait:
     until: float
     sequence: int = 0
     for_event: bool = False  # udevd owes us one
+    longest: float = _WAIT_FOR_BUSY_UDEVD
 
 
 class Inventory:
@@ -66,6 +67,7 @@ class Inventory:
         self._scan: Iterator[str] | None = None
         self._scan_counts_drift = False
         self._suspects: set[str] = set()
+        self._announced: OrderedDict[str, int] = OrderedDict()  # by the kernel
         self._processed: OrderedDict[str, int] = OrderedDict()
         self._claimants: dict[str, set[str]] = {}  # by link
         self._outbid: set[str] = set()  # devices with a link that leads elsewhere
@@ -119,8 +121,16 @@ class Inventory:
             _remember(self._processed, syspath, event.sequence)
             if wait and wait.sequence > event.sequence:
                 return  # udevd has yet to catch up with the kernel.
+            latest = self._announced.get(syspath, 0)
+            if event.action == "change" and latest > event.sequence and not wait:
+                # It has outlasted our patience with a storm. A reading now and then will do.
+                until = now + _LOOK_AT_BUSY_UDEVD_EVERY
+                self._wait(syspath, _Wait(now, until, latest, longest=0))
+                return
         elif 0 < event.sequence <= self._processed.get(syspath, 0):
             return
+        else:
+            _remember(self._announced, syspath, event.sequence)
         if event.former_syspath:
             self._store(event.former_syspath, None)
         if event.action == "remove":
@@ -182,7 +192,7 @@ class Inventory:
         due = [(syspath, wait) for syspath, wait in self._waiting.items() if wait.until <= now]
         udevd_busy = bool(due) and self._reader.udevd_busy()
         for syspath, wait in due:
-            if udevd_busy and now < wait.since + _WAIT_FOR_BUSY_UDEVD:
+            if udevd_busy and now < wait.since + wait.longest:
                 wait.until = now + _LOOK_AT_BUSY_UDEVD_EVERY
                 continue
             del self._waiting[syspath]

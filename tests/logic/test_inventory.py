@@ -59,6 +59,20 @@ def test_many_events_for_a_device_cost_one_reading(udev, inventory):
     assert udev.reads == 1
 
 
+def test_a_storm_that_udevd_is_slow_to_repeat_costs_a_reading_now_and_then(udev, inventory):
+    drive = Drive("uuid", "label")
+    plug(udev, inventory, FIRST, drive)
+    for _ in range(1000):
+        udev.announce(FIRST)
+    udev.reads = 0
+    for step in range(1000):
+        drive.label = f"label-{step}"
+        udev.run_udevd(1)
+        turn(udev, inventory, now=step / 100)
+    assert udev.reads < 30
+    assert inventory.devices[FIRST].properties["ID_PART_ENTRY_NAME"] == "label-999"
+
+
 def test_a_storm_does_not_hold_up_a_scan(udev, inventory):
     plug(udev, inventory, FIRST, Drive("noisy", "noisy"))
     udev.plug(SECOND, Drive("unheard", "unheard"))
