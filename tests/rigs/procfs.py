@@ -42,5 +42,14 @@ def descriptors(pid):
 
 def proportional_mib(pid):
     """PSS: a page that several processes share counts in part for each."""
+    return _rolled_up(pid, "Pss")
+
+
+def private_mib(pid):
+    """What would be freed if it went."""
+    return _rolled_up(pid, "Private_Dirty")
+
+
+def _rolled_up(pid, name):
     lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+    return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:")) / 1024

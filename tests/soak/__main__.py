@@ -57,6 +57,7 @@ def soak(world, plan, results):
     results.doing = "the final checks"
     world.prove_all()
     results.memory_growth_kib = census.check(world, first, warm)
+    results.private_mib = census.private_memory(world)
 
 
 def main():

@@ -8,6 +8,7 @@ from chassis.files import MOST_SET_ASIDE
 from chassis.names import SUPERVISORD
 from chassis.reports import read_report
 from tests.rigs.footprint import footprint
+from tests.rigs.procfs import private_mib
 from tests.rigs.waiting import wait_until
 
 _MEMORY = "memory_kib"
@@ -36,6 +37,11 @@ def take(world):
         held = {**footprint(pid), "tasks": read_report(service.runtime, name).get("tasks", 0)}
         counts.update({(name, kind): number for kind, number in held.items()})
     return counts
+
+
+def private_memory(world):
+    """By process: what one more resource costs, once work has unshared some of its pages."""
+    return {name: round(private_mib(pid), 1) for name, pid in world.service.pids().items()}
 
 
 def check(world, first, warm):

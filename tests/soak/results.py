@@ -12,6 +12,7 @@ class Results:
         self.doing = "the first checks"
         self.failure = None
         self.memory_growth_kib = {}
+        self.private_mib = {}
         self._kinds, self._seed = kinds, seed
         self._started = time.monotonic()
         self._counts = Counter()
@@ -35,6 +36,7 @@ class Results:
             "seconds": round(time.monotonic() - self._started),
             "failure": self.failure,
             "memory_growth_kib": self.memory_growth_kib,
+            "private_mib": self.private_mib,
             "recoveries": [row for row in rows if row["count"]],
         }
 
@@ -50,6 +52,8 @@ class Results:
         if self.failure:
             return "\n".join([*lines, f"FAILED in {self.failure}"])
         growth = max(self.memory_growth_kib.values())
+        private = ", ".join(f"{name} {mib}" for name, mib in self.private_mib.items())
+        lines += [f"Private memory in MiB: {private}."]
         return "\n".join([*lines, f"All healed; no leak. Memory grew by {growth} KiB at most."])
 
     def _row(self, family, name, count, goal):
