@@ -155,7 +155,7 @@ def test_the_device_classes_are_those_of_the_command(render, service, domain):
     ("values", "said"),
     [
         ({}, "give devherd a config"),
-        ({"config": CONFIG, "configText": "a: b"}, "give devherd a config"),
+        ({"config": CONFIG, "configText": "a: b"}, "keep one"),
         ({"configText": "a: [b"}, "not valid YAML"),
         ({"config": {**CONFIG, "api": "dra"}}, "set dra.enabled=true"),
         ({"config": {**CONFIG, "resources": [{**FUSE, "share": 2}]}}, "share"),

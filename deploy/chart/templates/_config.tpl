@@ -1,5 +1,7 @@
 {{- define "devherd.configText" -}}
-{{- if eq (empty .Values.config) (empty .Values.configText) }}
+{{- if and .Values.config .Values.configText }}
+{{- fail "both `config` and `configText` are set; keep one, and upgrade without --reuse-values" }}
+{{- else if not (or .Values.config .Values.configText) }}
 {{- fail "give devherd a config, as either `config` in the values or --set-file configText=config.yaml" }}
 {{- end }}
 {{- .Values.configText | default (toYaml .Values.config) }}
