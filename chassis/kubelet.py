@@ -10,7 +10,10 @@ MAX_ID = 63
 # A longer message ends the stream.
 MAX_LIST_BYTES = 4 * 1024 * 1024
 
+# On a local socket these only cost time: statistics, and pings to size the window.
+SERVER_OPTIONS = (("grpc.enable_channelz", 0), ("grpc.http2.bdp_probe", 0))
 CHANNEL_OPTIONS = (
+    *SERVER_OPTIONS,
     # Channels otherwise share a reconnect back-off, which delays even a new one by seconds.
     ("grpc.use_local_subchannel_pool", 1),
     # The default is the percent-encoded socket path, which strict servers refuse.

@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
 from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 
-from asyncinotify import Event, Inotify, Mask, Watch
+from inotify_simple import Event, INotify, flags
 from loguru import logger
 
 from chassis.bell import Bell
@@ -19,10 +18,9 @@ Interests = Mapping[Path, NameFilter]
 
 POLL_INTERVAL = 0.1
 _RETRY_INOTIFY_AFTER = 10.0
-_BATCH = 1000
 
-_NAMES = Mask.CREATE | Mask.DELETE | Mask.MOVED_FROM | Mask.MOVED_TO
-_ITSELF = Mask.DELETE_SELF | Mask.MOVE_SELF
+_NAMES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
+_ITSELF = flags.DELETE_SELF | flags.MOVE_SELF
 _MAX_INSTANCES = Path("/proc/sys/fs/inotify/max_user_instances")
 
 
@@ -45,9 +43,9 @@ class DirectoryWatcher:
         self._on_change = on_change
         self._interests: Interests = {}
         self._names_on_the_way: set[str] = set()  # Only these can change what is to be watched.
-        self._inotify: Inotify | None = None
+        self._inotify: INotify | None = None
         self._slot: int | None = None
-        self._filters: dict[Watch, list[NameFilter]] = {}
+        self._filters: dict[int, list[NameFilter]] = {}
         self._fell_back = Bell()
         self._polling_since: float | None = None
 
@@ -90,21 +88,21 @@ class DirectoryWatcher:
             self._polling_since = None
         return added
 
-    def _open(self) -> Inotify:
+    def _open(self) -> INotify:
         self._slot = _take_slot(self._runtime)
-        self._inotify = Inotify(sync_timeout=0)
-        asyncio.get_running_loop().add_reader(self._inotify.fd, self._read, self._inotify)
+        self._inotify = INotify(nonblocking=True)
+        asyncio.get_running_loop().add_reader(self._inotify, self._read, self._inotify)
         return self._inotify
 
     def _close(self) -> None:
         if self._inotify is not None:
-            asyncio.get_running_loop().remove_reader(self._inotify.fd)
+            asyncio.get_running_loop().remove_reader(self._inotify)
             self._inotify.close()
         if self._slot is not None:
             os.close(self._slot)
         self._inotify, self._slot, self._filters = None, None, {}
 
-    def _add_watches(self, inotify: Inotify) -> bool:
+    def _add_watches(self, inotify: INotify) -> bool:
         wanted: dict[Path, list[NameFilter]] = {}
         for directory, accepts in self._interests.items():
             for child in reversed([directory, *directory.parents][:-1]):
@@ -114,47 +112,43 @@ class DirectoryWatcher:
         # Parents come first, so a directory made meanwhile is either watched or announced.
         for directory, filters in wanted.items():
             with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                watch = inotify.add_watch(directory, _NAMES | _ITSELF | Mask.ONLYDIR)
+                watch = inotify.add_watch(directory, _NAMES | _ITSELF | flags.ONLYDIR)
                 self._filters.setdefault(watch, []).extend(filters)
         for watch in before.keys() - self._filters.keys():
             with contextlib.suppress(OSError):  # The kernel drops a deleted directory's watch.
                 inotify.rm_watch(watch)
         return bool(self._filters.keys() - before.keys())
 
-    def _read(self, inotify: Inotify) -> None:
-        if inotify is not self._inotify:
+    def _read(self, inotify: INotify) -> None:
+        if inotify.closed:
             return
-        batch = list(itertools.islice(inotify, _BATCH))
-        if len(batch) == _BATCH:  # The library may hold more, which no descriptor would announce.
-            asyncio.get_running_loop().call_soon(self._read, inotify)
+        batch = inotify.read(timeout=0)
         events = [event for event in batch if self._matters(event)]
-        if any(event.mask & Mask.Q_OVERFLOW for event in events):
+        if any(event.mask & flags.Q_OVERFLOW for event in events):
             logger.warning("inotify overflowed; looking again")
-        if any(not event.name or str(event.name) in self._names_on_the_way for event in events):
+        if any(not event.name or event.name in self._names_on_the_way for event in events):
             self._arm()
         if batch and not events and self._deaf_after_noise:
             self._ignore_for_a_moment(inotify)
         if events:
             named = all(event.name for event in events)
-            self._on_change({str(event.name) for event in events} if named else frozenset())
+            self._on_change({event.name for event in events} if named else frozenset())
 
-    def _ignore_for_a_moment(self, inotify: Inotify) -> None:
+    def _ignore_for_a_moment(self, inotify: INotify) -> None:
         """When all plugins register at once, each would be woken for every other's socket."""
         loop = asyncio.get_running_loop()
 
         def listen_again() -> None:
-            if inotify is self._inotify:
-                loop.add_reader(inotify.fd, self._read, inotify)
+            if not inotify.closed:
+                loop.add_reader(inotify, self._read, inotify)
 
-        if loop.remove_reader(inotify.fd):
+        if loop.remove_reader(inotify):
             loop.call_later(self._deaf_after_noise, listen_again)
 
     def _matters(self, event: Event) -> bool:
-        if event.watch is None:
-            return bool(event.mask & Mask.Q_OVERFLOW)
-        if event.watch not in self._filters:
-            return False
-        return event.name is None or any(f(str(event.name)) for f in self._filters[event.watch])
+        if (filters := self._filters.get(event.wd)) is None:
+            return bool(event.mask & flags.Q_OVERFLOW)
+        return not event.name or any(accepts(event.name) for accepts in filters)
 
 
 def _take_slot(runtime: RuntimeDirectory) -> int:

@@ -10,6 +10,8 @@ import traceback
 from collections.abc import Iterator
 from typing import NoReturn
 
+from inotify_simple import INotify
+
 from chassis.settings import Settings
 from devherd.processes import run_role
 
@@ -21,6 +23,8 @@ def preload() -> None:
     """Importing starts no thread, and makes no gRPC or ZeroMQ object: those cannot be forked."""
     for module in _PRELOADED:
         importlib.import_module(module)
+    with contextlib.suppress(OSError):  # The first one runs ldconfig.
+        INotify().close()
     gc.collect()
     gc.freeze()  # Or the first collection in each child would copy every page.
 

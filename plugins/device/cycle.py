@@ -8,7 +8,7 @@ import grpc
 from loguru import logger
 
 from chassis.bell import until_tick
-from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS
+from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS, SERVER_OPTIONS
 from plugins.device.directory import PinnedFile, PluginDirectory
 from plugins.device.rivals import DISPUTED, Patience, Rivals
 from plugins.device.service import Service
@@ -41,7 +41,7 @@ class Cycle:
 
     async def run(self, cause: str) -> Loss:
         self._directory.remove_dead_sockets()
-        server = grpc.aio.server()
+        server = grpc.aio.server(options=SERVER_OPTIONS)
         add_DevicePluginServicer_to_server(self._service, server)
         try:
             server.add_insecure_port(f"unix:{self._socket}")

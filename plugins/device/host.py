@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Set
 
+import grpc
 from loguru import logger
 
 from chassis.admission import Admission
@@ -25,6 +26,8 @@ class _Host:
     """One directory watch for however many plugins."""
 
     def __init__(self, settings: Settings) -> None:
+        # Or gRPC would stop its threads with each registration, and start them for the next.
+        grpc.aio.init_grpc_aio()
         self._settings = settings
         self._plugins: set[Plugin] = set()
         self.watcher = DirectoryWatcher(
