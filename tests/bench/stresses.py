@@ -10,7 +10,7 @@ from chassis.reports import read_report
 from chassis.settings import RuntimeDirectory
 from devherd.status import collect_status
 from tests.bench import costs, timings
-from tests.bench.node import DOMAIN, rest
+from tests.bench.node import DOMAIN, MOST_RESOURCES, rest
 from tests.bench.subjects import RUNTIME
 from tests.rigs.cgroups import Cgroup, own_v1_cgroup
 from tests.rigs.machine import run
@@ -37,11 +37,29 @@ def unrelated_devices(node, subject, samples):
         node.udevd.settle()
         with _started(node, subject, resources=[rule]) as (pid, start):
             yield f"cold start, {count} devices", [start], "ms"
+            rest(1)
             yield f"unplug, {count} devices", timings.replugs(node, samples)[0], "ms"
-            yield f"idle CPU, {count} devices", [costs.idle_cpu(pid, 4)], "ms/s"
+            rest(2)
+            yield f"idle CPU, {count} devices", [costs.idle_cpu(pid, 5)], "ms/s"
             yield f"memory, {count} devices", [costs.memory_mib(pid)], "MiB"
         run("ip", "link", "delete", "group", "7")
         node.udevd.settle()
+
+
+def many_rules(node, subject, samples):
+    """A native rule for each partition, in place of the one `partitions` rule."""
+    for count in (1, MOST_RESOURCES):
+        node.set_partitions(count)
+        labels = ({"ID_PART_ENTRY_NAME": f"bench_{each.number}"} for each in node.partitions)
+        rules = [
+            {"name": f"disk-{number}", "match": {"subsystem": "block", "properties": label}}
+            for number, label in enumerate(labels)
+        ]
+        with _started(node, subject, count, partitions=[], resources=rules):
+            rest(1)
+            unplugs, replugs = timings.replugs(node, samples)
+            yield f"unplug, {count} native rules", unplugs, "ms"
+            yield f"replug, {count} native rules", replugs, "ms"
 
 
 def many_ids(node, subject, samples):
@@ -138,4 +156,10 @@ def _is_healthy(port):
     return False
 
 
-STRESSES = {"devices": unrelated_devices, "ids": many_ids, "storm": storms, "limit": limited_cpu}
+STRESSES = {
+    "devices": unrelated_devices,
+    "rules": many_rules,
+    "ids": many_ids,
+    "storm": storms,
+    "limit": limited_cpu,
+}
