@@ -61,6 +61,11 @@ class DirectoryWatcher:
             return False
         return self._polling_since is None and self._arm()
 
+    def catch_up(self) -> None:
+        """Tell now of whatever has happened, even while deaf."""
+        if self._inotify is not None:
+            self._read(self._inotify)
+
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
         try:

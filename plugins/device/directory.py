@@ -46,7 +46,7 @@ def room_for_names(directory: Path) -> int:
     return room
 
 
-def _is_stranger(name: str) -> bool:
+def is_stranger(name: str) -> bool:
     return name.endswith(".sock") and name != KUBELET_SOCKET and not name.startswith(SOCKET_PREFIX)
 
 
@@ -61,7 +61,7 @@ class PluginDirectory:
         self._suffix = f"-{hint}.sock" if hint else ".sock"
 
     def concerns_us(self, name: str) -> bool:
-        return name == KUBELET_SOCKET or name.startswith(self._prefix) or _is_stranger(name)
+        return name == KUBELET_SOCKET or name.startswith(self._prefix) or is_stranger(name)
 
     def fresh_socket(self) -> Path:
         """Never a name used before: a stopping server unlinks its path whoever has it now."""
@@ -73,7 +73,7 @@ class PluginDirectory:
     def strangers(self) -> dict[str, int]:
         """Other programs' sockets, each with the time at which it was made."""
         found = {}
-        for name in filter(_is_stranger, list_directory(self.path)):
+        for name in filter(is_stranger, list_directory(self.path)):
             with contextlib.suppress(OSError):
                 if stat.S_ISSOCK((status := os.stat(self.path / name)).st_mode):
                     found[name] = status.st_mtime_ns

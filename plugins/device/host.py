@@ -36,7 +36,7 @@ class _Host:
         self.watcher.watch({settings.plugin_directory: self._concerns_us})
 
     async def serve(self, resource: str) -> None:
-        plugin = Plugin(self._settings, resource, watching=self.watcher.method)
+        plugin = Plugin(self._settings, resource, self.watcher)
         self._plugins.add(plugin)
         try:
             with logger.contextualize(resource=resource):
@@ -51,7 +51,7 @@ class _Host:
         only_sockets = names and all(name.startswith(SOCKET_PREFIX) for name in names)
         for plugin in self._plugins:
             if not only_sockets or any(map(plugin.directory.concerns_us, names)):
-                plugin.on_directory_change(watching=self.watcher.method)
+                plugin.on_directory_change(names)
 
 
 async def serve_one(settings: Settings, resource: str) -> None:

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import Set
 
 from chassis.bus.subscriber import Subscriber
 from chassis.names import process_name
 from chassis.reports import PluginReport, Reporter
 from chassis.settings import Settings
-from plugins.device.directory import PluginDirectory
+from chassis.watching import DirectoryWatcher
+from plugins.device.directory import PluginDirectory, is_stranger
 from plugins.device.offer import Offer
 from plugins.device.registration import stay_registered
 from plugins.device.state import PluginState
@@ -15,12 +17,13 @@ from protos.bus_pb2 import Resource
 
 
 class Plugin:
-    def __init__(self, settings: Settings, resource: str, *, watching: str) -> None:
+    def __init__(self, settings: Settings, resource: str, watcher: DirectoryWatcher) -> None:
         runtime = settings.runtime_dir
         self._state = PluginState(resource, Offer(Resource()), self._report_soon)
         self.directory = PluginDirectory(settings.plugin_directory, resource)
         self._subscriber = Subscriber(runtime.bus, resource, self._on_bus_change)
-        self._watching = watching
+        self._watcher = watcher
+        self._watching = watcher.method
         self._reporter = Reporter(runtime, process_name(resource), self._report)
 
     async def run(self) -> None:
@@ -39,15 +42,17 @@ class Plugin:
             resource = Resource.FromString(encoded)
             if resource.through_dra:  # The keeper is about to remove us, unless it is down.
                 del resource.units[:]
+            self._watcher.catch_up()  # Whether a rival came before this list or after it matters.
             self._state.offer = Offer(resource)
             self._state.bell.ring()
         self._reporter.touch()
 
-    def on_directory_change(self, *, watching: str) -> None:
+    def on_directory_change(self, names: Set[str]) -> None:
         self._state.directory_changed = True
+        self._state.strangers_heard_of.update(filter(is_stranger, names))
         self._state.bell.ring()
-        if self._watching != watching:
-            self._watching = watching
+        if self._watching != self._watcher.method:
+            self._watching = self._watcher.method
             self._reporter.touch()
 
     def _report(self) -> PluginReport:

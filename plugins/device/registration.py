@@ -70,6 +70,7 @@ async def _wait_for_kubelet(state: PluginState, directory: PluginDirectory) -> P
             logged = True
         state.set_disconnected(f"waiting for the kubelet ({reason})")
         state.directory_changed = False
+        state.strangers_heard_of.clear()
         await state.bell.wait(LOOK_AGAIN_AFTER if absent else probes.next_delay())
         if state.directory_changed:  # A new socket exists a moment before it listens.
             probes.reset()

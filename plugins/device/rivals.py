@@ -60,6 +60,7 @@ class Rivals:
         self._socket = socket
         self._patience = patience
         self._strangers = directory.strangers()
+        state.strangers_heard_of.clear()
         self._strangers_changed = False
         self._not_listening_yet: dict[str, float] = {}  # new strangers, and when each came
         self._other_plugin_changed_at = float("-inf")
@@ -95,7 +96,11 @@ class Rivals:
 
     def _look_for_strangers(self, now: float) -> None:
         before, self._strangers = self._strangers, self._directory.strangers()
-        self._strangers_changed |= before != self._strangers
+        heard_of, self._state.strangers_heard_of = self._state.strangers_heard_of, set()
+        came_and_went = heard_of - before.keys() - self._strangers.keys()
+        self._strangers_changed |= before != self._strangers or bool(came_and_went)
+        if came_and_went:
+            self._other_plugin_changed_at = now
         for name, _ in before.items() - self._strangers.items():
             if self._not_listening_yet.pop(name, None) is None:
                 self._other_plugin_changed_at = now

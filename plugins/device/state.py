@@ -25,6 +25,7 @@ class PluginState:
     bell: Bell = field(default_factory=Bell)
     disconnected: str = "starting"  # why the kubelet does not have our list; empty if it has
     directory_changed: bool = True
+    strangers_heard_of: set[str] = field(default_factory=set)  # since we last looked
     endpoint: str = ""
     registrations: Counter[str] = field(default_factory=Counter)
     allocations: int = 0

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from tests.rigs.foreign import ForeignPlugin
+from tests.rigs.hangs import frozen
 from tests.rigs.healing import Offered, start_offering
 from tests.rigs.kubelet import Kubelet
 from tests.rigs.service import Service
@@ -126,4 +127,15 @@ def test_a_change_right_after_a_rivals_visit_does_not_hide_it(service, kubelet, 
         offered.plug()
         wait_until(lambda: "theirs" not in kubelet.manager.healthy(offered.name), "our list")
     offered.plug()
+    offered.prove_healed()
+
+
+def test_a_visit_that_is_over_before_the_plugin_looks_is_not_missed(service, kubelet, sticks):
+    offered = Offered(kubelet, sticks)
+    start_offering(service, offered)
+    with frozen(service.pid(offered.name)):
+        with rival_for(offered, ["theirs"]):
+            pass
+        offered.plug()
+        service.wait_for_status(lambda status: status.resources[0].total == 2, "the new list")
     offered.prove_healed()

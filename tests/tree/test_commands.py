@@ -88,6 +88,7 @@ def test_check_shows_what_would_be_offered_and_changes_nothing(service):
     assert service.cli_json("check")["resources"][1] == {
         "name": "example.com/zero",
         "rule": "resources 'zero'",
+        "api": "device-plugin",
         "healthy": 3,
         "total": 3,
         "units": [
@@ -103,6 +104,7 @@ def test_check_shows_what_would_be_offered_and_changes_nothing(service):
                 "mounts": [],
                 "cdi_devices": [],
                 "env": {"EXAMPLE_COM_ZERO_PATHS": "/dev/nought"},
+                "dra": None,
             }
         ],
     }
