@@ -7,3 +7,5 @@ import os
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 # Its notes of connections closing are no news. Its errors are: only they give a bind's errno.
 os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+# Or pydantic would search the metadata of every installed package at each start.
+os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ctypes
+import gc
 import os
 import select
 import signal
@@ -18,6 +19,7 @@ from chassis.reports import count_start
 from chassis.settings import Settings
 
 _PR_SET_PDEATHSIG = 1
+COLLECT_AFTER = 700  # objects: the default of Python 3.11
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 Main = Callable[[], Coroutine[None, None, None]]
@@ -26,6 +28,7 @@ Main = Callable[[], Coroutine[None, None, None]]
 def run(main: Main, *, name: str, title: str, settings: Settings) -> int:
     """Run `main` until a signal cancels it. Any other end is a crash, logged as one line."""
     setproctitle(f"devherd: {title}")
+    gc.set_threshold(COLLECT_AFTER)
     logs.configure(name, settings.log_level)
     if "SUPERVISOR_ENABLED" in os.environ:
         _die_with_supervisord()

@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it is chosen."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -13,6 +14,9 @@ from chassis.text import from_device, printable, suggestion
 from devherd import __version__
 from devherd.borrowed_flags import with_command
 from plugins.dra import API_VERSIONS
+
+# Imports make many objects and little garbage. The service's processes set their own.
+_LAZY_COLLECTION = 100_000
 
 _EXAMPLES = """\
 examples:
@@ -152,6 +156,7 @@ def _dispatch(words: list[str]) -> int:
 
 
 def main() -> int:
+    gc.set_threshold(_LAZY_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may not be UTF-8.
     try:
@@ -166,3 +171,5 @@ def main() -> int:
         # As under `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
+    finally:
+        gc.freeze()  # Or Python would take every object apart before it exits.

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from inotify_simple import INotify
 
+from chassis.process import COLLECT_AFTER
 from chassis.settings import Settings
 from devherd.processes import run_role
 
@@ -27,6 +28,7 @@ def preload() -> None:
         INotify().close()
     gc.collect()
     gc.freeze()  # Or the first collection in each child would copy every page.
+    gc.set_threshold(COLLECT_AFTER)
 
 
 @contextlib.contextmanager

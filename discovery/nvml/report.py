@@ -1,6 +1,6 @@
 """The helper's report: all that discovery, its own successor and the commands know of it."""
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from chassis.names import NVML
 from chassis.reports import read_report
@@ -10,6 +10,8 @@ from discovery.nvml.kernel import boot_id
 
 
 class NvmlReport(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # Most nodes have no GPU.
+
     boot_id: str
     state_dir: str
     answered_at: float  # CLOCK_MONOTONIC time at which a call to NVML last returned, or 0
