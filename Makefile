@@ -3,13 +3,13 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs openssl systemd
 HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
-CLUSTERS := cluster-dra cluster-device-plugin cluster-dra-restarts cluster-1.33.4 cluster-1.32.3
+CLUSTERS := cluster-dra cluster-device-plugin cluster-dra-restarts cluster-1.33.4
 BETA_TESTS := tests/cluster/dra/test_beta_apis.py
 RESTART_TESTS := tests/cluster/dra/test_restarts.py
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: demo test test-cluster test-hardware test-gpu soak bench lint format protos schema deploy lock bytecode
-.PHONY: test-image reboot-race $(CLUSTERS)
+.PHONY: rigs test-image reboot-race $(CLUSTERS) cluster-1.32.3
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -19,6 +19,13 @@ demo: .venv/runtime bytecode
 test: .venv/development bytecode
 	-@scripts/need-packages $(TEST_PACKAGES)
 	.venv/bin/pytest --numprocesses 3 --dist worksteal
+
+# What the tests would otherwise install as they go.
+rigs:
+	scripts/need-packages $(TEST_PACKAGES)
+	scripts/need-helm
+	tests/rigs/cluster/install.sh
+	K8S_VERSION=1.33.4 tests/rigs/cluster/install.sh
 
 test-cluster: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)

@@ -28,6 +28,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--both-isolations", action="store_true", help="for every fault test")
+
+
 def pytest_configure(config):
     # Under xdist each worker has namespaces of its own, and the controller needs none.
     if hasattr(config, "workerinput") or not getattr(config.option, "numprocesses", None):

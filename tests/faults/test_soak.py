@@ -21,12 +21,13 @@ def test_a_plan_is_seeded_has_every_fault_and_kills_nothing_while_memory_is_watc
     assert not any(f.kills for episode in plan[int(len(plan) * WARM_AT) :] for f in episode.faults)
 
 
-def test_a_short_soak_passes(udevd):
+def test_a_short_soak_passes(udevd, isolation):
     quick = (
         "kubelet restarts|plugged$|SIGKILL of (a plugin|keeper|discovery|the DRA driver$)|wiped$"
     )
+    options = ("--faults=15", "--only", quick, "--json", "--config", f"isolation: {isolation}")
     done = subprocess.run(
-        [sys.executable, "-m", "tests.soak", "--faults=15", "--only", quick, "--json"],
+        [sys.executable, "-m", "tests.soak", *options],
         cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,

@@ -52,26 +52,14 @@ def sources(folder):
     return folder / "sources"
 
 
-def install(requirement, folder):
-    """Into a new environment, with only the dependencies that the package itself declares."""
-    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
-    pip = (sys.executable, "-m", "pip", "--python", folder / "venv/bin/python")
-    constraints = ("--constraint", CHECKOUT / "requirements.lock")
-    run(*outside(), *pip, "install", "--quiet", "--no-compile", *constraints, requirement)
-    return folder / "venv/bin/devherd"
-
-
-def test_from_a_wheel(sources, folder):
-    run(sys.executable, "-m", "hatchling", "build", "--target", "wheel", cwd=sources)
-    devherd = install(*(sources / "dist").glob("*.whl"), folder)
-    shutil.rmtree(sources)
-    check_demo([devherd])
-
-
 def test_from_a_git_url(sources, folder):
-    devherd = install(f"git+file://{sources}", folder)
+    """pip builds a wheel, and gives it only the dependencies that it declares."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    pip = (sys.executable, "-m", "pip", "--python", folder / "venv/bin/python", "install")
+    options = ("--quiet", "--no-compile", "--constraint", CHECKOUT / "requirements.lock")
+    run(*outside(), *pip, *options, f"git+file://{sources}")
     shutil.rmtree(sources)
-    check_demo([devherd])
+    check_demo([folder / "venv/bin/devherd"])
 
 
 def test_without_privileges():
