@@ -18,8 +18,10 @@ from tests.bench.figures import Figures
 from tests.bench.node import MOST_RESOURCES, Node, rest
 from tests.bench.subjects import BARE, Subject, devherd
 from tests.rigs import machine
+from tests.rigs.cgroups import own_v1_cgroup
+from tests.rigs.procfs import anonymous_mib
 
-MEASURES = ("start", "allocate", "restart", "unplug", "memory", "idle", "kill")
+MEASURES = ("start", "allocate", "restart", "unplug", "memory", "idle", "kill", "charge")
 
 
 def parse_arguments():
@@ -57,6 +59,8 @@ def measure(node, subject, only, samples):
                     yield "cold start", starts, "ms"
                     rest(1)
                     yield from measure_running(node, subject, process.pid, only, samples)
+    if "charge" in only and own_v1_cgroup("memory"):
+        yield "peak charge", [costs.peak_charge_mib(node, subject)], "MiB"
 
 
 def measure_running(node, subject, pid, only, samples):
@@ -69,6 +73,7 @@ def measure_running(node, subject, pid, only, samples):
         yield from (("unplug", unplugs, "ms"), ("replug", replugs, "ms"))
     if "memory" in only:  # After that work, and before any process is new again.
         yield "memory", [costs.memory_mib(pid)], "MiB"
+        yield "anonymous memory", [costs.memory_mib(pid, anonymous_mib)], "MiB"
     if "idle" in only:
         rest(2)
         yield "idle CPU", [costs.idle_cpu(pid, 10 if len(node.partitions) == 8 else 5)], "ms/s"

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import sys
 import threading
 import time
 
@@ -99,6 +100,7 @@ def storms(node, subject, samples):
 
 def limited_cpu(node, subject, samples):
     if not own_v1_cgroup("cpu"):
+        print("left out: a CPU limit needs cgroup v1", file=sys.stderr)
         return
     with contextlib.closing(Cgroup(node.folder, "cpu")) as cgroup:
         cgroup.set("cpu.cfs_quota_us", int(cgroup.get("cpu.cfs_period_us")) // 10)

@@ -22,7 +22,7 @@ class Cgroup:
         controllers, path = own_v1_cgroup(controller)
         # Our /sys is a fresh one, with no cgroups mounted in it.
         self._mount = folder / f"cgroup-{controller}"
-        self._mount.mkdir()
+        self._mount.mkdir(exist_ok=True)
         run("mount", "-t", "cgroup", "-o", controllers, "cgroup", self._mount)
         self.path = self._mount / path.lstrip("/") / f"devherd-test-{os.urandom(4).hex()}"
         self.path.mkdir()

@@ -45,6 +45,11 @@ def proportional_mib(pid):
     return _rolled_up(pid, "Pss")
 
 
+def anonymous_mib(pid):
+    """The part of PSS that is not a file's, which the kernel could drop and read again."""
+    return _rolled_up(pid, "Pss_Anon")
+
+
 def private_mib(pid):
     """What would be freed if it went."""
     return _rolled_up(pid, "Private_Dirty")
