@@ -1,8 +1,8 @@
 """Which disks the host is using. This works from inside a container too.
 
 The host's mount table is the best witness, but a container sees it only if it shares the host's
-process IDs or has its /proc at /host/proc. sysfs shows most uses from anywhere, but not whose they
-are: a pod that mounts its own disk looks the same.
+process IDs or has its /proc/1 at /host/proc/1. sysfs shows most uses from anywhere, but not whose
+they are: a pod that mounts its own disk looks the same.
 """
 
 import os
@@ -102,7 +102,7 @@ def _untraceable_use(name: str, number: str, *, sees_host: bool) -> str:
     if kind in _MEMBERS:
         return f"may use {name} in {_MEMBERS[kind]}, going by its signature"
     if usage == "filesystem" and kind not in _TRACEABLE and not sees_host:
-        return f"may have {name} mounted ({kind}); to be sure, mount its /proc at /host/proc"
+        return f"may have {name} mounted ({kind}); to be sure, mount its /proc/1 at /host/proc/1"
     return ""
 
 
