@@ -107,7 +107,7 @@ def main():
     machine.enter()
     if not machine.is_private:
         sys.exit(f"the benchmark needs root and namespaces ({machine.why_not_private})")
-    figures = Figures()
+    figures, ticks = Figures(), costs.machine_ticks()
     try:
         with (
             tempfile.TemporaryDirectory(prefix="dh", dir="/tmp") as folder,
@@ -115,12 +115,15 @@ def main():
         ):
             run_all(node, arguments, figures)
     finally:
+        stolen = costs.stolen_percent(ticks)
         print(figures.table())
+        print(f"A hypervisor withheld {stolen}% of the CPU time that was wanted.", file=sys.stderr)
     if arguments.json:
         about = {
             "architecture": platform.machine(),
             "cores": len(os.sched_getaffinity(0)),
             "python": platform.python_version(),
+            "stolen_percent": stolen,
         }
         arguments.json.parent.mkdir(parents=True, exist_ok=True)
         arguments.json.write_text(json.dumps({**about, "figures": figures.rows()}, indent=1))

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from pathlib import Path
 
 from chassis.memory import MIB
 from tests.bench import timings
@@ -34,6 +35,19 @@ def peak_charge_mib(node, subject):
 def cpu_ms(pid):
     """From each process's CPU clock, which keeps the time of threads that have ended."""
     return sum(time.clock_gettime((~each << 3) | 2) for each in tree_of(pid)) * 1000
+
+
+def machine_ticks():
+    """The CPU time that this machine has used, and what a hypervisor has kept from it."""
+    user, nice, system, _, _, irq, softirq, stolen = map(
+        int, Path("/proc/stat").read_text().split()[1:9]
+    )
+    return user + nice + system + irq + softirq, stolen
+
+
+def stolen_percent(since):
+    used, stolen = (now - then for now, then in zip(machine_ticks(), since, strict=True))
+    return round(100 * stolen / max(used + stolen, 1))
 
 
 def idle_cpu(pid, seconds):

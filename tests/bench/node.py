@@ -30,7 +30,8 @@ class Node:
         self.kubelet = None
         self._parts = contextlib.ExitStack()
         run("mount", "-t", "tmpfs", "lib", "/var/lib")
-        self.udevd = self._parts.enter_context(contextlib.closing(Udevd()))
+        # A rule that ran `rm` would slow udevd's announcement, and so flatter every ratio to it.
+        self.udevd = self._parts.enter_context(contextlib.closing(Udevd(removes_nodes=False)))
         self.udevd.start()
         self.disk = self._parts.enter_context(contextlib.closing(Disk(folder / "disk.img")))
 
@@ -39,7 +40,7 @@ class Node:
 
     def set_partitions(self, count):
         while len(self.partitions) > count:
-            self.partitions.pop().unplug()
+            unplug(self.partitions.pop())
         for number in range(len(self.partitions) + 1, count + 1):
             self.partitions.append(self.disk.plug(f"bench_{number}", number=number))
         self.udevd.settle()
@@ -88,6 +89,11 @@ class Node:
         devices = self.kubelet.manager.devices
         # The first test is the cheap one: this runs at each list, on the cores under test.
         return self.ms_until(lambda: len(devices) >= count and len(self.offering()) == count, since)
+
+
+def unplug(partition):
+    partition.unplug()
+    partition.node.unlink()  # As devtmpfs would.
 
 
 def rest(seconds=0.15):

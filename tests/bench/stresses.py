@@ -11,7 +11,7 @@ from chassis.reports import read_report
 from chassis.settings import RuntimeDirectory
 from devherd.status import collect_status
 from tests.bench import costs, timings
-from tests.bench.node import DOMAIN, MOST_RESOURCES, rest
+from tests.bench.node import DOMAIN, MOST_RESOURCES, rest, unplug
 from tests.bench.subjects import RUNTIME
 from tests.rigs.cgroups import Cgroup, own_v1_cgroup
 from tests.rigs.machine import run
@@ -74,7 +74,7 @@ def many_ids(node, subject, samples):
             yield f"unplug, {count} IDs", wide, "ms"
             yield f"unplug beside {count} IDs", timings.replugs(node, samples)[0], "ms"
             yield f"Allocate, {count} IDs", timings.allocations(node, 100, f"{DOMAIN}/wide"), "ms"
-    partition.unplug()
+    unplug(partition)
 
 
 def storms(node, subject, samples):
@@ -85,7 +85,7 @@ def storms(node, subject, samples):
             before = costs.cpu_ms(pid)
             storm(node.partitions[0].syspath, count)
             since = time.monotonic()
-            node.partitions[1].unplug()
+            unplug(node.partitions[1])
             yield (
                 f"unplug after {count} events",
                 [node.ms_until_offering(RESOURCES - 1, since)],

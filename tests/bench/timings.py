@@ -11,7 +11,7 @@ from chassis.names import PLUGINS, process_name
 from chassis.settings import RuntimeDirectory
 from devherd.control import Supervisord
 from protos import deviceplugin_pb2 as api
-from tests.bench.node import rest
+from tests.bench.node import rest, unplug
 from tests.bench.subjects import RUNTIME
 
 # A device that leaves three times in 3 s is held back, which is not what we are timing.
@@ -26,7 +26,7 @@ def _replugs(node, partitions, samples, ms_until):
     for partition in itertools.islice(itertools.cycle(partitions), samples):
         rest(max(_PER_PARTITION / len(partitions) - 0.15, 0.15))
         since = time.monotonic()
-        partition.unplug()
+        unplug(partition)
         unplugs.append(ms_until("remove", since))
         node.udevd.settle()
         rest()

@@ -14,20 +14,20 @@ RUNTIME = Path("/run/udev")
 
 # Block events are machine-wide and our /dev is no devtmpfs, so rules make the nodes of our own
 # disks' partitions. Those of a run beside ours get no node, and so no label.
-_FIRST_RULES = """\
+_MAKE_NODES = """\
 KERNEL=="loop*p*", ACTION=="add", IMPORT{program}="/bin/sh -c 'test -b /dev/$parent && rm -f $devnode && mknod $devnode b $major $minor'"
-KERNEL=="loop*p*", ACTION=="remove", IMPORT{program}="/bin/rm -f $devnode"
 """  # noqa: E501
+_REMOVE_NODES = 'KERNEL=="loop*p*", ACTION=="remove", IMPORT{program}="/bin/rm -f $devnode"\n'
 # A watch would re-read the table after each write, and the kernel may have no GPT parser.
 _LAST_RULES = 'KERNEL=="loop*", OPTIONS:="nowatch"\n'
 
 
 class Udevd:
-    def __init__(self):
+    def __init__(self, *, removes_nodes=True):
         self.process = None
         rules = RUNTIME / "rules.d"
         rules.mkdir(parents=True)
-        (rules / "00-rig.rules").write_text(_FIRST_RULES)
+        (rules / "00-rig.rules").write_text(_MAKE_NODES + _REMOVE_NODES * removes_nodes)
         (rules / "99-zz-rig.rules").write_text(_LAST_RULES)
 
     def start(self):
