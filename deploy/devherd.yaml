@@ -27,6 +27,9 @@ metadata:
     app.kubernetes.io/name: devherd
     app.kubernetes.io/instance: "devherd"
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # Tells the next upgrade whether it may overlap with these pods.
+    devherd/device-plugins: "true"
 spec:
   selector:
     matchLabels:
@@ -48,6 +51,8 @@ spec:
       # udevd's events reach only its own network namespace, and the node's interfaces are there.
       hostNetwork: true
       automountServiceAccountToken: false
+      # If it were left out, the API server would keep an earlier revision's.
+      serviceAccountName: default
       priorityClassName: system-node-critical
       nodeSelector:
         kubernetes.io/os: linux

@@ -117,7 +117,13 @@ def _parser() -> argparse.ArgumentParser:
     commands["devices"].add_argument("--subsystem", help="only these, such as tty or block")
     commands["devices"].add_argument("--rule", action="store_true", help="print a rule for DEVICE")
     commands["explain"].add_argument("name", metavar="NAME", help=f"a resource, or {device_help}")
-    commands["status"].add_argument("--watch", action="store_true", help="keep it up to date")
+    modes = commands["status"].add_mutually_exclusive_group()
+    modes.add_argument("--watch", action="store_true", help="keep it up to date")
+    modes.add_argument(
+        "--started",
+        action="store_true",
+        help="for a startup probe: also exit 0 once this instance has the HTTP port",
+    )
     name_help = "a resource, with or without its domain, or a process such as discovery"
     commands["restart"].add_argument("name", metavar="NAME", help=name_help)
     commands["logs"].add_argument("name", metavar="NAME", nargs="?", help=name_help)

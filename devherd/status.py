@@ -67,6 +67,7 @@ class Status:
     catalog_gaps: int
     dropped_log_lines: int
     driver: DriverReport | None = None
+    serves_http: bool = False
 
     @property
     def ready(self) -> bool:
@@ -135,6 +136,7 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
         catalog_gaps=starter.get("gaps", 0),
         dropped_log_lines=reports[SUPERVISORD].get("content", {}).get("dropped_log_lines", 0),
         driver=driver,
+        serves_http=bool(keeper.get("port")),
     )
 
 

@@ -44,7 +44,8 @@ dra:
   # Of resource.k8s.io, for the classes. Empty takes the newest that the cluster serves.
   apiVersion: ""
 
-# Gives the pod NVIDIA's library, for a config with `gpus`. Untested on a real GPU.
+# Gives the pod NVIDIA's library, for a config with `gpus`. Untested on a real GPU. The pod cannot
+# start on a node without the runtime: give GPU nodes a release of their own, with a nodeSelector.
 gpus:
   enabled: false
   # Through NVIDIA's container runtime. Empty if that is the node's default.
@@ -68,7 +69,8 @@ resources:
   requests: {cpu: 20m, memory: 190Mi}
 
 priorityClassName: system-node-critical
-# Device pods may run on any node, whatever its taints.
+# Device pods may run on any node, whatever its taints. The check's Job tolerates a NoExecute taint
+# only if it is named here.
 tolerations:
   - operator: Exists
 nodeSelector:

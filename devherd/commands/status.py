@@ -27,12 +27,13 @@ _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     if arguments.watch:
         _watch(settings, as_json=arguments.json)
-    described = describe(collect_status(settings.runtime_dir))
+    status = collect_status(settings.runtime_dir)
+    described = describe(status)
     if arguments.json:
         print(json.dumps(described, indent=2))
     else:
         _print(described)
-    return 0 if described["ready"] else 1
+    return 0 if described["ready"] or (arguments.started and status.serves_http) else 1
 
 
 def _watch(settings: Settings, *, as_json: bool) -> NoReturn:

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../../docs/config.schema.json
-# Create its DeviceClass first: devherd device-classes --config config.yaml | kubectl apply -f -
+# With the chart, set dra.enabled=true. Without it, create the DeviceClass first:
+# devherd device-classes --config config.yaml | kubectl apply -f -
 domain: example.com
 resources:
   - name: scratch

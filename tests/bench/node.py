@@ -41,8 +41,10 @@ class Node:
     def set_partitions(self, count):
         while len(self.partitions) > count:
             unplug(self.partitions.pop())
-        for number in range(len(self.partitions) + 1, count + 1):
-            self.partitions.append(self.disk.plug(f"bench_{number}", number=number))
+        # The whole table first: udevd finds no label in one that is being written.
+        numbers = range(len(self.partitions) + 1, count + 1)
+        created = [self.disk.create(f"bench_{number}", number=number) for number in numbers]
+        self.partitions += [each.plug() for each in created]
         self.udevd.settle()
 
     @contextlib.contextmanager

@@ -69,3 +69,15 @@ def test_devices_are_served_while_the_port_is_taken_and_probes_once_it_is_free(h
     assert (report["port"], report["warnings"]) == (port, [])
     assert service.pid(KEEPER) == keeper
     assert len(service.logs(message="cannot listen for HTTP; will keep trying")) == 1
+
+
+def test_it_has_started_once_it_is_ready_or_answers_its_own_probes(herd, service, kubelet):
+    def exit_codes():
+        return [service.cli("status", *more).returncode for more in ([], ["--started"])]
+
+    with socket.create_server(("127.0.0.1", 0)) as older_pod:
+        herd.start("--listen", f"127.0.0.1:{older_pod.getsockname()[1]}")
+        wait_until(lambda: exit_codes() == [0, 0], "it to be ready without the port")
+        kubelet.stop()
+        wait_until(lambda: exit_codes() == [1, 1], "it to be neither")
+    wait_until(lambda: exit_codes() == [1, 0], "it to have the port, and not be ready")

@@ -3,7 +3,7 @@
 import json
 
 from tests.image.checks import check_has, status
-from tests.image.configs import ALL_DRA, NEXT_IMAGE, NEXT_TAG
+from tests.image.configs import ALL_DRA, NEXT_IMAGE, NEXT_TAG, PLUGINS
 from tests.rigs.helm import is_ready
 from tests.rigs.kubernetes import NODE, CommandError
 from tests.rigs.real_claims import DEVICE_CLASS, DRIVER, having
@@ -38,6 +38,28 @@ def test_claims_are_served_before_and_after_an_overlapping_upgrade(cluster, clai
     check_has(cluster, "first", first)
     claims.start_pod("second")
     check_has(cluster, "second", second)
+
+
+def test_dra_is_turned_on_without_overlap_and_rolled_back(cluster, claims, release):
+    def surge():
+        path = "jsonpath={.spec.updateStrategy.rollingUpdate.maxSurge}"
+        return release.kubectl("get", "daemonset", release.name, f"--output={path}")
+
+    def wait_for_pod_of(account):
+        def accounts():
+            return [pod["spec"]["serviceAccountName"] for pod in release.pods()]
+
+        wait_until(lambda: accounts() == [account], f"a pod of {account}", 60)
+        release.wait_until_ready()
+
+    release.install(config=PLUGINS)
+    release.upgrade(**DRA)
+    assert surge() == "0"
+    wait_for_pod_of(release.name)
+    release.upgrade()
+    assert surge() == "1"
+    release.helm("rollback", "1")
+    wait_for_pod_of("default")
 
 
 def test_the_pods_token_may_write_only_its_own_nodes_slices(cluster, claims, release):

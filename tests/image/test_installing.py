@@ -1,9 +1,11 @@
 """The ways in, and the way out."""
 
+import json
+
 from tests.cluster.dra.partitions import CDI_DIR
 from tests.image.checks import check_has, start_pod, wait_for_healthy
 from tests.image.configs import STATE_ROOT, ZERO, config, partitions
-from tests.rigs.helm import ROOT
+from tests.rigs.helm import CHART, ROOT
 from tests.rigs.kubernetes import KUBELET_ROOT
 from tests.rigs.waiting import wait_until
 
@@ -26,6 +28,34 @@ def test_two_releases_share_a_node(cluster, new_release, disk):
     zeros.uninstall()
     start_pod(cluster, "writer", "disk")
     check_has(cluster, "writer", partition)
+
+
+def test_the_check_is_not_sent_to_a_node_that_has_died(cluster, release):
+    where = {"kubernetes.io/os": "linux", "example.com/state": "dead"}
+    room = {"cpu": "64", "memory": "64Gi", "pods": "100"}
+    cluster.create(
+        {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": "dead", "labels": where},
+            "spec": {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}]},
+            "status": {"capacity": room, "allocatable": room},
+        }
+    )
+    values = json.dumps({"config": config(ZERO), "nodeSelector": where})
+    only = "--show-only=templates/check.yaml"
+    job = release.helm("template", CHART, only, "--values=-", stdin=values)
+
+    def verdict():
+        path = "jsonpath={.items[*].status.conditions[?(@.type=='PodScheduled')]}"
+        return release.kubectl("get", "pods", "--selector=job-name", f"--output={path}")
+
+    try:
+        release.kubectl("create", "--filename=-", stdin=job)
+        assert "untolerated taint" in wait_until(verdict, "the scheduler to decide")
+    finally:
+        cluster.kubectl("delete", "node", "dead")
+        release.kubectl("delete", "--filename=-", stdin=job)
 
 
 def test_the_plain_manifest_serves_a_pod(cluster, release):

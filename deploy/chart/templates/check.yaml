@@ -22,11 +22,22 @@ spec:
       # The pod network may itself be waiting for these devices.
       hostNetwork: true
       automountServiceAccountToken: false
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{- toYaml . | nindent 8 }}
       {{- end }}
       {{- end }}
+      # On a node that has died it would wait for ever, and Helm with it.
+      tolerations:
+        # This matches no taint, but keeps Kubernetes from adding one that does.
+        - {key: node.kubernetes.io/unreachable, value: never, effect: NoExecute}
+        {{- range .Values.tolerations }}
+        {{- if or .key (ne (.effect | default "NoExecute") "NoExecute") }}
+        - {{ toJson . }}
+        {{- else if not .effect }}
+        - {operator: Exists, effect: NoSchedule}
+        {{- end }}
+        {{- end }}
       containers:
         - name: check
           image: {{ include "devherd.image" . | quote }}

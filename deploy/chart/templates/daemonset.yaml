@@ -1,4 +1,6 @@
 {{- $outline := include "devherd.outline" . | fromJson }}
+{{- $running := lookup "apps/v1" "DaemonSet" .Release.Namespace (include "devherd.name" .) }}
+{{- $hadPlugins := eq (dig "metadata" "annotations" "devherd/device-plugins" "" $running) "true" }}
 {{- $dra := .Values.dra.enabled }}
 {{- $port := include "devherd.port" . }}
 {{- $isOpen := or .Values.http.listenOnAllAddresses .Values.podMonitor.enabled }}
@@ -12,6 +14,9 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels:
     {{- include "devherd.labels" . | nindent 4 }}
+  annotations:
+    # Tells the next upgrade whether it may overlap with these pods.
+    devherd/device-plugins: {{ quote $outline.hasPlugins }}
 spec:
   selector:
     matchLabels:
@@ -19,7 +24,7 @@ spec:
   updateStrategy:
     type: RollingUpdate
     rollingUpdate:
-      {{- if and (not $outline.hasPlugins) (semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version) }}
+      {{- if and (not $outline.hasPlugins) (not $hadPlugins) (semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version) }}
       # Two DRA drivers can overlap, so the old pod stays until the new one is ready.
       maxSurge: {{ .Values.maxUnavailable }}
       maxUnavailable: 0
@@ -40,9 +45,8 @@ spec:
       # udevd's events reach only its own network namespace, and the node's interfaces are there.
       hostNetwork: true
       automountServiceAccountToken: {{ $dra }}
-      {{- if $dra }}
-      serviceAccountName: {{ include "devherd.name" . }}
-      {{- end }}
+      # If it were left out, the API server would keep an earlier revision's.
+      serviceAccountName: {{ if $dra }}{{ include "devherd.name" . }}{{ else }}default{{ end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
@@ -85,7 +89,7 @@ spec:
           # While two pods overlap, the old one has the port and would answer for the new one. So
           # no port is declared, which would keep the new one off the node, and this asks it directly.
           startupProbe:
-            exec: {command: [devherd, status]}
+            exec: {command: [devherd, status, --started]}
             initialDelaySeconds: 2
             periodSeconds: 3
             timeoutSeconds: 20
