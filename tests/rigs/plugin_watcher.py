@@ -68,6 +68,13 @@ class Driver:
     def close(self):
         self._channel.close()
 
+    def is_alive(self):
+        """A killed one stays registered until its successor removes the socket."""
+        try:
+            return bool(get_info(self.socket))
+        except grpc.RpcError:
+            return False
+
     def watch_health(self, version):
         return HealthStream(self._channel, version)
 

@@ -58,6 +58,8 @@ class DraSide:
 
     def prove(self):
         """All is true, and a new claim gets the right device."""
+        drivers = self.node.watcher.drivers
+        wait_until(lambda: any(each.is_alive() for each in list(drivers)), "a living driver")
         wait_until(self.is_true, lambda: f"the DRA side: {self.untruths()}")
         name = next(each for each in self._names if each != self._absent)
         device = wait_until(lambda: self._offered(_KIND), "slices")[self._sticks.id_of(name)]
