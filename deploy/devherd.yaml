@@ -83,7 +83,7 @@ spec:
           resources:
             requests:
               cpu: 20m
-              memory: 190Mi
+              memory: 176Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
