@@ -14,6 +14,10 @@ class Index(Generic[Key, Item]):
         self._items: dict[Key, set[Item]] = {}
         self._keys: dict[Item, tuple[Key, ...]] = {}
 
+    @property
+    def items(self) -> Set[Item]:
+        return self._keys.keys()
+
     def file(self, item: Item, keys: Iterable[Key]) -> None:
         """Under these keys alone from now on. With none, it is forgotten."""
         for key in self._keys.pop(item, ()):

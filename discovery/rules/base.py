@@ -38,6 +38,7 @@ class Candidate:
     resource: str
     rule: "Rule"
     unit: Unit
+    order: str = ""  # among its rule's candidates, where their groups' names would give another
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,14 @@ class Rule(abc.ABC):
     lists_paths = False
     most_per_container = 0  # IDs; 0 for any number
     through_dra = False
-    # What it makes of a device depends on nothing else, so it is shown one at a time.
-    takes_devices_singly = False
 
     def wants(self, device: Device) -> bool:
         """Whether a device of a subsystem that it needs can matter to it."""
         return True
+
+    def group_of(self, device: Device) -> str:
+        """It is shown each group by itself, so devices that affect one another must share one."""
+        return ""
 
     @abc.abstractmethod
     def evaluate(self, hardware: Hardware) -> Iterable[Finding]:

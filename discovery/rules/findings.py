@@ -18,7 +18,7 @@ _KUBEVIRTS_OWN = "devices.kubevirt.io/"
 
 class Evaluation(NamedTuple):
     rule: Rule
-    syspath: str = ""  # of the one device, if the rule takes each by itself
+    group: str = ""  # of its devices; see `Rule.group_of`
 
 
 class _Review(NamedTuple):
@@ -101,7 +101,7 @@ class Findings:
                 self._undecided.add(evaluation)
         self._results[evaluation] = found
         self._claims_of[evaluation] = [
-            Claim(each, (self._ranks[rule], evaluation.syspath, position))
+            Claim(each, (self._ranks[rule], each.order or evaluation.group, position))
             for position, each in enumerate(found)
             if isinstance(each, Candidate)
         ]

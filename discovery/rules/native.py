@@ -13,7 +13,7 @@ from discovery.patterns import Pattern
 from discovery.rules import fitness, identity
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
 from discovery.rules.conditions import attributes_in
-from discovery.rules.selection import Member, Selection, subsystems_of
+from discovery.rules.selection import Member, Selection, order_of_arrival, subsystems_of
 from discovery.rules.values import value_of
 from discovery.templates import Template, parse_template
 from protos.bus_pb2 import Resource
@@ -69,6 +69,12 @@ class NativeRule(Rule):
     def wants(self, device: Device) -> bool:
         return self.selection.member_of(device) is not None
 
+    def group_of(self, device: Device) -> str:
+        if self._entry.extra_nodes or not self.selection.takes_nodes_singly:
+            return ""
+        # Namesakes at one port are numbered together.
+        return f"{identity.stable_name(device)} {device.port}" if device.port else device.syspath
+
     def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
         for path in self.selection.other_files(hardware):
             yield Notice("a matched path is not a device", path, self.title)
@@ -84,7 +90,7 @@ class NativeRule(Rule):
             try:
                 name = _filled(self._name, members, lambda value: value.replace(":", "-"))
                 unit = self._unit(members, hardware, namesakes)
-                yield Candidate(f"{self._domain}/{name}", self, unit)
+                yield Candidate(f"{self._domain}/{name}", self, unit, order_of_arrival(members[0]))
             except _MissingValue as missing:
                 yield Notice("a device is left out", str(missing), self.title)
 

@@ -56,7 +56,6 @@ class InterfaceRule(Rule):
 
 class BandwidthRule(InterfaceRule):
     guard_starts = False
-    takes_devices_singly = True
     needs = Needs(
         subsystems=frozenset({"net"}),
         attributes=frozenset(("net", name) for name in ("operstate", "speed", "dev_port")),
@@ -65,6 +64,9 @@ class BandwidthRule(InterfaceRule):
     def __init__(self, entry: NetworkBandwidth, domain: str) -> None:
         super().__init__("networkBandwidth", entry.matcher, f"{domain}/netbw-")
         self._per_share = entry.mbps_per_share
+
+    def group_of(self, device: Device) -> str:
+        return device.syspath
 
     def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
         for resource, interface in self.interfaces(hardware):

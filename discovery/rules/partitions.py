@@ -51,7 +51,6 @@ def partition_unit(device: Device, domain: str, label: str) -> Unit:
 class PartitionsRule(Rule):
     needs = _NEEDS
     needs_udevd = True
-    takes_devices_singly = True
 
     def __init__(self, matcher: str, domain: str, *, numa_hints: bool = True) -> None:
         self._numa_hints = numa_hints
@@ -63,6 +62,9 @@ class PartitionsRule(Rule):
 
     def covers(self, resource: str) -> bool:
         return resource.startswith(f"{self._domain}/part-")
+
+    def group_of(self, device: Device) -> str:
+        return device.syspath
 
     def evaluate(self, hardware: Hardware) -> Iterable[Candidate]:
         return filter(None, map(self._candidate, hardware.devices.values()))

@@ -75,43 +75,35 @@ class RuleSet:
         self._by_need: Index[str, Rule] = Index()  # by subsystem or glob
         for rule in self.rules:
             self._by_need.file(rule, rule.needs.subsystems | rule.needs.globs)
-        self._wanted: Index[Rule, str] = Index()  # syspaths, by the rules that want them
+        self._wanted: Index[Evaluation, str] = Index()  # the syspaths that each is shown
         self._led_to: Index[str, Rule] = Index()  # by the syspaths that their paths lead to
 
     def evaluate(self, hardware: Hardware, changed: Set[str] | None = None) -> Findings:
         """`changed` holds the globs and syspaths to look at again. None means everything."""
         due = set()
         if changed is None:
-            changed = {*hardware.devices, *self._wanted.under(*self.rules)}
-            due = {Evaluation(rule) for rule in self.rules if not rule.takes_devices_singly}
+            changed = {*hardware.devices, *self._wanted.items}
+            due = set(map(Evaluation, self.rules))
         due.update(map(Evaluation, self._by_need.under(*changed) | self._led_to.under(*changed)))
         for syspath in changed:
             before, device = self._wanted.keys_of(syspath), hardware.devices.get(syspath)
-            self._wanted.file(syspath, self._rules_that_want(device) if device else ())
-            for rule in (*before, *self._wanted.keys_of(syspath)):
-                due.add(Evaluation(rule, syspath if rule.takes_devices_singly else ""))
+            self._wanted.file(syspath, self._evaluations_of(device) if device else ())
+            due.update(before, self._wanted.keys_of(syspath))
         # USB sets are made of what earlier ones have left.
         in_order = sorted(due, key=lambda evaluation: self._ranks[evaluation.rule])
         self.findings.replace({each: self._results(each, hardware) for each in in_order})
         return self.findings
 
-    def _rules_that_want(self, device: Device) -> list[Rule]:
+    def _evaluations_of(self, device: Device) -> list[Evaluation]:
         rules = self._by_need.under(device.subsystem, ANY_WITH_A_NODE)
-        return [rule for rule in rules if rule.wants(device)]
+        return [Evaluation(rule, rule.group_of(device)) for rule in rules if rule.wants(device)]
 
     def _results(self, evaluation: Evaluation, hardware: Hardware) -> list[Finding]:
         """A rule is shown only the devices whose change would have it evaluated again."""
-        rule, syspath = evaluation
-        if syspath:
-            if rule not in self._wanted.keys_of(syspath):
-                return []
-            shown = [syspath]
-        else:
-            led_to = {
-                m.syspath for glob in rule.needs.globs for m in hardware.matches.get(glob, ())
-            }
-            self._led_to.file(rule, led_to)
-            shown = sorted({*self._wanted.under(rule), *led_to})
+        rule = evaluation.rule
+        led_to = {m.syspath for glob in rule.needs.globs for m in hardware.matches.get(glob, ())}
+        self._led_to.file(rule, led_to)
+        shown = sorted({*self._wanted.under(evaluation), *led_to})
         devices = {each: hardware.devices[each] for each in shown if each in hardware.devices}
         view = Hardware(devices, hardware.matches, hardware.host_use, hardware.gpus)
         results = rule.evaluate(view)

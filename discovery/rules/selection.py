@@ -56,6 +56,11 @@ class Selection:
             else:
                 self._by_path.append((match.path, _besides_path(selector), whole))
 
+    @property
+    def takes_nodes_singly(self) -> bool:
+        """Whether a node is selected, and made a unit, whatever other nodes there are."""
+        return not (self.exclusions or self._by_path or any(whole for *_, whole in self._by_values))
+
     def members(self, hardware: Hardware) -> list[Member]:
         """Each node once, and a device before those below it."""
         found = list(self._from_paths(hardware))
@@ -72,7 +77,7 @@ class Selection:
             syspath = member.device.syspath if member.device else ""
             if not member.is_excluded and syspath not in reaching:
                 distinct.setdefault(member.target or syspath, member)
-        return sorted(distinct.values(), key=_in_order_of_arrival)
+        return sorted(distinct.values(), key=lambda member: (order_of_arrival(member), member.path))
 
     def other_files(self, hardware: Hardware) -> list[str]:
         matches = (match for glob, *_ in self._by_path for match in hardware.matches[glob])
@@ -104,10 +109,10 @@ class Selection:
                     yield Member(match.path, match.target, match.inode, device, whole, excluded)
 
 
-def _in_order_of_arrival(member: Member) -> tuple[str, str]:
+def order_of_arrival(member: Member) -> str:
     """input9 comes before input10."""
     syspath = member.device.syspath if member.device else ""
-    return re.sub(r"\d+", lambda number: number[0].zfill(8), syspath), member.path
+    return re.sub(r"\d+", lambda number: number[0].zfill(8), syspath)
 
 
 def _besides_path(selector: Selector) -> Selector:

@@ -26,7 +26,11 @@ def partition(disk_name, number, label, uuid=None):
         name,
         "partition",
         node=f"/dev/{name}",
-        properties={"ID_PART_ENTRY_NAME": label, "ID_PART_ENTRY_UUID": uuid or name},
+        properties={
+            "ID_PART_ENTRY_NAME": label,
+            "ID_PART_ENTRY_UUID": uuid or name,
+            "PARTN": str(number),
+        },
     )
 
 

@@ -19,6 +19,7 @@ NATIVE = [
     {"name": "second", "match": [{**BLOCK, "name": "sd.2"}], "containerPath": "/dev/it"},
     {"name": "all-but-db", "match": [BLOCK], "exclude": [DB], "expect": 2},
     {"name": "as-{label}", "match": [DB], "api": "dra"},
+    {"name": "any", "match": [BLOCK]},
     {"name": "by-path", "match": [{"path": "/dev/sda1"}], "shares": 2},
 ]
 BORROWED = {
@@ -39,6 +40,12 @@ devices = st.builds(disk, disk_names) | st.builds(
     st.integers(1, 2),
     st.sampled_from(["db_a", "db_b", "other"]),
     st.sampled_from(["one", "two", "three"]),
+)
+# At one port and with no serial, their names are numbered in order of arrival.
+devices |= st.builds(
+    lambda name, port: replace(disk(name), port=port),
+    st.sampled_from(["sda", "sd9", "sd10"]),
+    st.sampled_from(["usb-1", "usb-2"]),
 )
 # What comes, what goes, the time that passes, and what the kubelet says if it is asked.
 steps = st.tuples(
@@ -92,6 +99,16 @@ def test_findings_are_those_of_a_fresh_start(config, history):
         together = [Claim(claim.candidate, claim.rank) for claim in claims]
         judge(together)
         assert [claim.rival for claim in claims] == [claim.rival for claim in together]
+
+
+@given(configs, st.lists(steps, max_size=12))
+@settings(max_examples=100, deadline=None)
+def test_groups_give_what_a_rule_gives_when_it_is_shown_all_its_devices(config, history):
+    for pipeline in history_of(config, history):
+        ungrouped = rules_of(config)
+        for rule in ungrouped.rules:
+            rule.group_of = lambda _: ""
+        assert summary(pipeline.rules.findings) == summary(ungrouped.evaluate(pipeline.hardware))
 
 
 @given(configs, st.lists(steps, max_size=20))

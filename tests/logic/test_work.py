@@ -25,6 +25,9 @@ CONFIGS = {
     "partitions": lambda _: {"partitions": [{"matcher": "db_(.*)"}]},
     "partitions through DRA": lambda _: {"partitions": [{"matcher": "db_(.*)"}], "api": "dra"},
     "native": a_rule_each("resources", lambda n: {"match": [by_label(n)]}),
+    "native, one rule": lambda _: {
+        "resources": [{"name": "part-{properties.PARTN}", "match": [by_label(r"\d+")]}]
+    },
     "native by path": a_rule_each("resources", lambda n: {"match": [{"path": f"/dev/sda{n}"}]}),
     "generic": a_rule_each(
         "devices", lambda n: {"groups": [{"paths": [{"path": f"/dev/sda{n}"}]}]}
