@@ -22,10 +22,13 @@ class Component:
 
     literal: str | None  # set if only this name can match
     regex: str
+    prefix: str  # of every name that matches; it spares most names the regex
 
     def matches(self, name: str) -> bool:
         if self.literal is not None:
             return name == self.literal
+        if not name.startswith(self.prefix):
+            return False
         return re2.fullmatch(self.regex, name.encode(errors="replace").decode()) is not None
 
 
@@ -38,7 +41,7 @@ def parse_glob(glob: str) -> tuple[Component, ...]:
 
 
 def _component(pattern: str) -> Component:
-    regex, literal, position = "(?s)", "", 0
+    regex, prefix, position = "(?s)", "", 0
     is_literal = True
     while position < len(pattern):
         token = _TOKEN.match(pattern, position)
@@ -46,15 +49,16 @@ def _component(pattern: str) -> Component:
             raise ValueError("a '[' is empty or not closed, or a '\\' has nothing after it")
         position = token.end()
         if token["literal"] is not None:
-            literal += token["literal"][-1]
-            regex += _escaped(literal[-1])
+            char = token["literal"][-1]
+            prefix += char if is_literal else ""
+            regex += _escaped(char)
             continue
         is_literal = False
         if token["items"]:
             regex += f"[{token['negated']}{_ranges(token['items'])}]"
         else:
             regex += ".*" if token["any"] else "."
-    return Component(literal if is_literal else None, regex)
+    return Component(prefix if is_literal else None, regex, prefix)
 
 
 def _ranges(items: str) -> str:

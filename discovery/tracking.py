@@ -92,7 +92,7 @@ class Tracker:
             # A node can outlive its device, or be there before it.
             if event.from_udevd or not self.udevd_expected:
                 if event.action == "add":
-                    self.survey.doubt_paths()
+                    self.survey.outdated_globs |= self.survey.paths.globs_awaiting_devices
                 elif event.action == "remove":
                     self.survey.outdated_globs |= self.survey.paths.globs_to(event.syspath)
 

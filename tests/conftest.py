@@ -13,6 +13,7 @@ import chassis  # noqa: F401  (sets gRPC's variables before anything imports it)
 from tests.rigs import machine
 from tests.rigs.disks import Disk
 from tests.rigs.kubelet import Kubelet
+from tests.rigs.links import Links
 from tests.rigs.service import Service
 from tests.rigs.sticks import Sticks
 from tests.rigs.testbed import Testbed
@@ -123,3 +124,9 @@ def testbed(service):
         yield made
         if service.process is not None:
             service.stop()
+
+
+@pytest.fixture
+def links(root):
+    with contextlib.closing(Links()) as made:
+        yield made

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterable, Set
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from chassis.files import list_directory
 from chassis.text import from_device
@@ -17,10 +18,17 @@ _MOST_LINKS = 40  # as the kernel
 _Filters = list[tuple[str, NameFilter]]  # each with its folder
 
 
+class _Examined(NamedTuple):
+    match: PathMatch | None
+    lacks_device: bool = False  # It is a node that sysfs has no entry for.
+
+
 class PathFinder:
     def __init__(self, globs: Iterable[str]) -> None:
         self.matches: dict[str, tuple[PathMatch, ...]] = dict.fromkeys(globs, ())
         self._filters: dict[str, _Filters] = {}  # by glob
+        # Those whose matches a new device can change, with no word from inotify.
+        self.globs_awaiting_devices: set[str] = set()
 
     @property
     def interests(self) -> Interests:
@@ -50,7 +58,11 @@ class PathFinder:
             before, self._filters[glob] = self.matches[glob], []
             known = {(match.target, match.inode): match for match in before}
             paths = _expand(parse_glob(glob), self._filters[glob])
-            if (now := tuple(filter(None, (_examined(path, known) for path in paths)))) != before:
+            examined = [_examined(path, known) for path in paths]
+            self.globs_awaiting_devices.discard(glob)
+            if any(each.lacks_device for each in examined) or _reads_sysfs(self._filters[glob]):
+                self.globs_awaiting_devices.add(glob)
+            if (now := tuple(each.match for each in examined if each.match)) != before:
                 self.matches[glob] = now
                 changed.add(glob)
         return changed
@@ -81,29 +93,34 @@ def _follow_links(path: str, filters: _Filters) -> None:
         filters.append((folder, name.__eq__))
 
 
+def _reads_sysfs(filters: _Filters) -> bool:
+    return any(f"{folder}/".startswith("/sys/") for folder, _ in filters)
+
+
 def _any_of(filters: list[NameFilter]) -> NameFilter:
     return lambda name: any(accepts(name) for accepts in filters)
 
 
-def _examined(path: str, known: dict[tuple[str, int], PathMatch]) -> PathMatch | None:
+def _examined(path: str, known: dict[tuple[str, int], PathMatch]) -> _Examined:
     try:
         status = os.stat(path)
     except OSError:
-        return None
+        return _Examined(None)
     target = from_device(os.path.realpath(path))
     if stat.S_ISDIR(status.st_mode):
-        return PathMatch(path, target, FileKind.DIRECTORY)
+        return _Examined(PathMatch(path, target, FileKind.DIRECTORY))
     is_block = stat.S_ISBLK(status.st_mode)
     if not is_block and not stat.S_ISCHR(status.st_mode):
-        return PathMatch(path, target, FileKind.OTHER)
+        return _Examined(PathMatch(path, target, FileKind.OTHER))
     match = PathMatch(path, target, FileKind.NODE, status.st_ino)
     family = "block" if is_block else "char"
     entry = f"/sys/dev/{family}/{os.major(status.st_rdev)}:{os.minor(status.st_rdev)}"
     if os.path.exists(entry):
-        return replace(match, syspath=from_device(os.path.realpath(entry)))
+        return _Examined(replace(match, syspath=from_device(os.path.realpath(entry))))
     # Ptys and nodes that load their module on first use have no entry. For other nodes, it
     # means that the node has outlived its device.
     before = known.get((target, status.st_ino))
     if before and before.syspath and "/virtual/" not in before.syspath:
-        return replace(match, syspath=before.syspath)
-    return None if is_block and os.path.exists("/sys/dev/block") else match
+        return _Examined(replace(match, syspath=before.syspath), lacks_device=True)
+    is_dead = is_block and os.path.exists("/sys/dev/block")
+    return _Examined(None if is_dead else match, lacks_device=True)

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from tests.rigs.links import Links, Tap
+from tests.rigs.links import Tap
 from tests.rigs.service import resource
 
 BANDWIDTH = [{"matcher": "^lan([a-z]+)[0-9]$", "mbpsPerShare": 4000}]
@@ -12,12 +12,6 @@ LAN_A = resource("netbw-a")
 RDMA = [{"matcher": "^en(p)(130)", "resourceCount": 2}]
 RDMA_IDS = ["enp130s0_0", "enp130s0_1"]
 RDMA_NAME = resource("netrdma-p_130")
-
-
-@pytest.fixture
-def links(root):
-    with contextlib.closing(Links()) as made:
-        yield made
 
 
 @pytest.mark.parametrize("with_udevd", [True, False])

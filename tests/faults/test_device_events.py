@@ -8,6 +8,7 @@ import pytest
 from tests.rigs import uevents
 from tests.rigs.databases import Databases, part
 from tests.rigs.hangs import frozen
+from tests.rigs.service import resource
 from tests.rigs.udevd import RUNTIME
 from tests.rigs.uevents import KERNEL, UDEVD
 from tests.rigs.waiting import wait_until
@@ -182,3 +183,13 @@ def test_a_flapping_partition_is_unhealthy_until_it_is_quiet(node, service, disk
 
     wait_until(flap, "the flapping to be noticed")
     node.assert_healed(partition)
+
+
+def test_a_path_in_sysfs_is_found_by_its_event_though_inotify_is_silent(
+    service, kubelet, udevd, links
+):
+    paths = [{"path": "/sys/class/net/late*", "type": "Mount"}]
+    service.configure(devices=[{"name": "late", "groups": [{"paths": paths}]}]).start()
+    kubelet.wait_for_list(resource("late"))
+    links.add("late0")
+    wait_until(lambda: kubelet.manager.healthy(resource("late")), "the new path to be offered")

@@ -1,0 +1,36 @@
+"""A new device has only those globs expanded again that inotify cannot speak for."""
+
+import os
+
+from discovery.sources.paths import PathFinder
+
+
+def awaiting(*globs):
+    finder = PathFinder(globs)
+    finder.refresh(globs)
+    return finder.globs_awaiting_devices
+
+
+def test_globs_in_ordinary_directories_await_no_device(tmp_path):
+    assert not awaiting("/dev/nul*", "/dev/absent", f"{tmp_path}/*")
+
+
+def test_a_glob_in_sysfs_awaits_devices(tmp_path):
+    (tmp_path / "link").symlink_to("/sys/class/net/absent")
+    globs = {"/sys/class/net/absent*", f"{tmp_path}/link"}
+    assert awaiting(*globs) == globs
+
+
+def test_a_glob_awaits_devices_while_it_has_a_node_that_sysfs_does_not_know(tmp_path):
+    glob, ends = f"{tmp_path}/*", os.openpty()
+    finder = PathFinder([glob])
+    try:
+        (tmp_path / "pty").symlink_to(os.ttyname(ends[1]))
+        finder.refresh([glob])
+        assert finder.globs_awaiting_devices == {glob}
+    finally:
+        for end in ends:
+            os.close(end)
+    (tmp_path / "pty").unlink()
+    finder.refresh([glob])
+    assert not finder.globs_awaiting_devices
