@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 from chassis.files import MOST_SET_ASIDE
@@ -12,8 +13,9 @@ from tests.rigs.procfs import private_mib
 from tests.rigs.waiting import wait_until
 
 _MEMORY = "memory_kib"
+_SET_ASIDE = "copies of one file set aside"
 # Thread pools grow on demand, and a report may be written in the middle of a call.
-_SLACK = {"threads": 4, "tasks": 2, "state files": MOST_SET_ASIDE, _MEMORY: 2048}
+_SLACK = {"threads": 4, "tasks": 2, _SET_ASIDE: MOST_SET_ASIDE, _MEMORY: 2048}
 # Each process has at most one of these.
 _BOUNDED = re.compile(r".*\.log\.1|inotify-\d+\.lock|supervisord\.report")
 
@@ -21,6 +23,10 @@ _BOUNDED = re.compile(r".*\.log\.1|inotify-\d+\.lock|supervisord\.report")
 def take(world):
     """Numbers by owner and kind."""
     service, tree = world.service, world.service.process.pid
+    stored = os.listdir(service.state_dir)
+    set_aside = Counter(
+        name.partition(".set-aside-")[0] for name in stored if ".set-aside-" in name
+    )
     counts = {
         ("the tree", "processes"): len(
             Path(f"/proc/{tree}/task/{tree}/children").read_text().split()
@@ -28,7 +34,8 @@ def take(world):
         ("the tree", "runtime files"): sum(
             not _BOUNDED.fullmatch(path.name) for path in service.runtime.path.rglob("*")
         ),
-        ("the tree", "state files"): len(os.listdir(service.state_dir)),
+        ("the tree", "state files"): len(stored) - set_aside.total(),
+        ("the tree", _SET_ASIDE): max(set_aside.values(), default=0),
         ("the tree", "plugin sockets"): len(list(world.kubelet.plugin_directory.glob("devherd-*"))),
         ("the tree", "driver sockets"): len(world.watcher.sockets()),
         ("the tree", "CDI files"): len(os.listdir(service.cdi_dir)),
