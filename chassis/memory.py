@@ -13,8 +13,8 @@ from chassis.text import counted
 
 MIB = 1024 * 1024
 # What a cgroup must allow, in MiB: kernel memory and some room for library code included.
-_BASE = 88
-_PER_PROCESS = 11.0  # After the soak, which unshares more pages than the benchmark does.
+_BASE = 87
+_PER_PROCESS = 12.0  # After the soak, which unshares more pages than the benchmark does.
 _PER_SHARED_RESOURCE = 0.5
 _PER_HELPER = 50  # A Python process that had initialised NVML on an H100 had this much resident.
 _DRA_DRIVER = 32

@@ -83,7 +83,7 @@ spec:
           resources:
             requests:
               cpu: 20m
-              memory: 176Mi
+              memory: 183Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

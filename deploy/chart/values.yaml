@@ -66,7 +66,7 @@ alertRules:
 # Enough for eight resources; `devherd check` prints the memory for yours. There is no CPU limit, as
 # a throttled plugin registers late, and pods fail for that.
 resources:
-  requests: {cpu: 20m, memory: 176Mi}
+  requests: {cpu: 20m, memory: 183Mi}
 
 priorityClassName: system-node-critical
 # Device pods may run on any node, whatever its taints. The check's Job tolerates a NoExecute taint
