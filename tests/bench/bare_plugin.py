@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 
 from chassis.files import connect_error
-from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS, HEALTHY, KUBELET_SOCKET
+from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS, HEALTHY, KUBELET_SOCKET, SERVER_OPTIONS
 from protos import deviceplugin_pb2 as api
 from protos import deviceplugin_pb2_grpc as stubs
 
@@ -33,7 +33,7 @@ class Service(stubs.DevicePluginServicer):
 
 async def register(directory, number, service):
     endpoint = f"bare-{secrets.token_hex(4)}.sock"
-    server = grpc.aio.server()
+    server = grpc.aio.server(options=SERVER_OPTIONS)
     stubs.add_DevicePluginServicer_to_server(service, server)
     server.add_insecure_port(f"unix:{directory / endpoint}")
     await server.start()
@@ -47,6 +47,7 @@ async def register(directory, number, service):
 
 
 async def main(directory, count):
+    grpc.aio.init_grpc_aio()  # As in devherd, so that the ratio shows devherd's own cost.
     while True:
         while connect_error(directory / KUBELET_SOCKET):
             await asyncio.sleep(0.001)

@@ -18,7 +18,7 @@ from tests.rigs.machine import run
 from tests.rigs.uevents import storm
 
 RESOURCES = 8
-_PROBE_TIMEOUT = 5.0  # The chart's.
+_PROBE_TIMEOUT = 5.0  # The shorter of the chart's two.
 
 
 @contextlib.contextmanager
@@ -48,7 +48,7 @@ def unrelated_devices(node, subject, samples):
 
 
 def many_rules(node, subject, samples):
-    """A native rule for each partition, in place of the one `partitions` rule."""
+    """In place of the `partitions` rule, a native rule for each partition, or one for all."""
     for count in (1, MOST_RESOURCES):
         node.set_partitions(count)
         labels = ({"ID_PART_ENTRY_NAME": f"bench_{each.number}"} for each in node.partitions)
@@ -61,6 +61,11 @@ def many_rules(node, subject, samples):
             unplugs, replugs = timings.replugs(node, samples)
             yield f"unplug, {count} native rules", unplugs, "ms"
             yield f"replug, {count} native rules", replugs, "ms"
+        match = {"subsystem": "block", "properties": {"ID_PART_ENTRY_NAME": "bench_.*"}}
+        one_rule = [{"name": "disk-{label}", "match": match}]
+        with _started(node, subject, count, partitions=[], resources=one_rule):
+            rest(1)
+            yield f"unplug, a native rule for {count}", timings.replugs(node, samples)[0], "ms"
 
 
 def many_ids(node, subject, samples):
@@ -106,11 +111,13 @@ def limited_cpu(node, subject, samples):
         cgroup.set("cpu.cfs_quota_us", int(cgroup.get("cpu.cfs_period_us")) // 10)
         with _Prober() as prober, _started(node, subject, wrapper=cgroup.wrapper) as (_, start):
             yield "cold start, 100m", [start], "ms"
-            restarts = []
+            restarts, readiness = [], []
             for _ in range(5):
                 rest(2)  # A throttled process is still paying for the last one.
                 restarts += timings.kubelet_restarts(node, 1)
+                readiness.append(prober.ms_until_ready())
             yield "kubelet restart, 100m", restarts, "ms"
+            yield "then /readyz, 100m", readiness, "ms"
             prober.stop()
             respawns = sum(p.restarts for p in collect_status(RuntimeDirectory(RUNTIME)).processes)
             yield "/healthz, 100m", prober.times, "ms"
@@ -138,22 +145,30 @@ class _Prober(threading.Thread):
         self._stopping.set()
         self.join()
 
+    def ms_until_ready(self):
+        since = time.monotonic()
+        while not _answers_ok(_keepers_port(), "/readyz"):
+            if time.monotonic() > since + 60:
+                raise TimeoutError("/readyz has failed for a minute")
+            rest(0.2)
+        return (time.monotonic() - since) * 1000
+
     def run(self):
         while not self._stopping.wait(1):
-            if (
-                port := read_report(RuntimeDirectory(RUNTIME), KEEPER)
-                .get("content", {})
-                .get("port")
-            ):
+            if port := _keepers_port():
                 since = time.monotonic()
-                self.failures += not _is_healthy(port)
+                self.failures += not _answers_ok(port, "/healthz")
                 self.times.append((time.monotonic() - since) * 1000)
 
 
-def _is_healthy(port):
+def _keepers_port():
+    return read_report(RuntimeDirectory(RUNTIME), KEEPER).get("content", {}).get("port")
+
+
+def _answers_ok(port, route):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=_PROBE_TIMEOUT)
     with contextlib.closing(connection), contextlib.suppress(OSError):
-        connection.request("GET", "/healthz")
+        connection.request("GET", route)
         return connection.getresponse().status == http.HTTPStatus.OK
     return False
 
