@@ -29,6 +29,7 @@ class Uevent:
     from_udevd: bool
     former_syspath: str = ""  # of a device that was renamed
     has_node: bool = False
+    paths: tuple[str, ...] = ()  # its node and links
 
 
 class DeviceReader(Protocol):

@@ -87,14 +87,15 @@ class Tracker:
             self._next_check = now + _CHECK_MONITORS_EVERY
             self.udevd_expected = self._reader.udevd_expected()
             self.events.check()
+        paths = self.survey.paths
         for event in self.events.drain():
             self.survey.inventory.on_event(event, now)
             # A node can outlive its device, or be there before it.
             if event.from_udevd or not self.udevd_expected:
                 if event.action == "add":
-                    self.survey.outdated_globs |= self.survey.paths.globs_awaiting_devices
+                    self.survey.outdated_globs |= paths.globs_for_new_device(event.paths)
                 elif event.action == "remove":
-                    self.survey.outdated_globs |= self.survey.paths.globs_to(event.syspath)
+                    self.survey.outdated_globs |= paths.globs_to(event.syspath)
 
     def _scan(self, cause: str) -> None:
         self.scans[cause] += 1

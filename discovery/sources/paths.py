@@ -27,8 +27,8 @@ class PathFinder:
     def __init__(self, globs: Iterable[str]) -> None:
         self.matches: dict[str, tuple[PathMatch, ...]] = dict.fromkeys(globs, ())
         self._filters: dict[str, _Filters] = {}  # by glob
-        # Those whose matches a new device can change, with no word from inotify.
-        self.globs_awaiting_devices: set[str] = set()
+        # The globs that a new device can change, whatever its names.
+        self._awaiting_devices: set[str] = set()
 
     @property
     def interests(self) -> Interests:
@@ -48,6 +48,11 @@ class PathFinder:
             if name in folder or accepts(name)
         }
 
+    def globs_for_new_device(self, paths: Iterable[str]) -> set[str]:
+        """`paths` are its node and links, of which inotify may have said nothing."""
+        names = {name for path in paths for name in path.removeprefix("/dev/").split("/")}
+        return self._awaiting_devices | self.globs_through(names)
+
     def globs_to(self, syspath: str) -> set[str]:
         return {glob for glob, found in self.matches.items() for m in found if m.syspath == syspath}
 
@@ -59,9 +64,9 @@ class PathFinder:
             known = {(match.target, match.inode): match for match in before}
             paths = _expand(parse_glob(glob), self._filters[glob])
             examined = [_examined(path, known) for path in paths]
-            self.globs_awaiting_devices.discard(glob)
+            self._awaiting_devices.discard(glob)
             if any(each.lacks_device for each in examined) or _reads_sysfs(self._filters[glob]):
-                self.globs_awaiting_devices.add(glob)
+                self._awaiting_devices.add(glob)
             if (now := tuple(each.match for each in examined if each.match)) != before:
                 self.matches[glob] = now
                 changed.add(glob)

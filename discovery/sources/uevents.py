@@ -112,7 +112,16 @@ def _event(device: pyudev.Device, from_udevd: bool) -> Uevent:
         from_udevd=from_udevd,
         former_syspath=f"/sys{former}" if former else "",
         has_node="DEVNAME" in device.properties,
+        paths=_paths(device) if action == "add" else (),
     )
+
+
+def _paths(device: pyudev.Device) -> tuple[str, ...]:
+    """A name that is not UTF-8 must not cost us the event."""
+    try:
+        return tuple(filter(None, (device.device_node, *device.device_links)))
+    except UnicodeDecodeError:
+        return ()
 
 
 def _udevd_instance() -> tuple[int, int] | None:

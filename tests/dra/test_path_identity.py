@@ -17,6 +17,7 @@ def test_a_claim_keeps_to_its_serial_when_another_takes_the_path(node, service, 
     testbed.remove(testbed.syspath("1-2"))
     service.wait_for_log(message="no container can start with a claimed device")
     wait_until(lambda: not list(service.cdi_dir.glob("*.json")), "the entry to go")
+    node.wait_for_units()  # Or the old slice would pass for the new one.
 
     testbed.add(gadgets.serial_adapter(2, 7, serial=serial))
     node.wait_for_units("/dev/ttyUSB7")
