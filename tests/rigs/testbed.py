@@ -71,9 +71,9 @@ class Testbed:
         """The device, and everything below it."""
         for path in sorted(self.loaded, reverse=True):
             if f"{path}/".startswith(f"{syspath}/"):
+                self._unlink_files(path)  # First, as the kernel and udevd do.
                 self.event(path, "remove")
                 self._call("remove_device", path)
-                self._unlink_files(path)
                 for entry in self.root.glob("sys/dev/*/*"):
                     if not entry.exists():
                         entry.unlink()
