@@ -30,9 +30,16 @@ class ClaimedDevice:
     name: str  # as in the ResourceSlice
     resource: str
     id: str
-    hardware: tuple[str, ...]  # what the ID led to then. It may lead to nothing else
-    serial: str = ""
+    identities: tuple[str, ...] = ()  # what the ID led to then. It may lead to nothing else
+    serial: str = ""  # all that a record without identities tells of that
+    hardware: tuple[
+        str, ...
+    ] = ()  # Format 1 needs the key. Discovery migrates what 0.1.0 put here.
     admin: bool = False  # for monitoring, beside whoever has the device
+
+    @property
+    def title(self) -> str:
+        return f"device {self.id!r} of {self.resource}"
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,11 @@ class PreparedClaim:
     namespace: str
     name: str
     devices: tuple[ClaimedDevice, ...]
+    pods: tuple[str, ...] = ()  # the UIDs of those that it was reserved for
+
+    @property
+    def owners(self) -> tuple[str, ...]:
+        return self.pods or (self.uid,)
 
     @property
     def key(self) -> tuple[str, str]:
@@ -84,6 +96,7 @@ def _claim(stored: Any) -> PreparedClaim:
             resource=_text(each["resource"]),
             id=_text(each["id"]),
             hardware=tuple(map(_text, each["hardware"])),
+            identities=tuple(map(_text, each.get("identities", ()))),
             serial=_text(each.get("serial", "")),
             admin=bool(each["admin"]),
         )
@@ -94,7 +107,9 @@ def _claim(stored: Any) -> PreparedClaim:
     driver, uid, namespace, name = (
         _text(stored[k]) for k in ("driver", "uid", "namespace", "name")
     )
-    return PreparedClaim(driver, uid, namespace, name, devices)
+    return PreparedClaim(
+        driver, uid, namespace, name, devices, tuple(map(_text, stored.get("pods", ())))
+    )
 
 
 def _text(value: object) -> str:

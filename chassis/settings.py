@@ -12,11 +12,13 @@ from chassis.files import MAX_SOCKET_PATH
 LOG_LEVELS = ("debug", "info", "warning", "error", "none")
 _OTHER_NAMES_OF_LEVELS = {"all": "debug", "warn": "warning"}
 ISOLATIONS = ("resource", "shared")
+_SWITCH = {"": None, "true": True, "1": True, "false": False, "0": False}
 
 DEFAULTS = {
     "config": "",  # Several places are tried.
     "device": "",
     "domain": "",
+    "allow_host_use": "",  # As the config says.
     # The kubelet keeps its plugin directory here even when its root has been moved.
     "plugin_directory": "/var/lib/kubelet/device-plugins",
     "kubelet_root": "/var/lib/kubelet",
@@ -68,6 +70,10 @@ class RuntimeDirectory:
     def saved_config(self) -> Path:
         return self.path / "effective-config.yaml"
 
+    @property
+    def last_allocation(self) -> Path:
+        return self.path / "last-allocation"
+
     def lock(self, name: str) -> Path:
         return self.path / f"{name}.lock"
 
@@ -107,6 +113,7 @@ class Settings:
     isolation: str = "resource"
     device: tuple[str, ...] = ()
     domain: str = ""
+    allow_host_use: str = ""
     node_name: str = ""
     kubeconfig: str = ""
     cdi_dir: Path = Path(DEFAULTS["cdi_dir"])
@@ -133,6 +140,7 @@ class Settings:
             isolation=given["isolation"].lower(),
             device=tuple(filter(None, given["device"].split(SEPARATOR))),
             domain=given["domain"],
+            allow_host_use=given["allow_host_use"].lower(),
             node_name=(given["node_name"] or os.uname().nodename).strip().lower(),
             kubeconfig=given["kubeconfig"] and os.path.abspath(given["kubeconfig"]),
             cdi_dir=_absolute(given["cdi_dir"]),
@@ -163,7 +171,14 @@ class Settings:
     def is_shared(self) -> bool:
         return self.isolation == "shared"
 
+    @property
+    def allows_host_use(self) -> bool | None:
+        """None if the config decides."""
+        return _SWITCH[self.allow_host_use]
+
     def _validate(self) -> None:
+        if self.allow_host_use not in _SWITCH:
+            raise UsageError(f"--allow-host-use {self.allow_host_use!r}: use true or false")
         try:
             parse_address(self.listen)
         except ValueError as error:

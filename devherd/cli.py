@@ -40,6 +40,7 @@ _OPTIONS = {
     ),
     "device": ("YAML", "a device as generic-device-plugin takes it; may be repeated"),
     "domain": ("DOMAIN", "overrides the config's domain"),
+    "allow_host_use": ("BOOL", "offer disks that the host uses; alone, it means true"),
     "plugin_directory": ("DIR", "where the kubelet has its kubelet.sock"),
     "kubelet_root": ("DIR", "the kubelet's --root-dir, which holds pod-resources/"),
     "runtime_dir": ("DIR", "sockets, reports and logs of the running service"),
@@ -58,7 +59,15 @@ _COMMANDS = {
     "demo": ("show the real process tree at work, against a stand-in kubelet", ()),
     "check": (
         "validate a config and show what this node would offer",
-        ("config", "device", "domain", "isolation", "plugin_directory", "kubelet_root"),
+        (
+            "config",
+            "device",
+            "domain",
+            "allow_host_use",
+            "isolation",
+            "plugin_directory",
+            "kubelet_root",
+        ),
     ),
     "devices": ("list this node's devices, with what a rule can match", ("config",)),
     "explain": ("say why a resource or a device is offered, unhealthy or missing", ("config",)),
@@ -139,12 +148,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _with_switch_values(words: list[str]) -> list[str]:
+    """argparse would take the next word for the value of a switch that stands alone."""
+    return [
+        f"{word}=true" if word == "--allow-host-use" and after not in ("true", "false") else word
+        for word, after in zip(words, [*words[1:], ""], strict=True)
+    ]
+
+
 def _dispatch(words: list[str]) -> int:
     if words[:1] == ["process"]:
         from devherd.processes import run_under_plain_supervisord
 
         return run_under_plain_supervisord(words[1:])
-    words = with_command(words)
+    words = _with_switch_values(with_command(words))
     if garbled := [word for word in words if from_device(word) != word]:
         raise UsageError(f"an argument is not UTF-8: {from_device(garbled[0])}")
     if not words[0].startswith("-") and words[0] not in _COMMANDS:

@@ -17,6 +17,8 @@ from plugins.device.offer import Offer
 from plugins.hand_over import Refusal
 from protos.deviceplugin_pb2 import ContainerAllocateResponse
 
+_REMEDY = "To hand it over all the same, set allowHostUse: true, or pass --allow-host-use"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -57,6 +59,16 @@ def compare_with_kubelet(listings: Mapping[str, Listing], settings: Settings) ->
             f"{some_of(sorted(held[device_id]))} holds '{device_id}', which we would not offer"
             for device_id in sorted(held.keys() - ours)
         ]
+        differences += (
+            f"'{unit.name}' would be withheld: {unit.host_uses[0].reason}. {_REMEDY}"
+            for unit in units
+            if unit.host_uses and unit.problem and not {*believed, *held}.isdisjoint(unit.ids)
+        )
+        differences += (
+            f"'{unit.name}' would be withheld: {unit.outranked}. To offer both, set allowOverlap"
+            for unit in units
+            if unit.outranked and not {*believed, *held}.isdisjoint(unit.ids)
+        )
         if lost := sorted(believed - ours):
             differences.append(f"{counted(len(lost), 'ID')} would go: {some_of(lost)}")
         if new := sorted(ours - believed):

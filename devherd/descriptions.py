@@ -2,13 +2,24 @@
 
 from typing import Any
 
-from discovery.model import Device
+from discovery.hardware.devices import Device
 from discovery.rules.values import value_of
 from plugins.device.offer import Offer
 from plugins.dra.devices import attributes_of, device_name, quantity
 from protos.bus_pb2 import Resource, Unit
 
-DEVICE_KEYS = ("name", "subsystem", "devtype", "driver", "usb", "pci", "serial", "port", "label")
+DEVICE_KEYS = (
+    "name",
+    "subsystem",
+    "devtype",
+    "driver",
+    "usb",
+    "pci",
+    "serial",
+    "port",
+    "transport",
+    "label",
+)
 
 
 def api_name(through_dra: bool) -> str:

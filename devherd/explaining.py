@@ -13,9 +13,11 @@ from chassis.text import from_device, some_of, suggestion
 from devherd.descriptions import describe_device
 from devherd.node_view import NodeView
 from discovery.globs import parse_glob
-from discovery.model import Device
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member
 from discovery.rules.base import Rule
 from discovery.rules.conditions import Condition, Selector, selects
+from discovery.rules.exclusions import Excluded
 
 _MOST_NEAR_MISSES = 3
 _MOST_NEIGHBOURS = 1000
@@ -135,14 +137,24 @@ def _why_not_offered(rule: Rule, device: Device, view: NodeView) -> str:
     for exclusion in rule.exclusions:
         if selects(exclusion, device):
             return "excluded by " + ", ".join(f"{each.key}: {each.wanted}" for each in exclusion)
-    for loser, owner in view.local.findings.overruled:
-        if loser.rule is rule and (
-            device.syspath in loser.unit.syspaths or device.node in loser.unit.own_nodes
-        ):
-            return f"'{owner.unit.name}' of {owner.resource} has this hardware, and comes first"
+    if name := Excluded(rule.exclusions, view.local.hardware).reached_by(
+        _reached_with(device, view)
+    ):
+        return f"a pod would reach {name} with it, which is excluded"
+    for loser, _ in view.local.findings.overruled:
+        if loser.rule is rule and loser.unit.footprint.has(device):
+            return loser.unit.outranked
     if owners := view.units_with(device):
         return f"it gives {owners[0][0]}"
     return rule.further_demands
+
+
+def _reached_with(device: Device, view: NodeView) -> list[Member]:
+    group = device.attributes.get("iommu_group")
+    others = (
+        each for each in view.devices if group and each.attributes.get("iommu_group") == group
+    )
+    return list(map(Member, (device, *others)))
 
 
 def _nearness(selector: Selector, device: Device) -> float:

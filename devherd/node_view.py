@@ -21,7 +21,7 @@ from devherd.setup import read_setup, setup_from
 from discovery.config.problems import ConfigError
 from discovery.config.schema import Config
 from discovery.config.source import ConfigText
-from discovery.model import ANY_WITH_A_NODE, Device
+from discovery.hardware.devices import ANY_WITH_A_NODE, Device
 from discovery.requests import ask_discovery
 from discovery.rules.base import Needs
 from discovery.rules.selection import NODELESS_SUBSYSTEMS
@@ -72,7 +72,10 @@ class NodeView:
         index: dict[str, list[tuple[str, str]]] = {}
         for name, message in self.messages.items():
             for unit in message.units:
-                for key in (*unit.own_nodes, *self.snapshots[name]["units"][unit.name]["syspaths"]):
+                for key in (
+                    *unit.kernel_nodes,
+                    *self.snapshots[name]["units"][unit.name]["syspaths"],
+                ):
                     index.setdefault(key, []).append((name, unit.name))
         return index
 
@@ -101,7 +104,9 @@ class NodeView:
 
 def look_at_node(flags: Given, *, needs_config: bool) -> NodeView:
     settings = Settings.resolve(flags)
-    names_config = any(flags.get(option) for option in ("config", "device", "domain"))
+    names_config = any(
+        flags.get(option) for option in ("config", "device", "domain", "allow_host_use")
+    )
     if not names_config and connect_error(settings.runtime_dir.requests) is None:
         live = ask_discovery(settings.runtime_dir, "explain")
         text = ConfigText("the config in force", live["config"], live["named_files"])

@@ -7,6 +7,7 @@ from chassis.settings import Settings
 from discovery.catalog.catalog import Catalog, Listing
 from discovery.catalog.holders import Holders
 from discovery.config.schema import Config
+from discovery.migration import migrate
 from discovery.model import Hardware, Notice
 from discovery.notices import NO_UDEVD
 from discovery.rules.base import Needs
@@ -14,6 +15,7 @@ from discovery.rules.findings import Findings
 from discovery.rules.ruleset import RuleSet
 from discovery.sources.gpus import look_at_gpus
 from discovery.sources.history import read_history
+from discovery.sources.records import RecordOwners
 from discovery.sources.udev import UdevReader, open_context
 from discovery.store import Store
 from discovery.survey import Survey
@@ -31,13 +33,18 @@ class Preview:
 def preview(config: Config, settings: Settings, *, also: Needs | None = None) -> Preview:
     """`also` is what to read beyond the rules' needs."""
     memory = Store(settings.state_dir).load()
-    rules = RuleSet(config, read_history(settings.plugin_directory, memory.rosters))
-    reader = UdevReader(open_context())
+    rules = RuleSet(
+        config,
+        read_history(settings.plugin_directory, memory.rosters),
+        allow_host_use=settings.allows_host_use,
+    )
+    reader = UdevReader(open_context(), RecordOwners(memory.udev_records))
     survey = Survey(rules, reader, settings.kubelet_root)
     survey.adopt(rules, also=also)
     if rules.needs.gpus:
         survey.take_gpus(look_at_gpus(settings))
     findings = survey.scan_once()
+    migrate(memory, survey.hardware.devices, findings.candidates, None)
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
     catalog = Catalog(rules.rules, memory, forget_after=0)
     nobody = Holders(asked_at=float("inf"))

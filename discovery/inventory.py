@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from discovery.model import ANY_WITH_A_NODE, Device
+from discovery.hardware.devices import ANY_WITH_A_NODE, Device
 
 # sysfs can outlive `remove` for a moment.
 _BELIEVE_REMOVAL_FOR = 0.5

@@ -20,6 +20,7 @@ from discovery.catalog.catalog import Catalog, Listing
 from discovery.catalog.entries import Memory
 from discovery.catalog.holders import ADMISSION_GRACE, Holders
 from discovery.config.source import find_config
+from discovery.migration import migrate
 from discovery.model import Notice
 from discovery.publishing import Announcer, Company
 from discovery.reloading import ConfigInForce
@@ -27,9 +28,11 @@ from discovery.requests import Answer, answer_requests
 from discovery.rules.ruleset import RuleSet
 from discovery.sources.claims import has_claims, with_claims
 from discovery.sources.history import read_history
-from discovery.sources.kubelet import UNKNOWN, KubeletView, ask_kubelet
+from discovery.sources.kubelet import UNKNOWN, KubeletReader, KubeletView
+from discovery.sources.records import RecordOwners
 from discovery.store import Store
 from discovery.tracking import Tracker
+from discovery.unlisted import UnlistedHolders
 
 _ASK_KUBELET_EVERY = 5.0
 _ASK_KUBELET_SOON = 0.5
@@ -50,12 +53,19 @@ class Discovery:
         self._store = Store(settings.state_dir)
         memory, config = self._store.load(), self._in_force.config
         rules = self._rules(memory)
-        self._tracker = Tracker(rules, settings, self._bell, scan_every=config.reconcile_interval)
+        self._records = RecordOwners(memory.udev_records)
+        self._tracker = Tracker(
+            rules, settings, self._records, self._bell, scan_every=config.reconcile_interval
+        )
         self._survey = self._tracker.survey
         self._catalog = Catalog(rules.rules, memory, forget_after=config.forget_after)
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
+        self._kubelet_reader = KubeletReader(
+            settings.plugin_directory, settings.pod_resources_socket, self._survey.footprint_of
+        )
         self._kubelet = _UNASKED
+        self._saved: object = None
         self._holders: Holders | None = None
         self._has_claims = False
         self._notices: set[Notice] = set()
@@ -73,6 +83,7 @@ class Discovery:
                 start = self._tasks.create_task
                 start(self._tracker.watcher.run())
                 await self._finish_scan()
+                self._announcer.note_contested_paths(self._survey.findings().contested_paths)
                 self._announcer.announce(
                     self._catalog.listings, self._update_catalog(), self._company
                 )
@@ -101,7 +112,9 @@ class Discovery:
 
     def _rules(self, memory: Memory) -> RuleSet:
         history = read_history(self._settings.plugin_directory, memory.rosters)
-        rules = RuleSet(self._in_force.config, history)
+        rules = RuleSet(
+            self._in_force.config, history, allow_host_use=self._settings.allows_host_use
+        )
         if rules.why_this_domain:
             logger.info("no domain is given", domain=rules.domain, reason=rules.why_this_domain)
         for resource in rules.left_to_virt_handler:
@@ -119,10 +132,8 @@ class Discovery:
                 break
             await self._pause()
         self._survey.findings()
-        # A disk's use may be a pod's own, and a resource may be held through the other API.
-        involves_dra = self._survey.rules.dra_driver or has_claims(self._settings.state_dir)
-        if self._survey.host_use or involves_dra:
-            await self._ask_kubelet()
+        # Pods may hold this hardware under other IDs, and a disk's use may be a pod's own.
+        await self._ask_kubelet()
 
     async def _follow_hardware(self) -> None:
         look_at_config = 0.0
@@ -140,18 +151,23 @@ class Discovery:
             await self._pause(self._tell_at, self._catalog.recheck_at)
 
     def _publish_changes(self) -> None:
-        vacated = list(self._catalog.memory.vacated)
         changed, company = self._update_catalog(), self._company
         if changed or company != self._announcer.company:
             self._announcer.announce(self._catalog.listings, changed, company)
         if self._catalog.awaits_holders:
             self._kubelet_bell.ring()
-        if self._tell_at is None and (changed or vacated != self._catalog.memory.vacated):
+        # The memory can change with no listing changed.
+        before, self._saved = self._saved, (self._catalog.revision, self._records.changes)
+        if self._tell_at is None and (changed or before != self._saved):
             self._tell_at = time.monotonic() + _TELL_AFTER
 
     def _update_catalog(self) -> set[str]:
         findings = self._survey.findings()
         touched, findings.changed = findings.changed, set()
+        if touched and migrate(
+            self._catalog.memory, self._survey.inventory.devices, findings.candidates, self._holders
+        ):
+            self._catalog.reconsider()
         return self._catalog.update(
             findings.candidates, self._holders, time.monotonic(), findings.undecided, touched
         )
@@ -163,6 +179,7 @@ class Discovery:
             self._tell_at = self._reported = None
             self._store.save_soon()
         findings, holders = self._survey.findings(), self._holders
+        self._announcer.note_contested_paths(findings.contested_paths)
         current = findings.notices | self._catalog.notices | self._store.notices
         current.update(notices.circumstances(self._tracker, self._kubelet, self._in_force))
         notices.log_changes(self._notices, current)
@@ -246,7 +263,7 @@ class Discovery:
 
     async def _ask_kubelet(self) -> None:
         settings = self._settings
-        view = await ask_kubelet(settings.pod_resources_socket, settings.plugin_directory)
+        view = await self._kubelet_reader.ask()
         self._kubelet = with_claims(view, settings.state_dir)
         holders = self._kubelet.holders
         self._holders = holders and replace(holders, on_offer=view.healthy or {})
@@ -254,10 +271,15 @@ class Discovery:
         self._bell.ring()
 
     async def _follow_kubelet(self) -> None:
+        unlisted = UnlistedHolders()
         while True:
             asked_at = time.monotonic()
             await self._ask_kubelet()
             self._announcer.audit(self._kubelet.healthy, asked_at)
+            if unlisted.need_confirming(
+                self._kubelet.unlisted, asked_at, urgently=self._catalog.awaits_holders
+            ):
+                self._announcer.have_checkpoint_written()
             await asyncio.sleep(_ASK_KUBELET_SOON)
             if not self._announcer.in_doubt and not self._catalog.awaits_holders:
                 await self._kubelet_bell.wait_for(

@@ -1,66 +1,14 @@
-"""The nouns of discovery: devices as they were read, and the units that rules make of them."""
+"""The nouns of discovery: what rules look at, and the units that they make of it."""
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from discovery.gpus import GpuReading
-
-# Stands for a subsystem where a rule names none.
-ANY_WITH_A_NODE = "*"
-
-
-@dataclass(frozen=True)
-class Device:
-    """One reading of a sysfs device. Readings are compared by content."""
-
-    syspath: str
-    subsystem: str
-    name: str  # the kernel's
-    devtype: str = ""
-    driver: str = ""  # its own, or its nearest ancestor's
-    node: str = ""
-    node_inode: int = 0  # 0 if we cannot see the node
-    links: tuple[str, ...] = ()  # all that udevd made for it
-    live_links: tuple[str, ...] = ()  # those that lead to it now: a twin can take one over
-    properties: Mapping[str, str] = field(default_factory=dict)
-    attributes: Mapping[str, str] = field(default_factory=dict)  # only those that rules need
-    serial: str = ""
-    wwid: str = ""
-    port: str = ""  # where it is plugged in, in terms that survive a reboot
-    function: str = ""  # which part of its hardware it is, such as "if01" or "n1-part2"
-    hardware_path: str = ""  # the syspath of that hardware; empty for a virtual device
-    reaches: tuple[str, ...] = ()  # syspaths beside its own that its node gives access to
-    usb: str = ""  # vendor:product of the nearest USB device
-    pci: str = ""  # likewise for PCI
-    numa_node: int | None = None
-
-
-class FileKind(enum.Enum):
-    NODE = "device node"
-    DIRECTORY = "directory"
-    OTHER = "other file"
-
-
-@dataclass(frozen=True)
-class PathMatch:
-    """A path that a glob matched."""
-
-    path: str
-    target: str  # with links resolved
-    kind: FileKind
-    inode: int = 0
-    syspath: str = ""  # empty for a node that sysfs does not know, such as a pty
-
-
-@dataclass(frozen=True)
-class HostUse:
-    """A disk is mounted, swapped on, or part of a volume."""
-
-    reason: str
-    is_certain: bool  # that it is the host's doing, not that of a pod that holds the disk
+from discovery.hardware.devices import Device, PathMatch
+from discovery.hardware.footprints import Footprint, Member
+from discovery.hardware.host_use import HostUse, HostUses
 
 
 @dataclass(frozen=True)
@@ -69,8 +17,8 @@ class Hardware:
 
     devices: Mapping[str, Device]  # by syspath
     matches: Mapping[str, tuple[PathMatch, ...]]  # by glob, sorted
-    # By syspath. A function, as it is read only if some rule matches a disk.
-    host_use: Callable[[], Mapping[str, HostUse]] = dict
+    # A function, as it is read only if some rule matches a disk.
+    host_use: Callable[[], HostUses] = HostUses
     gpus: GpuReading = field(default_factory=GpuReading)
 
 
@@ -104,32 +52,46 @@ class Attributes:
 
 
 @dataclass(frozen=True)
+class Alias:
+    """A unit under a longer name."""
+
+    name: str
+    ids: tuple[str, ...]
+    nodes: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
 class Unit:
-    """What a pod gets."""
+    """What a pod gets. A rule gives it the names of its dialect, its members and its edits."""
 
     name: str  # unique in its resource
     ids: tuple[str, ...]  # several when shared; none if their number cannot be told now
+    # Every device and path that a pod reaches with it. All that keeps it safe follows from these.
+    members: tuple[Member, ...] = ()
     problem: str = ""  # why it is Unhealthy
-    host_use: HostUse | None = None
     numa_node: int | None = None
     nodes: tuple[Node, ...] = ()
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     cdi_devices: tuple[str, ...] = ()
     attributes: Attributes | None = None
-    # Kernel nodes with their inodes: a stored Allocate answer may lead only to these.
-    own_nodes: Mapping[str, int] = field(default_factory=dict)
-    # Those of them that other units have too by design, such as /dev/infiniband/rdma_cm.
-    common_nodes: frozenset[str] = frozenset()
     # The IDs are only a proposal: if the unit is known, it keeps those that it had.
     keeps_ids: bool = False
-    # Keys that stay with the hardware when its label, node or rule changes.
-    hardware: frozenset[str] = frozenset()
-    within: frozenset[str] = frozenset()  # the keys of what it is part of, such as its disk
-    syspaths: frozenset[str] = frozenset()
-    # Two devices can have one serial. `place` tells them apart, and `as_twin` is named after it.
-    place: str = ""
-    as_twin: Unit | None = None
+    # For when other hardware has its name: another node of its device, or a device with its serial.
+    as_sibling: Alias | None = None
+    as_twin: Alias | None = None
+    # Of a set of devices that its rule has put together. The rule gets it back after a restart.
+    pairing: frozenset[str] = frozenset()
+
+    # Discovery works these out from the members, whatever a rule has put here.
+    footprint: Footprint = field(default_factory=Footprint)
+    host_uses: tuple[HostUse, ...] = ()
+    is_quota: bool = False  # Its IDs divide a capacity, so no more of them may be in use.
+    outranked: str = ""  # by which unit of an earlier rule
+    # The catalog adds these. See the bus's `Unit`.
+    refusal: str = ""
+    overlapping: tuple[tuple[str, tuple[str, ...]], ...] = ()  # IDs, each with their resource
+    first_holders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, order=True)

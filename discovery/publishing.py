@@ -1,6 +1,7 @@
 """Putting listings on the bus, and logging each change with its reason."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from typing import NamedTuple
 
@@ -9,19 +10,18 @@ from loguru import logger
 from chassis.bus import CATALOG_TOPIC
 from chassis.bus.publisher import Publisher
 from discovery.catalog.catalog import Listing
-from discovery.catalog.vacated import UnitKey
+from discovery.catalog.grants import UnitKey
 from discovery.rules.partitions import variable_name
 from protos import bus_pb2
 
 
-def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> bus_pb2.Resource:
+def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
     rule = listing.rule
     message = bus_pb2.Resource(
         name=name,
-        guard_starts=rule.guard_starts,
+        guard_starts=listing.guards_starts,
         placement=rule.placement,
         paths_variable=variable_name(f"{name.replace('/', '_')}_PATHS") if rule.lists_paths else "",
-        disputed_at=disputed_at,
         most_per_container=rule.most_per_container_of(name),
         through_dra=rule.through_dra,
         family=rule.family_of(name),
@@ -36,8 +36,11 @@ def resource_message(name: str, listing: Listing, disputed_at: float = 0.0) -> b
             mounts=[bus_pb2.Mount(**vars(mount)) for mount in unit.mounts],
             env=unit.env,
             cdi_devices=unit.cdi_devices,
-            own_nodes=unit.own_nodes,
-            hardware=sorted(unit.hardware),
+            refusal=unit.refusal,
+            identities=sorted({each.name for each in unit.footprint.own if each.is_lasting}),
+            kernel_nodes={path: node._asdict() for path, node in unit.footprint.nodes.items()},
+            overlapping=[bus_pb2.Ids(resource=other, ids=ids) for other, ids in unit.overlapping],
+            first_holders=unit.first_holders,
             attributes=vars(unit.attributes) if rule.through_dra and unit.attributes else None,
         )
     return message
@@ -69,6 +72,8 @@ class Announcer:
         self._published_at: dict[str, float] = {}
         self._doubted: set[str] = set()
         self._disputed: set[str] = set()
+        self._contested_paths: Mapping[str, Set[str]] = {}
+        self._lists_asked_for: Counter[str] = Counter()
         self.publications = 0
         self._untold: list[_Change] = []
 
@@ -114,6 +119,19 @@ class Announcer:
                 self.health_since[resource, name] = at
             _log_changes(resource, before, after)
 
+    def note_contested_paths(self, paths: Mapping[str, Set[str]]) -> None:
+        before, self._contested_paths = self._contested_paths, paths
+        for name in (before.keys() | paths.keys()) & self._listings.keys():
+            if before.get(name) != paths.get(name):
+                self._publish(name)
+
+    def have_checkpoint_written(self) -> None:
+        """The kubelet writes it for every list that a plugin sends."""
+        names = (name for name, each in self._listings.items() if not each.rule.through_dra)
+        if name := min(names, default=None):
+            self._lists_asked_for[name] += 1
+            self._publish(name)
+
     def audit(self, believed: Mapping[str, Set[str]] | None, asked_at: float) -> None:
         """A plugin cannot see that another has displaced it, but the kubelet's list shows it.
 
@@ -135,7 +153,10 @@ class Announcer:
                 self._doubted.add(name)
 
     def _publish(self, name: str, disputed_at: float = 0.0) -> None:
-        message = resource_message(name, self._listings[name], disputed_at)
+        message = resource_message(name, self._listings[name])
+        message.disputed_at, message.list_again = disputed_at, self._lists_asked_for[name]
+        if not message.through_dra:
+            message.contested_paths.extend(sorted(self._contested_paths.get(name, ())))
         self._publisher.publish(name, message.SerializeToString(deterministic=True))
         self.publications += 1
 

@@ -6,8 +6,8 @@ from typing import TypedDict
 
 from chassis.reports import UnitReport
 from discovery.catalog.catalog import Listing
+from discovery.catalog.grants import UnitKey
 from discovery.catalog.holders import Holders
-from discovery.catalog.vacated import UnitKey
 from discovery.publishing import resource_message
 
 
@@ -34,7 +34,7 @@ def snapshot(
                 unit.name: UnitDetails(
                     since=since.get((name, unit.name)),
                     holders=holders.of(name, unit.ids) if holders else None,
-                    syspaths=sorted(unit.syspaths),
+                    syspaths=sorted(filter(None, (each.syspath for each in unit.footprint.parts))),
                 )
                 for unit in listing.units
             },

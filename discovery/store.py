@@ -7,64 +7,25 @@ import asyncio
 import os
 import time
 from pathlib import Path
-from typing import Annotated, Literal
 
 from loguru import logger
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from chassis.bell import Bell
 from chassis.files import set_aside, write_atomically
 from chassis.names import resource_fault
-from discovery.catalog.entries import Entry, Memory, Roster
-from discovery.catalog.vacated import UnitKey, Vacated
-from discovery.model import Notice, Unit
+from discovery.catalog.entries import Memory
+from discovery.migration import upgraded
+from discovery.model import Notice
+from discovery.stored import StoredMemory
 
 FILE_NAME = "catalog.json"
-FORMAT = 1
+FORMAT = 2
 _RETRY_AFTER = 2.0
 
-# A larger one would crash every start, at the clock or on the bus.
-_Int64 = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 
-
-class _Stored(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class _Header(_Stored):
+class _Header(BaseModel):
     format: int
-
-
-class _StoredUnit(_Stored):
-    name: str
-    ids: tuple[str, ...]
-    numa_node: _Int64 | None
-    hardware: list[str]
-    offered: list[str] | None = None
-    within: list[str] = []
-    place: str
-    gone_since: _Int64 | None  # Unix time
-
-
-class _StoredResource(_Stored):
-    rule: str
-    units: list[_StoredUnit]
-    through_dra: bool = False
-    moving: bool = False
-
-
-class _StoredVacated(_Stored):
-    unit: UnitKey
-    ids: tuple[str, ...]
-    hardware: str
-    alongside: list[UnitKey]
-    within: list[str] = []
-
-
-class _StoredMemory(_Stored):
-    format: Literal[1]
-    resources: dict[str, _StoredResource]
-    vacated: list[_StoredVacated]
 
 
 class UnusableState(Exception):
@@ -73,89 +34,19 @@ class UnusableState(Exception):
 
 def encode(memory: Memory, clock_offset: float) -> bytes:
     """`clock_offset` is Unix time less monotonic time."""
-
-    def stored_unit(resource: str, entry: Entry) -> _StoredUnit:
-        unit = entry.unit
-        return _StoredUnit(
-            name=unit.name,
-            ids=unit.ids,
-            numa_node=unit.numa_node,
-            hardware=sorted(unit.hardware),
-            offered=sorted(memory.offered.get((resource, unit.name), unit.hardware)),
-            within=sorted(unit.within),
-            place=unit.place,
-            gone_since=None if entry.gone_since is None else round(entry.gone_since + clock_offset),
-        )
-
-    resources = {
-        name: _StoredResource(
-            rule=roster.rule,
-            units=[stored_unit(name, e) for _, e in sorted(roster.entries.items())],
-            through_dra=bool(roster.through_dra),
-            moving=roster.moved_at is not None,
-        )
-        for name, roster in sorted(memory.rosters.items())
-    }
-    vacated = [
-        _StoredVacated(
-            unit=v.unit,
-            ids=v.ids,
-            hardware=v.hardware,
-            alongside=sorted(v.alongside),
-            within=sorted(v.within),
-        )
-        for v in memory.vacated
-    ]
-    return _StoredMemory(format=1, resources=resources, vacated=vacated).model_dump_json().encode()
+    return StoredMemory.of(memory, clock_offset).model_dump_json(exclude_defaults=True).encode()
 
 
 def decode(data: bytes, clock_offset: float, now: float) -> Memory:
     try:
-        if (found := _Header.model_validate_json(data).format) != FORMAT:
-            raise UnusableState(f"it has format {found}, and this release reads format {FORMAT}")
-        stored = _StoredMemory.model_validate_json(data)
+        if (found := _Header.model_validate_json(data).format) not in (1, FORMAT):
+            raise UnusableState(f"it has format {found}, and this release reads up to {FORMAT}")
+        stored = upgraded(data) if found == 1 else StoredMemory.model_validate_json(data)
     except ValidationError as error:
         raise UnusableState(f"it is corrupt ({error.errors()[0]['msg']})") from error
     if any(resource_fault(name) for name in stored.resources):
         raise UnusableState("it is corrupt (a resource name is invalid)")
-
-    def entry(unit: _StoredUnit) -> Entry:
-        hardware = frozenset(unit.hardware)
-        return Entry(
-            Unit(
-                unit.name,
-                unit.ids,
-                numa_node=unit.numa_node,
-                hardware=hardware,
-                within=frozenset(unit.within),
-                place=unit.place,
-            ),
-            gone_since=None
-            if unit.gone_since is None
-            else min(unit.gone_since - clock_offset, now),
-        )
-
-    return Memory(
-        rosters={
-            name: Roster(
-                resource.rule,
-                {unit.name: entry(unit) for unit in resource.units},
-                through_dra=resource.through_dra,
-                moved_at=now if resource.moving else None,
-            )
-            for name, resource in stored.resources.items()
-        },
-        vacated=[
-            Vacated(v.unit, v.ids, v.hardware, now, frozenset(v.alongside), frozenset(v.within))
-            for v in stored.vacated
-        ],
-        offered={
-            (name, unit.name): frozenset(unit.offered)
-            for name, resource in stored.resources.items()
-            for unit in resource.units
-            if unit.offered is not None
-        },
-    )
+    return stored.as_memory(clock_offset, now)
 
 
 class Store:

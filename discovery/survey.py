@@ -1,18 +1,20 @@
 """The inventory and the matched paths, brought up to date together and run through the rules."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from discovery.gpus import GpuReading
+from discovery.hardware.footprints import Footprint, footprint, members_at
+from discovery.hardware.host_use import HostUses
+from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.inventory import Inventory
-from discovery.model import Hardware, HostUse
+from discovery.model import Hardware
 from discovery.rules.base import Needs
 from discovery.rules.findings import Findings
 from discovery.rules.ruleset import RuleSet
-from discovery.sources.host_use import read_host_use
-from discovery.sources.paths import PathFinder
-from discovery.sources.sysfs import Ancestry, link_name
+from discovery.sources.host_use import HostUseReader
+from discovery.sources.paths import PathFinder, examine
 from discovery.sources.udev import UdevReader
 
 _SLICE = 0.005
@@ -21,7 +23,7 @@ _SLICE = 0.005
 class Survey:
     def __init__(self, rules: RuleSet, reader: UdevReader, kubelet_root: Path) -> None:
         self._reader = reader
-        self._kubelet_root = kubelet_root
+        self._host_use_reader = HostUseReader(kubelet_root, reader.read)
         self.inventory = Inventory(reader, frozenset())
         self.poll_is_due = False
         self._gpus = GpuReading()
@@ -33,11 +35,11 @@ class Survey:
         self.rules = rules
         self._reader.attributes = needs.attributes
         self.inventory.want(needs.subsystems)
-        self.paths = PathFinder(needs.globs)
+        self.paths = PathFinder(needs.globs, needs.handed_over)
         self.outdated_globs = set(needs.globs)
         self._is_watching = False
         # None until a rule asks, as only one that has matched a disk does.
-        self.host_use: Mapping[str, HostUse] | None = None
+        self.host_use: HostUses | None = None
         self._changed_globs: set[str] = set()
         self._all_changed = True
 
@@ -53,6 +55,11 @@ class Survey:
     def busy(self) -> bool:
         return self.paths_outdated or self.poll_is_due or self.inventory.busy
 
+    def start_scan(self, *, counts_drift: bool) -> None:
+        self.doubt_paths()
+        self._host_use_reader.forget()
+        self.inventory.start_scan(counts_drift=counts_drift)
+
     def doubt_paths(self) -> None:
         self.outdated_globs.update(self.paths.matches)
 
@@ -63,9 +70,9 @@ class Survey:
         if watch():
             self.doubt_paths()
         for glob in globs:
-            for match in self.paths.matches[glob]:
-                if match.syspath and match.syspath not in self.inventory.devices:
-                    self.inventory.follow(match.syspath, link_name(match.syspath, "subsystem"))
+            for syspath in (each for match in self.paths.matches[glob] for each in match.syspaths):
+                if syspath not in self.inventory.devices:
+                    self.inventory.follow(syspath, link_name(syspath, "subsystem"))
 
     def poll(self) -> None:
         """Look at what rules depend on and no uevent tells of."""
@@ -81,11 +88,14 @@ class Survey:
         for syspath, device in self.inventory.devices.items():
             if "/nvme-subsystem/" in syspath and Ancestry(syspath).numa_node() != device.numa_node:
                 self.inventory.read_again(syspath)
-        if (
-            self.host_use is not None
-            and (uses := read_host_use(self._kubelet_root)) != self.host_use
-        ):
-            self.host_use, self._all_changed = uses, True
+        self._read_host_use_again()
+
+    def footprint_of(self, host_paths: Iterable[str]) -> Footprint:
+        """What these lead to now, whether or not a rule wants it."""
+        matches = list(filter(None, map(examine, host_paths)))
+        readings = (self._reader.read(each) for match in matches for each in match.syspaths)
+        devices = {device.syspath: device for device in readings if device}
+        return footprint(each for match in matches for each in members_at(match, devices))
 
     def take_gpus(self, reading: GpuReading) -> None:
         if reading != self._gpus:
@@ -99,6 +109,10 @@ class Survey:
     def findings(self) -> Findings:
         findings = self.rules.findings
         if self.inventory.changed or self._changed_globs or self._all_changed:
+            # A disk must not be on offer for even a moment before we know of its use.
+            arrived = filter(None, map(self.inventory.devices.get, self.inventory.changed))
+            if any(device.reaches_disks for device in arrived):
+                self._read_host_use_again()
             changed = None if self._all_changed else self.inventory.changed | self._changed_globs
             self.rules.evaluate(self.hardware, changed)
             # A link may have changed between a device's reading and a rule's interest in it.
@@ -118,7 +132,11 @@ class Survey:
                 time.sleep(max(deadline - time.monotonic(), 0))
         return self.findings()
 
-    def _host_use(self) -> Mapping[str, HostUse]:
+    def _read_host_use_again(self) -> None:
+        if self.host_use is not None and (uses := self._host_use_reader.read()) != self.host_use:
+            self.host_use, self._all_changed = uses, True
+
+    def _host_use(self) -> HostUses:
         if self.host_use is None:
-            self.host_use = read_host_use(self._kubelet_root)
+            self.host_use = self._host_use_reader.read()
         return self.host_use

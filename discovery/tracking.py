@@ -12,6 +12,7 @@ from chassis.watching import DirectoryWatcher
 from discovery.rules.ruleset import RuleSet
 from discovery.sources.gpus import HelperReports
 from discovery.sources.links import LinkListener
+from discovery.sources.records import RecordOwners
 from discovery.sources.udev import UdevReader, open_context
 from discovery.sources.uevents import EventsLost, UeventListener
 from discovery.survey import Survey
@@ -24,10 +25,17 @@ class Tracker:
     """Rings `bell` when `take_in_changes` is due. Its owner runs `watcher`."""
 
     def __init__(
-        self, rules: RuleSet, settings: Settings, bell: Bell, *, scan_every: float
+        self,
+        rules: RuleSet,
+        settings: Settings,
+        records: RecordOwners,
+        bell: Bell,
+        *,
+        scan_every: float,
     ) -> None:
         context = open_context()
-        self._reader = UdevReader(context)
+        self._reader = UdevReader(context, records)
+        self._records = records
         self._bell = bell
         self._next_scan = self._next_check = self._next_poll = 0.0
         self.survey = Survey(rules, self._reader, settings.kubelet_root)
@@ -100,8 +108,8 @@ class Tracker:
     def _scan(self, cause: str) -> None:
         self.scans[cause] += 1
         self._next_scan = time.monotonic() + self._scan_every
-        self.survey.doubt_paths()
-        self.survey.inventory.start_scan(counts_drift=cause == "timer")
+        self._records.forget_the_removed()
+        self.survey.start_scan(counts_drift=cause == "timer")
 
     def _on_link_change(self) -> None:
         self.survey.poll_is_due = True

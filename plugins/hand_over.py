@@ -34,7 +34,20 @@ def hand_over(resource: Resource, units: list[Unit], taken: set[str]) -> Contain
         paths = (device.container_path for device in answer.devices)
         answer.envs[resource.paths_variable] = ",".join(paths)
     answer.envs.update(_merged_variables(units))
+    _add_second_paths(resource, answer, taken)
     return answer
+
+
+def _add_second_paths(
+    resource: Resource, answer: ContainerAllocateResponse, taken: set[str]
+) -> None:
+    """Whichever resource wins a contested path, each device is also at PATH-NAME."""
+    name = resource.name.partition("/")[2]
+    for specs in (answer.devices, answer.mounts) if resource.contested_paths else ():
+        for spec in [each for each in specs if each.container_path in resource.contested_paths]:
+            second = specs.add()
+            second.MergeFromString(spec.SerializeToString())
+            second.container_path = _claim(f"{spec.container_path}-{name}", taken)
 
 
 def _claim(path: str, taken: set[str]) -> str:

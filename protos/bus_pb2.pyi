@@ -125,6 +125,8 @@ class Resource(_message.Message):
     MOST_PER_CONTAINER_FIELD_NUMBER: _builtins.int
     THROUGH_DRA_FIELD_NUMBER: _builtins.int
     FAMILY_FIELD_NUMBER: _builtins.int
+    CONTESTED_PATHS_FIELD_NUMBER: _builtins.int
+    LIST_AGAIN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     guard_starts: _builtins.bool
     """Check before each container start that the kubelet's stored answer is still right."""
@@ -138,8 +140,14 @@ class Resource(_message.Message):
     through_dra: _builtins.bool
     family: _builtins.str
     """its name, with * for what devices give"""
+    list_again: _builtins.int
+    """When this changes, send the list again: the kubelet then writes its checkpoint anew."""
     @_builtins.property
     def units(self) -> _containers.RepeatedCompositeFieldContainer[Global___Unit]: ...
+    @_builtins.property
+    def contested_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Container paths that another resource wants too. Of two at one path the kubelet drops one."""
+
     def __init__(
         self,
         *,
@@ -152,10 +160,12 @@ class Resource(_message.Message):
         most_per_container: _builtins.int = ...,
         through_dra: _builtins.bool = ...,
         family: _builtins.str = ...,
+        contested_paths: _abc.Iterable[_builtins.str] | None = ...,
+        list_again: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disputed_at", b"disputed_at", "family", b"family", "guard_starts", b"guard_starts", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "through_dra", b"through_dra", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contested_paths", b"contested_paths", "disputed_at", b"disputed_at", "family", b"family", "guard_starts", b"guard_starts", "list_again", b"list_again", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "through_dra", b"through_dra", "units", b"units"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -188,20 +198,21 @@ class Unit(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     @_typing.final
-    class OwnNodesEntry(_message.Message):
+    class KernelNodesEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KEY_FIELD_NUMBER: _builtins.int
         VALUE_FIELD_NUMBER: _builtins.int
         key: _builtins.str
-        value: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___KernelNode: ...
         def __init__(
             self,
             *,
             key: _builtins.str = ...,
-            value: _builtins.int = ...,
+            value: Global___KernelNode | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -214,14 +225,21 @@ class Unit(_message.Message):
     NODES_FIELD_NUMBER: _builtins.int
     MOUNTS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
-    OWN_NODES_FIELD_NUMBER: _builtins.int
     CDI_DEVICES_FIELD_NUMBER: _builtins.int
-    HARDWARE_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
+    IDENTITIES_FIELD_NUMBER: _builtins.int
+    KERNEL_NODES_FIELD_NUMBER: _builtins.int
+    OVERLAPPING_FIELD_NUMBER: _builtins.int
+    FIRST_HOLDERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     problem: _builtins.str
     """why it is Unhealthy; empty when Healthy"""
     numa_node: _builtins.int
+    refusal: _builtins.str
+    """The rest is for the check before a container starts.
+    why no holder may start; Unhealthy alone does not stop one
+    """
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """several when shared"""
@@ -233,20 +251,26 @@ class Unit(_message.Message):
     @_builtins.property
     def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
-    def own_nodes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """Where this unit's hardware is now, by kernel node, with that node's inode (0 if unseen).
-        A stored answer may lead nowhere else.
-        """
-
-    @_builtins.property
     def cdi_devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
-    @_builtins.property
-    def hardware(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Keys that stay with the hardware when its label, node or rule changes."""
-
     @_builtins.property
     def attributes(self) -> Global___Attributes:
         """only through DRA"""
+
+    @_builtins.property
+    def identities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """of its own hardware, as far as they last"""
+
+    @_builtins.property
+    def kernel_nodes(self) -> _containers.MessageMap[_builtins.str, Global___KernelNode]:
+        """Where its hardware is now, by path. A stored answer may lead nowhere else."""
+
+    @_builtins.property
+    def overlapping(self) -> _containers.RepeatedCompositeFieldContainer[Global___Ids]:
+        """Units that reach some of its hardware, and are on offer until a pod holds either."""
+
+    @_builtins.property
+    def first_holders(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the UIDs of pods that had it before any of those was held"""
 
     def __init__(
         self,
@@ -258,20 +282,70 @@ class Unit(_message.Message):
         nodes: _abc.Iterable[Global___Node] | None = ...,
         mounts: _abc.Iterable[Global___Mount] | None = ...,
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
-        own_nodes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         cdi_devices: _abc.Iterable[_builtins.str] | None = ...,
-        hardware: _abc.Iterable[_builtins.str] | None = ...,
         attributes: Global___Attributes | None = ...,
+        refusal: _builtins.str = ...,
+        identities: _abc.Iterable[_builtins.str] | None = ...,
+        kernel_nodes: _abc.Mapping[_builtins.str, Global___KernelNode] | None = ...,
+        overlapping: _abc.Iterable[Global___Ids] | None = ...,
+        first_holders: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "numa_node", b"numa_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "env", b"env", "hardware", b"hardware", "ids", b"ids", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "own_nodes", b"own_nodes", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "env", b"env", "first_holders", b"first_holders", "identities", b"identities", "ids", b"ids", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "problem", b"problem", "refusal", b"refusal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
     _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__numa_node) -> _WhichOneofReturnType__numa_node | None: ...
 
 Global___Unit: _TypeAlias = Unit  # noqa: Y015
+
+@_typing.final
+class KernelNode(_message.Message):
+    """0 is unknown."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INODE_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    inode: _builtins.int
+    number: _builtins.int
+    def __init__(
+        self,
+        *,
+        inode: _builtins.int = ...,
+        number: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["inode", b"inode", "number", b"number"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KernelNode: _TypeAlias = KernelNode  # noqa: Y015
+
+@_typing.final
+class Ids(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    resource: _builtins.str
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        resource: _builtins.str = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "resource", b"resource"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Ids: _TypeAlias = Ids  # noqa: Y015
 
 @_typing.final
 class Attributes(_message.Message):

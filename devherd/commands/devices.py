@@ -15,10 +15,9 @@ from devherd.descriptions import DEVICE_KEYS, describe_device
 from devherd.node_view import NodeView, look_at_node
 from devherd.terminal import BOLD, DIM, print_line, print_table
 from discovery.globs import escape_glob
-from discovery.model import Device
-from discovery.rules.identity import partition_uuid
+from discovery.hardware.devices import Device
+from discovery.hardware.sysfs import Ancestry
 from discovery.rules.values import value_of
-from discovery.sources.sysfs import Ancestry
 
 # Dozens of these are on every machine, and nobody hands one to a pod by its attributes.
 _CONSOLE = re.compile(r"tty\d+|vcs[au]?\d*")
@@ -110,7 +109,7 @@ def _rule_for(device: Device, view: NodeView) -> dict[str, Any]:
         "usb" if device.usb else "pci",
         "serial" if serial else "port",
     ]
-    if partition_uuid(device) and "ID_PART_ENTRY_UUID" in device.properties:
+    if device.partition_uuid and "ID_PART_ENTRY_UUID" in device.properties:
         wanted = ["subsystem", "properties.ID_PART_ENTRY_UUID"]
     elif not (serial or device.port):
         by_path = {"path": escape_glob(device.node)}

@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from discovery.catalog.clashes import choose
-from discovery.catalog.entries import Entry, Memory, Roster
+from discovery.catalog.disk_use import unexplained_uses
+from discovery.catalog.entries import SURPLUS, Entry, Memory, Roster
+from discovery.catalog.grants import UnitKey
 from discovery.catalog.health import Judge
 from discovery.catalog.holders import Holders
 from discovery.catalog.lasting_ids import with_lasting_ids
 from discovery.catalog.limits import fitting, refusal
-from discovery.catalog.ownership import Ownership
+from discovery.catalog.ownership import Ownership, Standing
+from discovery.catalog.turns import Turns
+from discovery.hardware.identity import Identity
 from discovery.model import Notice, Unit
 from discovery.rules.base import Candidate, Rule
 
@@ -22,6 +26,7 @@ class Listing:
     units: tuple[Unit, ...]
     # Names of the units whose holders no longer have the hardware that they were given.
     stale: frozenset[str]
+    guards_starts: bool
 
 
 class Catalog:
@@ -29,17 +34,19 @@ class Catalog:
         self.memory = memory
         self.listings: dict[str, Listing] = {}
         self.undecided: set[str] = set()  # remembered resources that are not listed yet
+        self.revision = 0  # grows whenever its memory may have changed
         self._rules = rules
         self._fixed = {rule.fixed_resource for rule in rules if rule.fixed_resource}
         self._forget_after = forget_after
         self._ownership = Ownership(memory)
+        self._turns = Turns(memory, self._ownership)
+        self._standings: dict[UnitKey, Standing] = {}
         self._candidates: dict[str, list[Candidate]] = {}  # as last taken in
         self._notices: dict[str, set[Notice]] = {}
         self._covering: dict[str, list[Rule]] = {}
         self._holders: Holders | None = None  # as last given
         # Besides a change of its candidates, each of these is a reason to look at a resource:
         self._to_take_in: set[str] | None = None  # at the next update; None for all
-        self._in_conflict: set[str] = set()  # at every update
         self._unsettled: set[str] = set()  # with new holders
         self._due: dict[str, float] = {}  # at that time
         self._awaiting: set[str] = set()
@@ -55,8 +62,8 @@ class Catalog:
 
     @property
     def awaits_holders(self) -> bool:
-        """Whether a unit is withheld until some pod has gone."""
-        return bool(self._in_conflict or self._awaiting)
+        """Whether a unit is withheld until some pod has gone, or will be once one has come."""
+        return bool(self._awaiting) or self._turns.are_open
 
     def update(
         self,
@@ -78,29 +85,54 @@ class Catalog:
         if touched is None or self._to_take_in is None:
             touched = {*candidates, *rosters, *self._notices}
         touched, self._to_take_in = {*touched, *decided, *(self._to_take_in or ())}, set()
-        concerned = decided | {
+        changed = [
             resource
             for resource in sorted(touched - unknown)
             if candidates.get(resource, []) != self._candidates.get(resource)
-            and self._take_in(resource, candidates.get(resource, []), now)
+        ]
+        concerned = decided | {
+            resource
+            for resource in changed
+            if self._take_in(resource, candidates.get(resource, []), now)
         }
-        self._ownership.finish_moves()
-        if holders is not None:
-            concerned |= self._ownership.release(holders, self._healthy_ids)
-        if holders is not self._holders:
-            self._holders = holders
-            concerned |= self._unsettled
+        has_new_holders, self._holders = holders is not self._holders, holders
+        if has_new_holders:
+            concerned |= self._unsettled | self._turns.resources
+        if changed or has_new_holders:
+            concerned |= self._settle_ownership(now, adopt=has_new_holders or bool(decided))
         concerned.update(resource for resource, due in self._due.items() if due <= now)
-        conflicts = self._ownership.conflicts()
-        concerned |= self._in_conflict
-        self._in_conflict = {key[0] for vacated, heir in conflicts for key in (vacated.unit, heir)}
-        concerned |= self._in_conflict
         if not concerned:
             return set()
-        return self._relist(concerned, Judge(self.memory, conflicts, holders, now), now)
+        judge = Judge(self.memory, self._standings, self._turns, holders, now)
+        return self._relist(concerned, judge, now)
+
+    def reconsider(self) -> None:
+        """Its memory was changed from outside, so the next update looks at everything."""
+        self._candidates.clear()
+        self._to_take_in = None
+        self.revision += 1
+
+    def _settle_ownership(self, now: float, *, adopt: bool) -> set[str]:
+        """Returns the resources for which that has changed something."""
+        withdrawn = list(self.memory.withdrawn)
+        concerned = self._turns.take_in(self._ownership.finish_changes(now))
+        if holders := self._holders:
+            self._turns.note_holders(holders)
+            for grant in self._ownership.adopt(holders, self.undecided) if adopt else ():
+                resource, name = grant.unit
+                concerned.add(resource)
+                if roster := self.memory.rosters.get(resource):
+                    listed = {each for entry in roster.entries.values() for each in entry.unit.ids}
+                    if name not in roster.entries and listed.isdisjoint(grant.ids):
+                        roster.keep_departed(name, grant.ids, None, now)
+        self._ownership.settle(holders, self._healthy_ids)
+        self.revision += withdrawn != self.memory.withdrawn
+        before, self._standings = self._standings, self._ownership.standings()
+        keys = before.keys() | self._standings.keys()
+        return concerned | {key[0] for key in keys if before.get(key) != self._standings.get(key)}
 
     def _relist(self, resources: set[str], judge: Judge, now: float) -> set[str]:
-        changed = set()
+        changed, signatures = set(), dict(self.memory.own_signatures)
         for resource in resources:
             self._unsettled.discard(resource)
             self._due.pop(resource, None)
@@ -111,6 +143,7 @@ class Catalog:
             self._list(resource, judge, now)
             if self.listings.get(resource) != before:
                 changed.add(resource)
+        self.revision += signatures != self.memory.own_signatures
         self._awaiting -= resources
         self._awaiting |= judge.awaiting
         for resource, quiet_at in judge.quiet_at.items():
@@ -124,9 +157,11 @@ class Catalog:
         self._candidates.pop(resource, None)
         self._to_take_in = {resource, *(self._to_take_in or ())}
 
-    def _take_in(self, resource: str, candidates: list[Candidate], now: float) -> bool:
+    def _take_in(self, resource: str, found: list[Candidate], now: float) -> bool:
         """False if the resource is not to be offered."""
         self._notices.pop(resource, None)
+        self._ownership.locate(resource, found)
+        candidates = [each for each in found if each.is_listed]
         if resource not in self.memory.rosters:
             if not candidates and resource not in self._fixed:
                 return False
@@ -134,35 +169,30 @@ class Catalog:
             if notice := refusal(resource, candidates, {*self.memory.rosters, *self._fixed}):
                 self._notices[resource] = {notice}
                 return False
-        self._candidates[resource] = candidates
+        self._candidates[resource] = found
         roster = self.memory.rosters.setdefault(resource, Roster())
-        held: dict[str, set[str]] = {}
-        for vacated in self.memory.vacated:
-            if vacated.unit[0] == resource:
-                held.setdefault(vacated.unit[1], set()).add(vacated.hardware)
+        held: dict[str, set[Identity]] = {}
+        for grant in self.memory.withdrawn:
+            if grant.unit[0] == resource:
+                held.setdefault(grant.unit[1], set()).update(grant.footprint.own)
         choice = choose(resource, candidates, roster, held)
         roster.rule = choice.rule
         units = fitting(resource, with_lasting_ids(choice.units, roster), roster, choice.notices)
         if choice.notices:
             self._notices[resource] = choice.notices
         for name in sorted(roster.entries.keys() - {unit.name for unit in units}):
-            entry = roster.entries[name]
-            self._ownership.move((resource, name), frozenset(), entry.unit, now)
-            entry.depart(now)
+            self._ownership.lose((resource, name))
+            roster.entries[name].depart(now)
+        rules = {each.rule.label: each.rule for each in candidates}
         for unit in units:
-            self._see(resource, unit, now)
+            self._ownership.see(
+                (resource, unit.name),
+                unit,
+                rules.get(choice.rule, candidates[0].rule).terms_of(unit),
+            )
+            _see(roster, unit, now)
         roster.drop_reused_ids()
         return True
-
-    def _see(self, resource: str, unit: Unit, now: float) -> None:
-        roster, key = self.memory.rosters[resource], (resource, unit.name)
-        entry = roster.entries.setdefault(unit.name, Entry(unit))
-        former = entry.unit
-        entry.see(unit, now)
-        self._ownership.move(key, unit.hardware, former, now)
-        if former.ids != unit.ids and (dropped := tuple(sorted({*former.ids} - {*unit.ids}))):
-            surplus = roster.keep_surplus(former, dropped, now)
-            self._ownership.drop_shares(key, (resource, surplus), dropped, now)
 
     def _healthy_ids(self, resource: str) -> set[str]:
         units = self.listings[resource].units if resource in self.listings else ()
@@ -203,15 +233,32 @@ class Catalog:
             roster.moved_at = None
         units, stale = [], set()
         for name, entry in sorted(roster.entries.items()):
-            unit, is_stale = judge.verdict((resource, name), entry, guard_starts=rule.guard_starts)
-            units.append(unit)
-            if is_stale:
-                stale.add(name)
-            if is_stale or unit is not entry.unit or unit.host_use:
-                self._unsettled.add(resource)
-            if not unit.problem:
-                self._ownership.note_offered((resource, name))
+            for unit, is_stale in judge.verdicts((resource, name), entry):
+                units.append(unit)
+                if is_stale:
+                    stale.add(unit.name)
+                if is_stale or unit is not entry.unit or unit.host_uses:
+                    self._unsettled.add(resource)
+                if not unit.problem:
+                    self._grant((resource, name), entry, rule)
         # One hint makes the kubelet expect hints of all.
         if any(unit.numa_node is None for unit in units if unit.ids):
             units = [u if u.numa_node is None else replace(u, numa_node=None) for u in units]
-        self.listings[resource] = Listing(rule, tuple(units), frozenset(stale))
+        guards = rule.guard_starts or roster.has_had_hardware or any(u.overlapping for u in units)
+        self.listings[resource] = Listing(rule, tuple(units), frozenset(stale), guards)
+
+    def _grant(self, key: UnitKey, entry: Entry, rule: Rule) -> None:
+        free = {each.name for each in entry.unit.footprint.own if not rule.allows_host_use}
+        in_use = {use.of for use in unexplained_uses(entry, self.memory)}
+        before = self.memory.granted[key].seen_free if key in self.memory.granted else frozenset()
+        self._ownership.grant(key, frozenset(free - (in_use - before)))
+
+
+def _see(roster: Roster, unit: Unit, now: float) -> None:
+    entry = roster.entries.setdefault(unit.name, Entry(unit))
+    former = entry.unit
+    entry.see(unit, now)
+    has_hardware = any(part.identity.is_lasting for part in unit.footprint.parts)
+    roster.has_had_hardware |= has_hardware and bool(unit.nodes)
+    if former.ids != unit.ids and (dropped := tuple(sorted({*former.ids} - {*unit.ids}))):
+        roster.keep_departed(former.name + SURPLUS, dropped, former.numa_node, now)

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from chassis.text import some_of
 from discovery.catalog.entries import Roster
-from discovery.model import Notice, Unit
+from discovery.hardware.footprints import Footprint, overlaps
+from discovery.hardware.identity import Identity
+from discovery.model import Alias, Notice, Unit
 from discovery.rules.base import Candidate
 
 
@@ -20,7 +22,7 @@ class Choice:
 
 
 def choose(
-    resource: str, candidates: list[Candidate], roster: Roster, held: Mapping[str, Set[str]]
+    resource: str, candidates: list[Candidate], roster: Roster, held: Mapping[str, Set[Identity]]
 ) -> Choice:
     """`held` has, by unit name, the hardware that a pod may still hold under that name."""
     by_rule: dict[str, list[Unit]] = {}
@@ -40,11 +42,11 @@ def choose(
             choice.rule = ""
             choice.units = [_withheld(u, f"{clash} both give it") for u in names.values()]
             return choice
-    for name, rivals in _by_name(_with_twins_apart(units, roster)).items():
+    for name, rivals in _by_name(_named_apart(units, roster)).items():
         if len(rivals) == 1:
             choice.units.append(rivals[0])
             continue
-        nodes = some_of(sorted(node for rival in rivals for node in rival.own_nodes))
+        nodes = some_of(sorted(node for rival in rivals for node in rival.footprint.nodes))
         choice.notices.add(Notice("two devices have one ID", f"'{name}' is {nodes}", resource))
         last = roster.entries[name].unit if name in roster.entries else None
         incumbent = _incumbent(rivals, held.get(name, frozenset()), last)
@@ -60,30 +62,94 @@ def _by_name(units: list[Unit]) -> dict[str, list[Unit]]:
     return groups
 
 
-def _with_twins_apart(units: list[Unit], roster: Roster) -> list[Unit]:
-    """Of devices with one serial, each keeps the name that it had, and new ones go by port."""
-    named = []
-    for name, group in _by_name(units).items():
-        last_place = roster.entries[name].unit.place if name in roster.entries else None
-        heirs = [unit for unit in group if unit.place == last_place] or [
-            unit for unit in group if unit.place not in roster.entries
+def _named_apart(units: list[Unit], roster: Roster) -> list[Unit]:
+    return [
+        unit
+        for namesakes in _by_name(units).values()
+        for unit in _with_own_names(_each_once(namesakes), roster)
+    ]
+
+
+def _each_once(namesakes: list[Unit]) -> list[Unit]:
+    """Several paths to one disk are one unit. A stored link may lead to any of them."""
+    distinct: list[Unit] = []
+    for unit in sorted(namesakes, key=_preference):
+        for position, kept in enumerate(distinct):
+            if met := [each for each in overlaps(kept.footprint, unit.footprint) if each.is_direct]:
+                paths = {each.theirs.node for each in met if each.is_same and each.theirs.node}
+                nodes = {
+                    **kept.footprint.nodes,
+                    **{p: unit.footprint.nodes[p] for p in sorted(paths)},
+                }
+                distinct[position] = replace(kept, footprint=Footprint(kept.footprint.parts, nodes))
+                break
+        else:
+            distinct.append(unit)
+    return distinct
+
+
+def _preference(unit: Unit) -> tuple[bool, bool, int]:
+    kernel_nodes = sum(node.host_path in unit.footprint.nodes for node in unit.nodes)
+    return bool(unit.outranked), bool(unit.problem), kernel_nodes
+
+
+def _aliases(unit: Unit) -> tuple[Alias, Alias, Alias]:
+    """From the shortest to the longest."""
+    plain = Alias(unit.name, unit.ids, unit.nodes)
+    return plain, unit.as_sibling or plain, unit.as_twin or unit.as_sibling or plain
+
+
+def _with_own_names(namesakes: list[Unit], roster: Roster) -> list[Unit]:
+    """Each keeps the name that it had. A new one gets the shortest that nothing else wants."""
+    if not any(unit.as_sibling or unit.as_twin for unit in namesakes):
+        return namesakes
+    aliases = [_aliases(unit) for unit in namesakes]
+    chosen: dict[int, Alias] = {}
+
+    def last_of(alias: Alias) -> frozenset[Identity]:
+        entry = roster.entries.get(alias.name)
+        return entry.unit.footprint.own if entry else frozenset()
+
+    def is_free(alias: Alias) -> bool:
+        return all(alias.name != other.name for other in chosen.values())
+
+    for index, unit in enumerate(namesakes):
+        had = [
+            each for each in aliases[index] if last_of(each) & unit.footprint.own and is_free(each)
         ]
-        for unit in group:
-            twin = unit.as_twin or unit
-            if heirs != [unit]:
-                named.append(twin)
-            else:  # A link made of the serial leads to whichever twin came last.
-                named.append(replace(unit, nodes=twin.nodes) if len(group) > 1 else unit)
+        if had:
+            chosen[index] = min(had, key=lambda a: roster.entries[a.name].gone_since is not None)
+    for length in (0, 1):
+        wanted = {i: each[length] for i, each in enumerate(aliases) if i not in chosen}
+        for index, alias in wanted.items():
+            is_alone = sum(alias.name == other.name for other in wanted.values()) == 1
+            # A device takes its name to another port, but a node does not take its sibling's.
+            last = {each.name for each in last_of(alias)}
+            has = {each.name for each in namesakes[index].footprint.own}
+            is_a_siblings = alias != aliases[index][1] and last and last.isdisjoint(has)
+            if is_alone and is_free(alias) and not is_a_siblings:
+                chosen[index] = alias
+    named = []
+    for index, unit in enumerate(namesakes):
+        alias = chosen.get(index, aliases[index][2])
+        # A link made of the serial leads to whichever twin came last.
+        has_twins = sum(each[1].name == aliases[index][1].name for each in aliases) > 1
+        nodes = (aliases[index][2] if has_twins else alias).nodes
+        named.append(replace(unit, name=alias.name, ids=alias.ids, nodes=nodes))
     return named
 
 
-def _incumbent(rivals: list[Unit], held: Set[str], last: Unit | None) -> Unit | None:
-    held_ones = [rival for rival in rivals if rival.hardware & held]
-    same = held_ones or [rival for rival in rivals if last and rival.hardware == last.hardware]
-    if len(same) > 1 and last:  # Clones share every key, but the first has kept its node.
-        same = [rival for rival in same if rival.own_nodes == last.own_nodes]
-    return same[0] if len(same) == 1 else None
+def _incumbent(rivals: list[Unit], held: Set[Identity], last: Unit | None) -> Unit | None:
+    for known in (held, last.footprint.own if last else frozenset()):
+        names = {each.name for each in known}
+        # Clones have one name, but the first has kept its place.
+        same = [rival for rival in rivals if rival.footprint.own & known] or [
+            rival for rival in rivals if any(each.name in names for each in rival.footprint.own)
+        ]
+        if same:
+            return same[0] if len(same) == 1 else None
+    return None
 
 
 def _withheld(unit: Unit, problem: str) -> Unit:
-    return replace(Unit(unit.name, unit.ids), problem=problem)
+    return Unit(unit.name, unit.ids, problem=problem)

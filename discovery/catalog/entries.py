@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from discovery.catalog.vacated import UnitKey, Vacated
+from discovery.catalog.grants import Grant, UnitKey
 from discovery.model import Unit
 
 # Rewriting a partition table removes and adds each partition three times in about a second.
@@ -19,6 +19,8 @@ class Entry:
     gone_since: float | None = None
     # When it came into use while we were watching. A pod may have got it a moment before.
     in_use_since: float = float("-inf")
+    # The pods that held it before anybody held a unit that it takes turns with. None if unknown.
+    first_holders: frozenset[str] | None = None
     _failures: list[float] = field(default_factory=list)
 
     @property
@@ -32,8 +34,8 @@ class Entry:
     def see(self, unit: Unit, now: float) -> None:
         if unit.problem:
             self._note_failure(now)
-        if unit.host_use and not self.unit.host_use:
-            was_on_offer = self.unit.own_nodes and not self.unit.problem
+        if not set(unit.host_uses) <= set(self.unit.host_uses):
+            was_on_offer = self.unit.footprint.nodes and not self.unit.problem
             self.in_use_since = now if was_on_offer else float("-inf")
         self.unit, self.gone_since = unit, None
 
@@ -44,9 +46,8 @@ class Entry:
         self.unit = replace(
             self.unit,
             problem="the device is gone, or no longer matches",
-            own_nodes={},
-            syspaths=frozenset(),
-            host_use=None,
+            footprint=self.unit.footprint.as_remembered(),
+            host_uses=(),
         )
 
     def _note_failure(self, now: float) -> None:
@@ -61,6 +62,7 @@ class Roster:
     through_dra: bool | None = None  # None until it is first listed
     # When it left the other API. None once nothing can hold it, or still get it, through that one.
     moved_at: float | None = None
+    has_had_hardware: bool = False  # that could be mistaken for other, unlike /dev/fuse
 
     def offer_through(self, *, dra: bool, now: float) -> None:
         if self.through_dra is None and dra:  # The plugin that we replace may have offered it.
@@ -69,17 +71,13 @@ class Roster:
             self.moved_at = now
         self.through_dra = dra
 
-    def keep_surplus(self, former: Unit, dropped: tuple[str, ...], now: float) -> str:
-        """Pods may hold IDs that a unit has dropped, so they stay as a departed unit. Its name."""
-        name = former.name + SURPLUS
-        surplus = Unit(name, dropped, numa_node=former.numa_node, hardware=former.hardware)
-        surplus = replace(surplus, place=former.place)
-        if earlier := self.entries.get(name):
-            hardware = surplus.hardware & earlier.unit.hardware
-            surplus = replace(surplus, ids=(*earlier.unit.ids, *dropped), hardware=hardware)
-        self.entries[name] = Entry(surplus)
+    def keep_departed(
+        self, name: str, ids: tuple[str, ...], numa_node: int | None, now: float
+    ) -> None:
+        """Pods may hold IDs that no unit has any more, so they stay as a departed unit."""
+        earlier = self.entries[name].unit.ids if name in self.entries else ()
+        self.entries[name] = Entry(Unit(name, (*earlier, *ids), numa_node=numa_node))
         self.entries[name].depart(now)
-        return name
 
     def drop_reused_ids(self) -> None:
         """An ID that is listed both Healthy and Unhealthy counts twice at the kubelet."""
@@ -100,6 +98,10 @@ class Memory:
     """What outlasts a restart."""
 
     rosters: dict[str, Roster] = field(default_factory=dict)  # by resource
-    vacated: list[Vacated] = field(default_factory=list)
-    # Of each present unit's hardware, what a pod could have got. Where that is not known, all.
-    offered: dict[UnitKey, frozenset[str]] = field(default_factory=dict)
+    granted: dict[UnitKey, Grant] = field(default_factory=dict)  # of present units
+    withdrawn: list[Grant] = field(default_factory=list)
+    # The signatures that a disk got from its holder, by the name of its identity.
+    own_signatures: dict[str, frozenset[str]] = field(default_factory=dict)
+    has_stand_ins: bool = True  # Until `migrate` has found that it has none.
+    # For discovery's reader: see `RecordOwners`.
+    udev_records: dict[str, tuple[int, int, int]] = field(default_factory=dict)

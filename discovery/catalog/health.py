@@ -1,13 +1,28 @@
-"""The health that a unit's past gives it."""
+"""The health that a unit's past gives it, and whether its holders may start on it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from chassis.text import some_of
+from discovery.catalog.disk_use import judge_use
 from discovery.catalog.entries import SURPLUS, Entry, Memory
+from discovery.catalog.grants import Grant, UnitKey
 from discovery.catalog.holders import Holders
-from discovery.catalog.vacated import UnitKey, Vacated
+from discovery.catalog.ownership import Standing
+from discovery.catalog.turns import Turns
+from discovery.hardware.footprints import Footprint
 from discovery.model import Unit
+
+# Added to a shared unit's name, this names the IDs that pods hold from its former hardware.
+_DISPLACED = " (former hardware)"
+_OTHER_HARDWARE = "it is now other hardware; delete the pod to allocate afresh"
+_NO_STANDING = Standing()
+
+
+class Verdict(NamedTuple):
+    unit: Unit  # as it is to be listed
+    is_stale: bool = False  # Its holders no longer have the hardware that they were given.
 
 
 class Judge:
@@ -16,54 +31,88 @@ class Judge:
     def __init__(
         self,
         memory: Memory,
-        conflicts: list[tuple[Vacated, UnitKey]],
+        standings: Mapping[UnitKey, Standing],
+        turns: Turns,
         holders: Holders | None,
         now: float,
     ) -> None:
         self.quiet_at: dict[str, float] = {}  # by resource: of the first of its flapping units
         self.awaiting: set[str] = set()  # resources with a unit that waits for some pod to go
+        self._memory = memory
         self._rosters = memory.rosters
+        self._standings = standings
+        self._turns = turns
         self._holders = holders
         self._now = now
         self._left: dict[str, dict[str, str]] = {}
-        self._vacated = {vacated.unit: vacated for vacated in memory.vacated}
-        self._blockers = {heir: vacated for vacated, heir in conflicts}
-        self._heirs = {vacated.unit: heir for vacated, heir in conflicts}
 
-    def verdict(self, key: UnitKey, entry: Entry, *, guard_starts: bool) -> tuple[Unit, bool]:
-        """The unit as it is to be listed, and whether its holders are stale."""
-        unit, is_gone = entry.unit, entry.gone_since is not None
-        if heir := self._heirs.get(key):
-            successor = self._rosters[heir[0]].entries[heir[1]].unit
-            # A holder may start again on its own hardware, if we are sure which that is.
-            is_sure = is_gone and successor.hardware == unit.hardware
-            is_sure &= not (unit.place or successor.place)  # It may be a twin.
-            problem = f"its hardware is now '{heir[1]}' of {heir[0]}"
-            own_nodes = successor.own_nodes if is_sure else {}
-            return replace(unit, problem=problem, own_nodes=own_nodes), True
-        if is_gone:
-            if whole := self._whole_of(key, unit):
-                problem = "this share is no longer offered"
-                return replace(unit, problem=problem, own_nodes=whole.own_nodes), False
-            return unit, True
-        # The kubelet does not say when a pod got an ID. Withholding it until it is free makes
-        # every holder an old one. With shares that would keep other pods from good hardware.
-        if key in self._vacated and unit.hardware and guard_starts and len(unit.ids) == 1:
+    def verdicts(self, key: UnitKey, entry: Entry) -> list[Verdict]:
+        """One, unless some of a unit's IDs are held from other hardware."""
+        standing, unit = self._standings.get(key, _NO_STANDING), entry.unit
+        if standing.blocker or standing.displaced:
             self.awaiting.add(key[0])
-            problem = f"{self._who_holds(self._vacated[key])} the hardware that had this ID before"
-            return replace(unit, problem=problem, own_nodes={}), True
-        if blocker := self._blockers.get(key):
+        if entry.gone_since is not None:
+            return [self._of_departed(key, unit, standing)]
+        if not standing.displaced:
+            return [Verdict(self._of_present(key, entry, unit, standing.blocker))]
+        held = {each for grant in standing.displaced for each in grant.ids}
+        problem = f"{self._who_holds(standing.displaced[0])} the hardware that had this ID before"
+        former = replace(unit, problem=problem, refusal=_OTHER_HARDWARE)
+        if not (free := tuple(each for each in unit.ids if each not in held)):
+            return [Verdict(former, is_stale=True)]
+        ids = tuple(each for each in unit.ids if each in held)
+        return [
+            Verdict(replace(former, name=unit.name + _DISPLACED, ids=ids), is_stale=True),
+            Verdict(self._of_present(key, entry, replace(unit, ids=free), standing.blocker)),
+        ]
+
+    def _of_present(self, key: UnitKey, entry: Entry, unit: Unit, blocker: Grant | None) -> Unit:
+        use = judge_use(key, entry, self._memory, self._holders)
+        if use.awaits_holders:
+            self.awaiting.add(key[0])
+        in_use = f"{use.by_host.reason} (see allowHostUse)" if use.by_host else ""
+        refusal = in_use if use.is_taken_over else "" if unit.footprint.parts else unit.problem
+        problem = unit.outranked and f"{unit.outranked} (see allowOverlap)"
+        if blocker and not problem:
             resource, name = blocker.unit
             problem = f"{self._who_holds(blocker)} this hardware as '{name}' of {resource}"
-            return replace(unit, problem=problem), False
-        if why_left := self.left_with_other_api(key[0]).get(key[1]):
-            return replace(unit, problem=unit.problem or why_left), False
-        if not unit.problem and unit.host_use and not self._may_be_a_pods_use(key, entry):
-            return replace(unit, problem=f"{unit.host_use.reason} (see allowHostUse)"), False
-        if not unit.problem and self._now < entry.quiet_at:
+        problem = problem or unit.problem or self.left_with_other_api(key[0]).get(key[1]) or in_use
+        if not problem and self._now < entry.quiet_at:
             self.quiet_at[key[0]] = min(self.quiet_at.get(key[0], entry.quiet_at), entry.quiet_at)
-            return replace(unit, problem="the device keeps coming and going"), False
-        return unit, False
+            problem = "the device keeps coming and going"
+        if problem:
+            unit = replace(unit, problem=problem, refusal=refusal)
+        return self._turns.applied_to(key, unit, self._holders)
+
+    def _of_departed(self, key: UnitKey, unit: Unit, standing: Standing) -> Verdict:
+        """A holder may start again on its own hardware, if we are sure which that is."""
+        grant, heir = standing.heirs[0] if standing.heirs else (None, None)
+        whole = self._rosters[key[0]].entries.get(key[1].removesuffix(SURPLUS))
+        is_share = whole is not None and whole.gone_since is None
+        problem = "this share is no longer offered" if is_share else unit.problem
+        if grant is None or heir is None:
+            return Verdict(replace(unit, problem=problem, refusal=problem), is_stale=True)
+        resource, successor = heir.candidate.resource, heir.candidate.unit
+        is_share &= resource == key[0] and successor.name + SURPLUS == key[1]
+        if not is_share:
+            problem = successor.outranked or f"its hardware is now '{successor.name}' of {resource}"
+        is_sure = heir.nodes and all(
+            g.footprint.own == grant.footprint.own for g, _ in standing.heirs
+        )
+        taken_over = (
+            use.reason
+            for use in successor.host_uses
+            if use.is_certain and not use.is_presumed and use.of in grant.seen_free
+        )
+        if resource == key[0] and not unit.nodes:  # We have restarted since it left.
+            unit = replace(unit, nodes=successor.nodes, mounts=successor.mounts, env=successor.env)
+        unit = replace(
+            unit,
+            problem=problem,
+            refusal=next(taken_over, "") if is_sure else problem,
+            footprint=Footprint(grant.footprint.as_remembered().parts, heir.nodes),
+        )
+        return Verdict(unit, is_stale=not is_share)
 
     def left_with_other_api(self, resource: str) -> Mapping[str, str]:
         """The units that the API which no longer offers them may still give or have given."""
@@ -91,23 +140,6 @@ class Judge:
             elif any(device_id in on_offer for device_id in ids):
                 yield name, f"the kubelet still offers it through {other}"
 
-    def _may_be_a_pods_use(self, key: UnitKey, entry: Entry) -> bool:
-        holders, use = self._holders, entry.unit.host_use
-        if holders is None or use is None or use.is_certain:
-            return False
-        if holders.show_free(key[0], entry.unit.ids, entry.in_use_since):
-            return False
-        if not holders.of(key[0], entry.unit.ids):
-            self.awaiting.add(key[0])
-        return True
-
-    def _whole_of(self, key: UnitKey, surplus: Unit) -> Unit | None:
-        """The present unit that these former shares were part of."""
-        entry = self._rosters[key[0]].entries.get(key[1].removesuffix(SURPLUS))
-        if entry and entry.gone_since is None and entry.unit.hardware == surplus.hardware:
-            return entry.unit
-        return None
-
-    def _who_holds(self, vacated: Vacated) -> str:
-        pods = self._holders.of(vacated.unit[0], vacated.ids) if self._holders else []
+    def _who_holds(self, grant: Grant) -> str:
+        pods = self._holders.of(grant.unit[0], grant.ids) if self._holders else []
         return f"{some_of(pods)} holds" if pods else "a pod may hold"

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 
+from discovery.hardware.footprints import Footprint
+
 # An Allocate that was answered just before a withdrawal shows at the kubelet a moment later.
 ADMISSION_GRACE = 0.25
 
@@ -16,9 +18,23 @@ class Holders:
     # The IDs that the kubelet takes to be Healthy, by resource.
     on_offer: Mapping[str, Set[str]] = field(default_factory=dict)
     claims: _ByResourceAndId = field(default_factory=dict)  # through DRA
+    uids: _ByResourceAndId = field(default_factory=dict)  # of the pods, through either API
+    # What the kubelet's stored answers led to when we first saw them, by resource and their IDs.
+    reached: Mapping[str, Mapping[frozenset[str], Footprint]] = field(default_factory=dict)
 
     def of(self, resource: str, ids: Collection[str]) -> list[str]:
         return self.through(resource, ids, dra=False) + self.through(resource, ids, dra=True)
+
+    def held_of(self, resource: str, ids: Collection[str]) -> list[str]:
+        pods, claims = self.pods.get(resource, {}), self.claims.get(resource, {})
+        return [each for each in ids if each in pods or each in claims] if pods or claims else []
+
+    def owners_of(self, resource: str, ids: Collection[str]) -> frozenset[str]:
+        """The same for a pod through either API: its UID, or its name until we know that."""
+        uids, held = self.uids.get(resource, {}), self.held_of(resource, ids)
+        return frozenset(
+            pod for each in held for pod in uids.get(each) or self.of(resource, [each])
+        )
 
     def through(self, resource: str, ids: Collection[str], *, dra: bool) -> list[str]:
         by_id = (self.claims if dra else self.pods).get(resource)

@@ -17,7 +17,7 @@ _BYTES_BESIDE_AN_ID = 23
 def refusal(resource: str, candidates: list[Candidate], placed: Set[str]) -> Notice | None:
     """Why a new resource cannot be offered. `placed` are those that have a place already."""
     if fault := resource_fault(resource):
-        nodes = some_of(sorted(node for c in candidates for node in c.unit.own_nodes))
+        nodes = some_of(sorted(node for c in candidates for node in c.unit.footprint.nodes))
         return Notice("a device gives no valid resource name", f"'{resource}' ({nodes}): {fault}")
     if resource not in placed and len(placed) >= MAX_RESOURCES:
         return Notice("not offered", f"a node takes at most {MAX_RESOURCES} resources", resource)

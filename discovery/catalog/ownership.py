@@ -1,104 +1,221 @@
-"""Never to two owners: which unit has which hardware, and which pods may still have it."""
+"""Never to two owners, and never the wrong device: what pods may hold, beside what is on offer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from discovery.catalog.entries import Memory
+from discovery.catalog.grants import Grant, UnitKey
 from discovery.catalog.holders import Holders
-from discovery.catalog.vacated import UnitKey, Vacated
-from discovery.index import Index
+from discovery.catalog.whereabouts import Heir, Whereabouts
+from discovery.hardware.footprints import Footprint, FootprintIndex, Role, overlaps
+from discovery.hardware.sharing import Sharing, Terms, sharing, tolerates
 from discovery.model import Unit
+from discovery.rules.base import Candidate
 
-_NOTHING: frozenset[str] = frozenset()
+# Of a holder that we know only from the kubelet. It may have been given one share of many.
+_UNKNOWN_TERMS = Terms(has_shares=True)
+
+
+@dataclass
+class Standing:
+    """What withdrawn grants mean for one unit."""
+
+    blocker: Grant | None = None  # has its hardware
+    displaced: list[Grant] = field(default_factory=list)  # have its IDs, and other hardware
+    # Of a departed unit: its own grants, each with whatever has the hardware now.
+    heirs: list[tuple[Grant, Heir | None]] = field(default_factory=list)
 
 
 class Ownership:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._has = {
-            (resource, name): entry.unit.hardware
-            for resource, roster in memory.rosters.items()
-            for name, entry in roster.entries.items()
-            if entry.gone_since is None
-        }
-        # Hardware that was withheld all along binds nobody when it leaves.
-        self._offered = memory.offered = {
-            unit: has & memory.offered.get(unit, has) for unit, has in self._has.items()
-        }
-        self._units_with: Index[str, UnitKey] = Index()  # by hardware
-        self._units_within: Index[str, UnitKey] = Index()
-        self._moved = set(self._has)  # since those two were brought up to date
-        self.finish_moves()
+        self._whereabouts = Whereabouts()
+        self._granted: FootprintIndex[UnitKey] = FootprintIndex()
+        for key, grant in memory.granted.items():
+            self._granted.file(key, grant.footprint)
+        self.present: dict[UnitKey, tuple[Unit, Terms]] = {}
+        self.index: FootprintIndex[UnitKey] = FootprintIndex()  # of `present`
+        self._changed: set[UnitKey] = set()
+        self._shared_names: set[str] = set()
 
-    def move(self, unit: UnitKey, has: frozenset[str], former: Unit, now: float) -> None:
-        """`unit` has this hardware from now on."""
-        offered = self._offered.pop(unit, _NOTHING)
-        self._has.pop(unit, None)
-        self._moved.add(unit)
-        returned = [v for v in self._memory.vacated if v.unit == unit and v.hardware in has]
-        if returned:
-            self._memory.vacated = [v for v in self._memory.vacated if v not in returned]
-        self._memory.vacated += [
-            Vacated(
-                unit, former.ids, key, now, self._overlapping(key, former.within), former.within
-            )
-            for key in sorted(offered - has)
-        ]
-        if has:
-            self._has[unit] = has
-            self._offered[unit] = (offered & has) | {vacated.hardware for vacated in returned}
+    def locate(self, resource: str, candidates: Sequence[Candidate]) -> None:
+        self._shared_names |= self._whereabouts.file(resource, candidates)
 
-    def drop_shares(
-        self, unit: UnitKey, surplus: UnitKey, ids: tuple[str, ...], now: float
-    ) -> None:
-        """`ids` have left `unit` for `surplus`, but whoever holds them still has its hardware."""
-        within = self._within(unit)
-        self._memory.vacated += [
-            Vacated(surplus, ids, key, now, self._overlapping(key, within) | {unit}, within)
-            for key in sorted(self._offered.get(unit, _NOTHING))
-        ]
+    def see(self, key: UnitKey, unit: Unit, terms: Terms) -> None:
+        if self.present.get(key) != (unit, terms):
+            self.present[key] = unit, terms
+            self.index.file(key, unit.footprint)
+            self._changed.add(key)
 
-    def finish_moves(self) -> None:
-        """Moves are simultaneous: in a relabel, the two units never shared the hardware."""
-        for unit in self._moved:
-            self._units_with.file(unit, self._has.get(unit, ()))
-            self._units_within.file(unit, self._within(unit) if unit in self._has else ())
-        self._moved.clear()
+    def lose(self, key: UnitKey) -> None:
+        if self.present.pop(key, None) or key in self._memory.granted:
+            self.index.file(key, Footprint())
+            self._changed.add(key)
 
-    def _within(self, unit: UnitKey) -> frozenset[str]:
-        roster = self._memory.rosters.get(unit[0])
-        entry = roster.entries.get(unit[1]) if roster else None
-        return entry.unit.within if entry else _NOTHING
+    def finish_changes(self, now: float) -> set[UnitKey]:
+        """Withdraws the grants of the units that have changed, and returns those units.
 
-    def _overlapping(self, key: str, within: frozenset[str]) -> frozenset[UnitKey]:
-        """The units that have this hardware, a part of it, or something that it is part of."""
-        return frozenset(self._units_within.under(key) | self._units_with.under(key, *within))
-
-    def note_offered(self, unit: UnitKey) -> None:
-        if unit in self._has:
-            self._offered[unit] = self._has[unit]
-
-    def release(self, holders: Holders, healthy_ids: Callable[[str], set[str]]) -> set[str]:
-        """Let go of what no pod holds, or can still be given by a kubelet that lags behind us.
-
-        Returns the resources that it was vacated from.
+        Changes are simultaneous: in a relabel, the two units never shared the hardware.
         """
-        kept, released = [], set()
-        for vacated in self._memory.vacated:
-            resource = vacated.unit[0]
-            if holders.show_free(resource, vacated.ids, vacated.since):
-                on_offer = set(vacated.ids).intersection(holders.on_offer.get(resource, ()))
-                if not on_offer or on_offer <= healthy_ids(resource):
-                    released.add(resource)
-                    continue
-            kept.append(vacated)
-        self._memory.vacated = kept
-        return released
-
-    def conflicts(self) -> list[tuple[Vacated, UnitKey]]:
-        """Hardware that a pod may hold, with each unit that has it now and so must wait."""
-        return [
-            (vacated, other)
-            for vacated in self._memory.vacated
-            for other in sorted(self._overlapping(vacated.hardware, vacated.within))
-            if vacated.blocks(other)
+        changed, self._changed = self._changed, set()
+        granted = self._memory.granted
+        ended = [granted[key] for key in sorted(changed) if key in granted]
+        self._memory.withdrawn += [
+            replace(each, since=now, alongside=frozenset(self._alongside(each))) for each in ended
         ]
+        for each in ended:
+            del granted[each.unit]
+            self._granted.file(each.unit, Footprint())
+        if names := self._shared_names:
+            self._shared_names = set()
+            for key in {key for name in names for key in self._granted.naming(name)}:
+                granted[key] = self._with_twins(granted[key])
+            self._memory.withdrawn = list(map(self._with_twins, self._memory.withdrawn))
+        return changed
+
+    def grant(self, key: UnitKey, seen_free: frozenset[str] | None = None) -> None:
+        """A pod may get the unit as it is now."""
+        unit, terms = self.present[key]
+        grant = self._memory.granted.get(key)
+        if grant is None:
+            grant = self._with_twins(Grant(key, unit.ids, Footprint(unit.footprint.parts), terms))
+            self._granted.file(key, grant.footprint)
+        self._memory.granted[key] = (
+            grant if seen_free is None else replace(grant, seen_free=seen_free)
+        )
+
+    def adopt(self, holders: Holders, undecided: set[str]) -> list[Grant]:
+        """Makes grants for held IDs that have none, as after another plugin. Returns those."""
+        known = {
+            (grant.unit[0], each)
+            for grant in (*self._memory.granted.values(), *self._memory.withdrawn)
+            if not grant.is_partial
+            for each in holders.held_of(grant.unit[0], grant.ids)
+        }
+        adopted: list[Grant] = []
+        for resource in sorted({*holders.pods, *holders.claims} - undecided):
+            held = {*holders.pods.get(resource, ()), *holders.claims.get(resource, ())}
+            if unknown := {each for each in held if (resource, each) not in known}:
+                adopted += self._adopted(resource, unknown, holders)
+        self._memory.withdrawn += adopted
+        return adopted
+
+    def settle(self, holders: Holders | None, healthy_ids: Callable[[str], set[str]]) -> None:
+        """Ends each withdrawn grant whose hardware is back, or that nobody can have any more."""
+        remaining = [rest for grant in self._memory.withdrawn for rest in self._renewed(grant)]
+        if holders is not None:
+            remaining = [_narrowed(grant, holders, healthy_ids) for grant in remaining]
+        # A device that keeps coming and going leaves the same grant again and again.
+        latest = {(g.unit, g.ids, g.footprint.parts, g.is_partial): g for g in remaining if g.ids}
+        self._memory.withdrawn = list(latest.values())
+
+    def standings(self) -> dict[UnitKey, Standing]:
+        found: dict[UnitKey, Standing] = {}
+        for grant in self._memory.withdrawn:
+            with_its_ids = list(self._with_ids_of(grant))
+            for key in with_its_ids:
+                if key not in self.present and not grant.is_partial:
+                    heir = self._whereabouts.heir_of(grant)
+                    found.setdefault(key, Standing()).heirs.append((grant, heir))
+                elif key in self.present and self._is_displaced(grant, self.present[key][0]):
+                    found.setdefault(key, Standing()).displaced.append(grant)
+            footprint = self._whereabouts.footprint_now(grant)
+            for key in self.index.near(footprint).difference(with_its_ids, grant.alongside):
+                if self._blocks(grant, footprint, key):
+                    found.setdefault(key, Standing()).blocker = grant
+        return found
+
+    def _blocks(self, grant: Grant, footprint: Footprint, key: UnitKey) -> bool:
+        unit, terms = self.present[key]
+        if key == grant.unit and len(unit.ids) > 1:
+            return False  # It has fewer shares than it had.
+        return not tolerates(grant.terms, terms, overlaps(footprint, unit.footprint))
+
+    def _alongside(self, grant: Grant) -> Iterator[UnitKey]:
+        for key in self._granted.near(grant.footprint) - {grant.unit}:
+            other = self._memory.granted[key]
+            met = overlaps(grant.footprint, other.footprint)
+            if met and sharing(grant.terms, other.terms, met) is Sharing.ON_PURPOSE:
+                yield key
+        yield from (each.unit for each in self._memory.withdrawn if grant.unit in each.alongside)
+
+    def _with_twins(self, grant: Grant) -> Grant:
+        return replace(grant, twins=grant.twins | self._whereabouts.twins_of(grant.footprint))
+
+    def _with_ids_of(self, grant: Grant) -> Iterator[UnitKey]:
+        resource, ids = grant.unit[0], set(grant.ids)
+        roster = self._memory.rosters.get(resource)
+        for name, entry in roster.entries.items() if roster else ():
+            if not ids.isdisjoint(entry.unit.ids):
+                yield resource, name
+
+    def _is_displaced(self, grant: Grant, unit: Unit) -> bool:
+        """Whether the holder would start on other hardware than it was given."""
+        at_path = {part.path: part for part in unit.footprint.parts if part.path}
+        own = [part for part in grant.footprint.parts if part.role is Role.OWN]
+        found = [self._whereabouts.find(part, grant, unit.footprint) for part in own]
+        if own and unit.footprint.own and not any(found) and not grant.is_partial:
+            return True
+        return any(
+            part.path in at_path and at_path[part.path] not in now
+            for part, now in zip(own, found, strict=True)
+        )
+
+    def _renewed(self, grant: Grant) -> Iterator[Grant]:
+        """Gives its IDs back to units that have both them and its hardware. Yields the rest."""
+        ids = grant.ids
+        for key in self._with_ids_of(grant):
+            unit = self.present[key][0] if key in self.present else None
+            if unit is None or unit.outranked or self._is_displaced(grant, unit):
+                continue
+            parts = grant.footprint.parts
+            missing = tuple(
+                p for p in parts if not self._whereabouts.find(p, grant, unit.footprint)
+            )
+            if missing and missing == parts:
+                continue
+            self.grant(key)
+            live = self._memory.granted[key]
+            self._memory.granted[key] = replace(
+                live, twins=live.twins | grant.twins, seen_free=live.seen_free | grant.seen_free
+            )
+            renewed = set(unit.ids)
+            if missing:
+                kept = tuple(each for each in ids if each in renewed)
+                yield replace(grant, ids=kept, footprint=Footprint(missing), is_partial=True)
+            ids = tuple(each for each in ids if each not in renewed)
+        yield replace(grant, ids=ids)
+
+    def _adopted(self, resource: str, unknown: set[str], holders: Holders) -> Iterator[Grant]:
+        """The best witness is a unit with the ID, and next the kubelet's stored answer."""
+        listed = (each for key, each in self.present.items() if key[0] == resource)
+        unlisted = ((c.unit, c.terms) for c in self._whereabouts.of(resource) if not c.is_listed)
+        for unit, terms in (*listed, *unlisted):
+            if unit.footprint.parts and (ids := _in_order(unknown.intersection(unit.ids))):
+                unknown.difference_update(ids)
+                grant = Grant((resource, unit.name), ids, Footprint(unit.footprint.parts), terms)
+                yield self._with_twins(grant)
+        is_foreign = resource not in self._memory.rosters
+        for given, footprint in holders.reached.get(resource, {}).items():
+            # Every plugin hands out /dev/kvm and the like, to any number of pods.
+            parts = tuple(p for p in footprint.parts if p.identity.is_lasting or not is_foreign)
+            if parts and (ids := _in_order(unknown & given)):
+                key = resource, ids[0]
+                grant = Grant(key, ids, Footprint(parts), _UNKNOWN_TERMS, is_foreign=is_foreign)
+                yield self._with_twins(grant)
+
+
+def _narrowed(grant: Grant, holders: Holders, healthy_ids: Callable[[str], set[str]]) -> Grant:
+    """To the IDs that a pod holds, or can still be given by a kubelet that lags behind us."""
+    if not holders.is_later_than(grant.since):
+        return grant
+    resource = grant.unit[0]
+    lagging = set() if grant.is_foreign else {*grant.ids} & {*holders.on_offer.get(resource, ())}
+    if lagging:
+        lagging -= healthy_ids(resource)
+    kept = lagging.union(holders.held_of(resource, grant.ids))
+    return replace(grant, ids=tuple(each for each in grant.ids if each in kept))
+
+
+def _in_order(ids: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(ids))

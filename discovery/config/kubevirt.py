@@ -1,11 +1,12 @@
 """KubeVirt's `permittedHostDevices`."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from discovery.config.section import BorrowedSection, Offered
+from discovery.config.section import BorrowedSection, Guarded, Offered
 from discovery.config.values import ResourceName, UsbId
 
 
@@ -15,7 +16,7 @@ def _pci_id(text: str) -> str:
     return text.lower()
 
 
-class HostDevice(BorrowedSection):
+class HostDevice(BorrowedSection, Guarded):
     resource_name: ResourceName = Field(alias="resourceName")
     external: bool = Field(False, alias="externalResourceProvider")
 
@@ -41,3 +42,10 @@ class PermittedHostDevices(BorrowedSection, Offered):
     pci: list[PciHostDevice] = Field([], alias="pciHostDevices")
     mediated: list[MediatedDevice] = Field([], alias="mediatedDevices")
     usb: list[UsbHostDevice] = []
+
+    def for_resource(self, entries: Sequence[HostDevice]) -> Offered:
+        """These keys, with what the entries of one resource override."""
+        given = [
+            each.model_dump(include={*Guarded.model_fields}, exclude_unset=True) for each in entries
+        ]
+        return self.model_copy(update={key: value for each in given for key, value in each.items()})

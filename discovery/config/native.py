@@ -73,6 +73,7 @@ class Match(Section):
     pci: Ids | None = Field(None, description="vendor:product of the nearest PCI function.")
     serial: Regex | None = Field(None, description="The hardware's serial number.")
     port: Regex | None = Field(None, description="Where it is plugged in; see `devherd devices`.")
+    transport: Regex | None = Field(None, description="Of a disk: local, iscsi, cloud and so on.")
     properties: dict[str, Regex] = Field({}, description="udev properties.")
     attributes: dict[AttributeName, Regex] = Field(
         {}, description="sysfs attributes, each from the nearest directory that has it."
@@ -111,7 +112,7 @@ class ExtraMount(Section):
     read_only: bool = Field(True, alias="readOnly")
 
 
-_FOR_ANY_UNIT = {"name", "domain", "match", "exclude", "unit", "expect", "allow_host_use", "api"}
+_FOR_ANY_UNIT = {"name", "domain", "match", "exclude", "unit", "expect", *Offered.model_fields}
 
 
 class NativeResource(Offered):
@@ -143,9 +144,6 @@ class NativeResource(Offered):
         {}, alias="healthyWhen", description="sysfs attributes, and what they must be."
     )
     expect: int = Field(0, ge=0, le=MAX_SHARES, description="Warn if fewer units are present.")
-    allow_host_use: bool = Field(
-        False, alias="allowHostUse", description="Offer a disk even if the host is using it."
-    )
 
     @property
     def is_passthrough(self) -> bool:

@@ -29,6 +29,9 @@ class Config(Section):
     isolation: Annotated[Literal["resource", "shared"], AnyCase] | None = None
     api: Api = Field("device-plugin", description="How pods ask, unless an entry has its own.")
     dra_driver: DriverName | None = Field(None, description="By default, devherd.DOMAIN.")
+    allow_host_use: bool = Field(
+        False, alias="allowHostUse", description="Offer disks that the host uses, in every entry."
+    )
     resources: list[NativeResource] = []
     gpus: Gpus | None = Field(None, description="NVIDIA GPUs. `gpus: {}` offers each one whole.")
 

@@ -16,7 +16,18 @@ class Section(BaseModel):
     tolerates_unknown_keys: ClassVar[bool] = False
 
 
-class Offered(Section):
+class Guarded(Section):
+    """A section that can lift the checks on what its units reach."""
+
+    allow_host_use: bool | None = Field(
+        None, alias="allowHostUse", description="Offer a disk even if the host is using it."
+    )
+    allow_overlap: bool = Field(
+        False, alias="allowOverlap", description="Offer hardware that other entries offer too."
+    )
+
+
+class Offered(Guarded):
     """A section that gives resources."""
 
     api: Api | None = Field(None, description="How pods ask for it. By default, the top level's.")

@@ -3,7 +3,7 @@
 import re
 
 from chassis.files import list_directory
-from discovery.sources.sysfs import read_attribute
+from discovery.hardware.sysfs import read_attribute
 
 _DEVICE_FILE_MINOR = re.compile(r"^DeviceFileMinor: *(\d+)", re.MULTILINE)
 

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from discovery.model import Device, Hardware, Notice, Unit
+from discovery.hardware.devices import Device
+from discovery.hardware.sharing import Terms
+from discovery.model import Hardware, Notice, Unit
 from discovery.rules.conditions import Selector
 from protos.bus_pb2 import Resource
 
 T = TypeVar("T")
+UDEV_MANAGER = "udev-manager"
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Needs:
     subsystems: frozenset[str] = frozenset()
     attributes: frozenset[tuple[str, str]] = frozenset()  # subsystem ("" for any) and name
     globs: frozenset[str] = frozenset()
+    handed_over: frozenset[str] = frozenset()  # the globs whose directories pods get
     gpus: bool = False
 
     def __or__(self, other: "Needs") -> "Needs":
@@ -27,6 +31,7 @@ class Needs:
             self.subsystems | other.subsystems,
             self.attributes | other.attributes,
             self.globs | other.globs,
+            self.handed_over | other.handed_over,
             self.gpus or other.gpus,
         )
 
@@ -39,6 +44,15 @@ class Candidate:
     rule: "Rule"
     unit: Unit
     order: str = ""  # among its rule's candidates, where their groups' names would give another
+
+    @property
+    def terms(self) -> Terms:
+        return self.rule.terms_of(self.unit)
+
+    @property
+    def is_listed(self) -> bool:
+        """An outranked unit of a borrowed dialect keeps the IDs that its own tool would give."""
+        return not (self.rule.only_reserves or (self.unit.outranked and self.rule.yields_to_others))
 
 
 @dataclass(frozen=True)
@@ -70,17 +84,28 @@ class Rule(abc.ABC):
     expected_units = 0
     # Registered from the start, with or without devices.
     fixed_resource: str | None = None
-    # Leaves alone any device that an earlier rule has taken.
-    yields_to_others = False
+    dialect = ""  # see `Terms`
+    allows_overlap = False
+    allows_host_use = False
     # Its devices are another plugin's: they are kept from later rules, and not offered.
     only_reserves = False
     # It loses labels, properties or lasting links without udevd.
     needs_udevd = False
+    # Starts are checked even while no unit has hardware that could be mistaken for other.
     guard_starts = True
     placement: Resource.Placement.ValueType = Resource.ANY
     lists_paths = False
     most_per_container = 0  # IDs; 0 for any number
     through_dra = False
+
+    @property
+    def yields_to_others(self) -> bool:
+        """Whether it lists no unit for hardware that an earlier rule has taken."""
+        return not self.dialect
+
+    def terms_of(self, unit: Unit) -> Terms:
+        has_shares = len(unit.ids) > 1 and not unit.is_quota
+        return Terms(self.label, self.dialect, has_shares, self.allows_overlap)
 
     def wants(self, device: Device) -> bool:
         """Whether a device of a subsystem that it needs can matter to it."""

@@ -1,13 +1,19 @@
 """Container paths and variables that two units both set. The kubelet silently drops one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from chassis.text import some_of
 from discovery.model import Notice
 from discovery.rules.base import Candidate
 
 
-def collisions(candidates: Iterable[Candidate]) -> Iterator[Notice]:
+class Collisions(NamedTuple):
+    notices: set[Notice]
+    contested_paths: dict[str, set[str]]  # by resource: those that another resource wants too
+
+
+def collisions(candidates: Iterable[Candidate]) -> Collisions:
     """Only where one of our own rules is involved: the others behave as their tools did."""
     uses: dict[str, list[tuple[Candidate, str]]] = {}
     for candidate in candidates:
@@ -17,15 +23,21 @@ def collisions(candidates: Iterable[Candidate]) -> Iterator[Notice]:
         settings += [(f"${name}", value) for name, value in unit.env.items()]
         for what, value in settings:
             uses.setdefault(what, []).append((candidate, value))
+    found = Collisions(set(), {})
     for what, users in uses.items():
         if len(users) == 1 or len({value for _, value in users}) == 1:
             continue
         if not any(candidate.rule.yields_to_others for candidate, _ in users):
             continue
         resources = sorted({candidate.resource for candidate, _ in users})
+        is_path = not what.startswith("$")
         if len(resources) > 1:
-            detail = f"{some_of(resources)} set {what}; a container with several gets only one"
-            yield Notice("resources collide", detail)
-        elif not what.startswith("$"):  # Within a resource, a variable lists all the values.
+            result = f"finds each at {what}-NAME" if is_path else "gets only one"
+            detail = f"{some_of(resources)} set {what}; a container with several {result}"
+            found.notices.add(Notice("resources collide", detail))
+            for resource in resources if is_path else ():
+                found.contested_paths.setdefault(resource, set()).add(what)
+        elif is_path:  # Within a resource, a variable lists all the values.
             detail = f"a container with several finds them at {what}, {what}-2 and so on"
-            yield Notice("devices have one container path", detail, resources[0])
+            found.notices.add(Notice("devices have one container path", detail, resources[0]))
+    return found

@@ -6,11 +6,21 @@ from dataclasses import dataclass
 
 from discovery.config.native import Match
 from discovery.globs import parse_glob
-from discovery.model import Device
+from discovery.hardware.devices import Device
 from discovery.patterns import Pattern
 from discovery.rules.values import value_of
 
-_PLAIN_KEYS = ("subsystem", "devtype", "usb", "pci", "driver", "name", "serial", "port")
+_PLAIN_KEYS = (
+    "subsystem",
+    "devtype",
+    "usb",
+    "pci",
+    "driver",
+    "name",
+    "serial",
+    "port",
+    "transport",
+)
 
 
 @dataclass(frozen=True)

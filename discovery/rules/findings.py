@@ -10,8 +10,8 @@ from chassis.text import some_of
 from discovery.index import Index
 from discovery.model import Notice
 from discovery.rules.base import Candidate, Finding, Poll, Rule, Undecided
-from discovery.rules.claims import Claim, Claims
 from discovery.rules.collisions import collisions
+from discovery.rules.precedence import Contender, Precedence
 
 _KUBEVIRTS_OWN = "devices.kubevirt.io/"
 
@@ -25,20 +25,21 @@ class _Review(NamedTuple):
     notices: set[Notice]
     idle_rules: list[Rule]
     overruled: list[tuple[Candidate, Candidate]]
+    contested_paths: dict[str, set[str]]
 
 
 class Findings:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._ranks = {rule: rank for rank, rule in enumerate(rules)}
         self._fixed = {rule.fixed_resource for rule in rules if rule.fixed_resource}
-        # By resource, in the order of the rules.
+        # By resource, in the order of the rules. Some are not to be listed.
         self.candidates: dict[str, list[Candidate]] = {name: [] for name in self._fixed}
         self.changed: set[str] = set()  # resources whose candidates may have; the owner clears it
         self.has_new_polls = False  # Likewise.
         self._results: dict[Evaluation, list[Finding]] = {}
-        self._claims_of: dict[Evaluation, list[Claim]] = {}
-        self._claims = Claims()
-        self._by_resource: Index[str, Claim] = Index()
+        self._contenders_of: dict[Evaluation, list[Contender]] = {}
+        self._precedence = Precedence()
+        self._by_resource: Index[str, Contender] = Index()
         self._polled: dict[Evaluation, set[str]] = {}
         self._undecided: set[Evaluation] = set()
 
@@ -65,33 +66,38 @@ class Findings:
         """Each with the earlier candidate that has its hardware. By design, so no notice."""
         return self._review.overruled
 
+    @property
+    def contested_paths(self) -> dict[str, set[str]]:
+        return self._review.contested_paths
+
     def replace(self, results: Mapping[Evaluation, list[Finding]]) -> None:
         """The results of all other evaluations stand."""
-        gone: list[Claim] = []
-        new: list[Claim] = []
+        gone: list[Contender] = []
+        new: list[Contender] = []
         for evaluation, found in results.items():
             if found != self._results.get(evaluation, []):
-                gone += self._claims_of.get(evaluation, ())
+                gone += self._contenders_of.get(evaluation, ())
                 new += self._take_in(evaluation, found)
-        for claim in gone:
-            self._by_resource.file(claim, ())
-        for claim in (judged := self._claims.replace(gone, new)):
-            is_offered = not (claim.is_overruled or claim.candidate.rule.only_reserves)
-            self._by_resource.file(claim, [claim.candidate.resource] if is_offered else ())
-        for resource in {claim.candidate.resource for claim in (*gone, *judged)}:
+        for contender in gone:
+            self._by_resource.file(contender, ())
+        for contender in (judged := self._precedence.replace(gone, new)):
+            self._by_resource.file(contender, [contender.candidate.resource])
+        for resource in {contender.candidate.resource for contender in (*gone, *judged)}:
             self.changed.add(resource)
-            claims = sorted(self._by_resource.under(resource), key=lambda claim: claim.rank)
-            if claims or resource in self._fixed:
-                self.candidates[resource] = [claim.candidate for claim in claims]
+            contenders = sorted(
+                self._by_resource.under(resource), key=lambda contender: contender.rank
+            )
+            if contenders or resource in self._fixed:
+                self.candidates[resource] = [contender.judged for contender in contenders]
             else:
                 self.candidates.pop(resource, None)
 
-    def _take_in(self, evaluation: Evaluation, found: list[Finding]) -> list[Claim]:
+    def _take_in(self, evaluation: Evaluation, found: list[Finding]) -> list[Contender]:
         vars(self).pop("_review", None)
         rule, polled_before = evaluation.rule, self._polled.pop(evaluation, set())
         self._undecided.discard(evaluation)
         if not found:
-            del self._results[evaluation], self._claims_of[evaluation]
+            del self._results[evaluation], self._contenders_of[evaluation]
             return []
         if not rule.only_reserves:
             if polled := {each.syspath for each in found if isinstance(each, Poll)}:
@@ -100,34 +106,55 @@ class Findings:
             if any(isinstance(each, Undecided) for each in found):
                 self._undecided.add(evaluation)
         self._results[evaluation] = found
-        self._claims_of[evaluation] = [
-            Claim(each, (self._ranks[rule], each.order or evaluation.group, position))
+        self._contenders_of[evaluation] = [
+            Contender(
+                each,
+                (
+                    -1 if rule.only_reserves else self._ranks[rule],
+                    each.order or evaluation.group,
+                    position,
+                ),
+            )
             for position, each in enumerate(found)
             if isinstance(each, Candidate)
         ]
-        return self._claims_of[evaluation]
+        return self._contenders_of[evaluation]
 
     @functools.cached_property
     def _review(self) -> _Review:
         """What only the operator is told. It takes in everything, so it waits until asked for."""
-        claims = sorted(itertools.chain(*self._claims_of.values()), key=lambda claim: claim.rank)
-        overruled = [(c.candidate, c.rival.owner) for c in claims if c.rival and c.is_overruled]
-        notices = {notice for claim in claims if (notice := claim.warning)}
+        contenders = sorted(
+            itertools.chain(*self._contenders_of.values()), key=lambda contender: contender.rank
+        )
+        overruled = [
+            (c.judged, c.predecessor.candidate)
+            for c in contenders
+            if c.predecessor and c.is_outranked
+        ]
+        notices = {notice for contender in contenders if (notice := contender.warning)}
         for evaluation, found in self._results.items():
             if not evaluation.rule.only_reserves:
                 notices.update(each for each in found if isinstance(each, Notice))
-        offered = list(itertools.chain(*self.candidates.values()))
-        units = Counter(candidate.rule for candidate in offered if candidate.unit.ids)
+        offered = [each for each in itertools.chain(*self.candidates.values()) if each.is_listed]
+        units = Counter(
+            candidate.rule
+            for candidate in offered
+            if candidate.unit.ids and not candidate.unit.outranked
+        )
         owners: dict[Rule, set[str]] = {}
         for loser, owner in overruled:
             owners.setdefault(loser.rule, set()).add(owner.resource)
         rules = [rule for rule in self._ranks if not rule.only_reserves]
         for rule in rules:
             notices.update(_notices_of(rule, units[rule], sorted(owners.get(rule, ()))))
-        if any(rule.yields_to_others for rule in self._ranks):
-            notices.update(collisions(offered))
-        active = {*self.undecided, *(claim.candidate.rule for claim in claims)}
-        return _Review(notices, [rule for rule in rules if rule not in active], overruled)
+        collided = collisions(offered if any(r.yields_to_others for r in self._ranks) else ())
+        active = {*self.undecided, *(contender.candidate.rule for contender in contenders)}
+        return _Review(
+            notices | collided.notices,
+            [rule for rule in rules if rule not in active],
+            overruled,
+            collided.contested_paths,
+        )
 
 
 def _notices_of(rule: Rule, units: int, owners: list[str]) -> Iterator[Notice]:

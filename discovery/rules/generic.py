@@ -11,7 +11,9 @@ import re2
 from chassis.names import digest
 from discovery.config.generic import GenericDevice, Group, PathSpec, UsbSpec
 from discovery.globs import parse_glob
-from discovery.model import Device, Hardware, Mount, Node, PathMatch, Unit
+from discovery.hardware.devices import Device, PathMatch
+from discovery.hardware.footprints import Member, members_at
+from discovery.model import Hardware, Mount, Node, Unit
 from discovery.rules.base import Candidate, Needs, Rule
 from discovery.rules.conditions import Selector, path_is, value_is
 
@@ -25,6 +27,7 @@ def hashed_ids(paths: Iterable[str], count: int) -> tuple[str, ...]:
 
 
 class GenericRule(Rule):
+    dialect = "generic-device-plugin"
     further_demands = "its group has no match left for another required path"
 
     def __init__(self, entry: GenericDevice, domain: str, known_ids: Set[str]) -> None:
@@ -32,11 +35,13 @@ class GenericRule(Rule):
         self.label = f"devices '{entry.name}'"
         self.fixed_resource = self.title = f"{domain}/{entry.name}"
         has_usb = any(group.usb for group in entry.groups)
+        paths = [spec for group in entry.groups for spec in group.paths]
         self.needs = Needs(
             subsystems=frozenset(["usb"] if has_usb else []),
-            globs=frozenset(spec.path for group in entry.groups for spec in group.paths),
+            globs=frozenset(spec.path for spec in paths),
+            handed_over=frozenset(spec.path for spec in paths if spec.type != "mount"),
         )
-        # Here a path is the identity. A bus address is not: it passes to other devices.
+        # A container with only /dev/fuse or the like can start while its plugin is down.
         self.guard_starts = has_usb
         self.selectors = [
             *(_usb_selector(spec) for group in entry.groups for spec in group.usb),
@@ -86,8 +91,7 @@ class GenericRule(Rule):
             ids=hashed_ids(next(known, paths) if len(paths) > 1 else paths, group.count),
             keeps_ids=True,
             nodes=tuple(Node(path, path, "rw") for path in paths),
-            own_nodes={device.node: device.node_inode for device in found},
-            syspaths=frozenset(device.syspath for device in found),
+            members=tuple(Member(device, device.node) for device in found),
         )
 
 
@@ -106,14 +110,25 @@ def _path_units(group: Group, hardware: Hardware) -> Iterator[Unit]:
     columns = [
         (spec, matches)
         for spec in group.paths
-        if (matches := hardware.matches[spec.path]) or not spec.optional
+        if (matches := _matches_of(spec, hardware)) or not spec.optional
     ]
     most = max((len(matches) for _, matches in columns), default=0)
     for index in range(min([most, *(len(matches) * spec.limit for spec, matches in columns)])):
-        yield _path_unit(group, [(spec, found[index % len(found)]) for spec, found in columns])
+        row = [(spec, found[index % len(found)]) for spec, found in columns]
+        yield _path_unit(group, row, hardware)
 
 
-def _path_unit(group: Group, members: list[tuple[PathSpec, PathMatch]]) -> Unit:
+def _matches_of(spec: PathSpec, hardware: Hardware) -> list[PathMatch]:
+    found = hardware.matches[spec.path]
+    return [each for each in found if not (spec.optional and _is_unread(each, hardware))]
+
+
+def _is_unread(match: PathMatch, hardware: Hardware) -> bool:
+    """It is on its way in or out, and nobody can say what it is."""
+    return bool(match.syspath) and match.syspath not in hardware.devices
+
+
+def _path_unit(group: Group, members: list[tuple[PathSpec, PathMatch]], hardware: Hardware) -> Unit:
     nodes, mounts = [], []
     for spec, match in members:
         inside = spec.mount_path or match.path
@@ -129,17 +144,17 @@ def _path_unit(group: Group, members: list[tuple[PathSpec, PathMatch]]) -> Unit:
     has_optional = any(spec.optional for spec in group.paths)
     if has_optional:
         defining.append(f"(optional {digest(' '.join(spec.path for spec in group.paths))})")
-    devices = [(spec, match) for spec, match in members if spec.type != "mount"]
+    # A mount gives no right to open a node.
+    devices = [match for spec, match in members if spec.type != "mount"]
+    unread = (each.path for each in devices if _is_unread(each, hardware))
     return Unit(
         name=" ".join(defining),
         ids=hashed_ids((match.path for _, match in members), group.count),
         keeps_ids=has_optional,
         nodes=tuple(nodes),
         mounts=tuple(mounts),
-        own_nodes={match.target: match.inode for _, match in devices},
-        hardware=frozenset(
-            f"path {m.path}" for spec, m in devices if group.count == spec.limit == 1
-        ),
+        members=tuple(each for match in devices for each in members_at(match, hardware.devices)),
+        problem=next((f"{path} is not ready" for path in unread), ""),
     )
 
 

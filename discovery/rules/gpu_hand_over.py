@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from discovery.config.gpus import Gpus
 from discovery.globs import escape_glob
 from discovery.gpus import Gpu, MigDevice
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member, Role
 from discovery.model import Attributes, Hardware, Mount, Node, Unit
 
 _NVIDIA = "10de"
@@ -57,9 +59,12 @@ class HandOver:
             env = {_VARIABLE: _MOUNTED_LIST}
             mounts += (Mount("/dev/null", f"{_MOUNTED_LIST}/{uuid}", read_only=False),)
 
-        def targets(*paths: str) -> frozenset[str]:
-            return frozenset(present.get(path, self._root + path) for path in paths)
+        def target(path: str) -> str:
+            return present.get(path, self._root + path)
 
+        # No inodes: the driver's tools make these nodes anew for the same GPU.
+        members = [Member(_as_device(gpu, part, [target(path) for path in own]))]
+        members += (Member(node=target(each), role=Role.COMMON) for each in (*own, *_CONTROL_NODES))
         return Unit(
             name,
             tuple(f"{name}{share_mark}{i}" for i in range(shares)) if shares else (name,),
@@ -77,12 +82,7 @@ class HandOver:
                 pci_address=gpu.address,
                 numa_node=gpu.numa_node,
             ),
-            # No inodes: the driver's tools make these nodes anew for the same GPU.
-            own_nodes=dict.fromkeys(sorted(targets(*own, *_CONTROL_NODES)), 0),
-            # MIG devices share their GPU's node, and compute instances their GPU instance's.
-            common_nodes=targets(*_CONTROL_NODES, *(own[:2] if part else ())),
-            hardware=frozenset({f"gpu:{uuid}"}),
-            within=frozenset({f"gpu:{gpu.uuid}"} if part else ()),
+            members=tuple(members),
         )
 
     def _nodes(self, own: list[str], present: Mapping[str, str]) -> tuple[tuple[Node, ...], str]:
@@ -94,3 +94,12 @@ class HandOver:
         paths = dict.fromkeys([*needed, *(path for path in _CONTROL_NODES if path in present)])
         nodes = tuple(Node(self._root + p, p, "mrw" if self.is_gke else "rw") for p in paths)
         return nodes, f"there is no {' or '.join(missing)}" if missing else ""
+
+
+def _as_device(gpu: Gpu, part: MigDevice | None, nodes: list[str]) -> Device:
+    """sysfs knows none of this. A MIG device is within its GPU, and both within their nodes."""
+    device = None
+    for node in nodes:
+        device = Device("", "", posixpath.basename(node), node=node, whole=device)
+    device = Device("", "gpu", gpu.uuid, wwid=gpu.uuid, whole=device)
+    return Device("", "gpu", part.uuid, wwid=part.uuid, whole=device) if part else device

@@ -14,7 +14,7 @@ _SHARED = ".shared"
 
 
 class GpuRule(Rule):
-    label = "gpus"
+    label = dialect = "gpus"
 
     def __init__(self, entry: Gpus, *, numa_hints: bool) -> None:
         self._entry = entry

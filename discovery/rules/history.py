@@ -11,7 +11,7 @@ DEFAULT_DOMAINS = ("devic.es", "squat.ai")
 class History:
     known: Mapping[str, Set[str]] = field(default_factory=dict)  # the kubelet's IDs, by resource
     held: Set[str] = frozenset()  # resources
-    # From our own state file: the hardware of each unit, by resource.
+    # From our own state file: the pairing of each set, by resource.
     remembered: Mapping[str, Sequence[frozenset[str]]] = field(default_factory=dict)
 
     def default_domain(self, names: list[str]) -> tuple[str, str]:

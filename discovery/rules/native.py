@@ -2,21 +2,31 @@
 
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from discovery.config.native import NativeResource
 from discovery.globs import escape_glob
-from discovery.model import Device, Hardware, Mount, Node, Notice, Unit
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member, Role, members_at
+from discovery.model import Alias, Hardware, Mount, Node, Notice, Unit
 from discovery.patterns import Pattern
-from discovery.rules import fitness, identity
+from discovery.rules import fitness, ids
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
 from discovery.rules.conditions import attributes_in
-from discovery.rules.selection import Member, Selection, order_of_arrival, subsystems_of
+from discovery.rules.exclusions import is_excluded
+from discovery.rules.selection import (
+    Selected,
+    Selection,
+    needs_to_exclude,
+    order_of_arrival,
+    subsystems_of,
+)
 from discovery.rules.values import value_of
 from discovery.templates import Template, parse_template
 from protos.bus_pb2 import Resource
+
+# A drive has a node for each of its modes, and they are one unit.
+_TAPE = "scsi_tape"
 
 
 class _MissingValue(Exception):
@@ -24,7 +34,6 @@ class _MissingValue(Exception):
 
 
 class NativeRule(Rule):
-    yields_to_others = True
     needs_udevd = True
     lists_paths = True
 
@@ -52,12 +61,14 @@ class NativeRule(Rule):
         keys = [key for template in templates for key in template.fields]
         names = {key.removeprefix("attributes.") for key in keys if key.startswith("attributes.")}
         globs = {match.path for match in entry.match if match.path is not None}
-        return Needs(
+        globs |= {escape_glob(node.path) for node in entry.extra_nodes}
+        return needs_to_exclude(entry.exclude) | Needs(
             subsystems=frozenset(each for match in entry.match for each in subsystems_of(match)),
             attributes=fitness.ATTRIBUTES
             | attributes_in([*self.selectors, *self.exclusions])
             | {("", name) for name in (*names, *entry.healthy_when)},
-            globs=frozenset(globs | {escape_glob(node.path) for node in entry.extra_nodes}),
+            globs=frozenset(globs),
+            handed_over=frozenset(globs),
         )
 
     def covers(self, resource: str) -> bool:
@@ -67,142 +78,127 @@ class NativeRule(Rule):
         return domain == self._domain and self._name.could_give(name)
 
     def wants(self, device: Device) -> bool:
-        return self.selection.member_of(device) is not None
+        return bool(self.selection.by_values(device)) or is_excluded(device, self.exclusions)
 
     def group_of(self, device: Device) -> str:
         if self._entry.extra_nodes or not self.selection.takes_nodes_singly:
             return ""
-        # Namesakes at one port are numbered together.
-        return f"{identity.stable_name(device)} {device.port}" if device.port else device.syspath
+        return device.hardware_path if device.subsystem == _TAPE else device.syspath
 
     def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
         for path in self.selection.other_files(hardware):
             yield Notice("a matched path is not a device", path, self.title)
-        groups: dict[object, list[Member]] = {}
-        for member in self.selection.members(hardware):
-            device = member.device
-            anchor = device.hardware_path if device and member.is_part_of_whole else ""
-            groups.setdefault(anchor or len(groups), []).append(member)
+        groups: dict[object, list[Selected]] = {}
+        for each in self.selection.selected(hardware):
+            device = each.device
+            is_one_of_many = device and (each.is_part_of_whole or device.subsystem == _TAPE)
+            anchor = device.hardware_path if device and is_one_of_many else ""
+            groups.setdefault(anchor or len(groups), []).append(each)
             if device and (self._healthy_when or fitness.can_change_silently(device)):
                 yield Poll(device.syspath)
-        namesakes: Counter[tuple[str, str]] = Counter()
         for members in groups.values():
             try:
                 name = _filled(self._name, members, lambda value: value.replace(":", "-"))
-                unit = self._unit(members, hardware, namesakes)
+                unit = self._unit(members, hardware)
                 yield Candidate(f"{self._domain}/{name}", self, unit, order_of_arrival(members[0]))
             except _MissingValue as missing:
                 yield Notice("a device is left out", str(missing), self.title)
 
-    def _unit(
-        self, members: list[Member], hardware: Hardware, namesakes: Counter[tuple[str, str]]
-    ) -> Unit:
-        devices = [member.device for member in members if member.device]
-        extra_nodes, common, problem = self._extra_nodes(hardware)
+    def _unit(self, selected: list[Selected], hardware: Hardware) -> Unit:
+        devices = [each.device for each in selected if each.device]
+        extra_nodes, extra_members, problem = self._extra_nodes(hardware)
         problems = (fitness.problem_of(device, self._healthy_when) for device in devices)
-        own_nodes = {member.target: member.inode for member in members if member.target}
-        own_nodes |= {device.node: device.node_inode for device in devices if device.node}
-        common_part = Unit(
-            name="",
-            ids=(),
+
+        def named(text: str, *, by_port: bool = False) -> Alias:
+            name = ids.unit_name(text)
+            nodes = [self._node(each, selected, by_port=by_port) for each in selected if each.path]
+            return Alias(name, ids.share_ids(name, self._entry.shares), (*nodes, *extra_nodes))
+
+        name, sibling, place = _names(selected[0])
+        plain, longer = named(name), "-".join(filter(None, (name, sibling)))
+        members = [
+            member._replace(path=_host_path(each)) if member.role is Role.OWN else member
+            for each in selected
+            for member in each.members
+        ]
+        return Unit(
+            name=plain.name,
+            ids=plain.ids,
+            members=(*members, *extra_members),
             problem=next(filter(None, problems), problem),
-            host_use=None
-            if self._entry.allow_host_use
-            else fitness.host_use_of([*devices, *self._extra_devices(hardware)], hardware),
             numa_node=devices[0].numa_node if devices and self._numa_hints else None,
+            nodes=plain.nodes,
             mounts=tuple(
                 Mount(mount.path, mount.container_path or mount.path, mount.read_only)
                 for mount in self._entry.mounts
             ),
             env={
-                _filled(name, members, _as_variable): _filled(value, members, required=False)
+                _filled(name, selected, _as_variable): _filled(value, selected, required=False)
                 for name, value in self._env
             },
-            own_nodes=common | own_nodes,
-            common_nodes=frozenset(common.keys() - own_nodes.keys()),
-            hardware=frozenset(map(_hardware_key, members)),
-            within=frozenset().union(*map(identity.enclosing_keys, devices)),
-            syspaths=frozenset(path for each in devices for path in (each.syspath, *each.reaches)),
+            as_sibling=named(longer) if sibling else None,
+            as_twin=named(f"{longer}@{place}", by_port=True) if place else None,
         )
 
-        def named(text: str, *, by_port: bool) -> Unit:
-            name = identity.unit_name(text)
-            nodes = [
-                self._node(member, members, by_port=by_port) for member in members if member.path
-            ]
-            ids = identity.share_ids(name, self._entry.shares)
-            return replace(common_part, name=name, ids=ids, nodes=(*nodes, *extra_nodes))
-
-        name, place = _name_and_place(members, whole=members[0].is_part_of_whole)
-        if devices and (port := devices[0].port):
-            # One function can have several nodes of a kind, as a keyboard has event nodes.
-            namesakes[name, port] += 1
-            if (number := namesakes[name, port]) > 1:
-                name += f"-{number}"
-                common_part = replace(
-                    common_part,
-                    hardware=frozenset(f"{key} {number}" for key in common_part.hardware),
-                )
-        if not place:
-            return named(name, by_port=False)
-        twin = named(f"{name}@{place}", by_port=True)
-        twin = replace(twin, place=twin.name)
-        return replace(named(name, by_port=False), place=twin.name, as_twin=twin)
-
-    def _node(self, member: Member, members: list[Member], *, by_port: bool) -> Node:
-        host_path, device = member.path, member.device
-        if device and device.node_inode and identity.stable_name(device):
-            host_path = identity.host_path(device, by_port=by_port)
+    def _node(self, one: Selected, selected: list[Selected], *, by_port: bool) -> Node:
+        host_path = _host_path(one, by_port=by_port)
         # `containerPath` means the tty or such. libusb looks for the bus node where it is.
-        if device and device.devtype == "usb_device" and len(members) > 1:
-            return Node(host_path, member.path, self._entry.permissions)
-        inside = _filled(self._container_path, [member], _as_file_name) or member.path
-        inside += posixpath.basename(member.path) if inside.endswith("/") else ""
+        if one.device and one.device.devtype == "usb_device" and len(selected) > 1:
+            return Node(host_path, one.path, self._entry.permissions)
+        inside = _filled(self._container_path, [one], _as_file_name) or one.path
+        inside += posixpath.basename(one.path) if inside.endswith("/") else ""
         return Node(host_path, inside, self._entry.permissions)
 
-    def _extra_devices(self, hardware: Hardware) -> list[Device]:
-        matches = (
-            m for node in self._entry.extra_nodes for m in hardware.matches[escape_glob(node.path)]
-        )
-        return [hardware.devices[m.syspath] for m in matches if m.syspath in hardware.devices]
-
-    def _extra_nodes(self, hardware: Hardware) -> tuple[list[Node], dict[str, int], str]:
-        """Those that exist, their inodes, and what to say of one that must and does not."""
-        nodes, inodes, problem = [], {}, ""
+    def _extra_nodes(self, hardware: Hardware) -> tuple[list[Node], list[Member], str]:
+        """Those that exist, and what to say of one that must and does not."""
+        nodes, members, problem = [], [], ""
         for extra in self._entry.extra_nodes:
             matches = hardware.matches[escape_glob(extra.path)]
-            if matches:
+            if found := matches and members_at(matches[0], hardware.devices, Role.COMMON):
                 permissions = extra.permissions or self._entry.permissions
                 nodes.append(Node(extra.path, extra.container_path or extra.path, permissions))
-                inodes[matches[0].target] = matches[0].inode
+                members += found
             elif not extra.optional:
                 problem = problem or f"{extra.path} is missing"
-        return nodes, inodes, problem
+        return nodes, members, problem
 
 
-def _hardware_key(member: Member) -> str:
-    if member.device and identity.stable_name(member.device):
-        return identity.hardware_key(member.device)
-    return member.target or (member.device.syspath if member.device else "")
+def _lasting_name(selected: Selected) -> str:
+    """Empty if its path has to do. A link that the user has chosen is as good as any name."""
+    if (device := selected.device) is None:
+        return ""
+    by_number = ids.name_for_number(device) if selected.path == device.node else ""
+    return ids.stable_name(device) or by_number
 
 
-def _name_and_place(members: list[Member], *, whole: bool) -> tuple[str, str]:
-    """What names the unit, and what tells it from a twin. Without a place, it can have none."""
-    first = members[0]
-    if first.device is None or not identity.stable_name(first.device):
-        path = first.path or (first.device.name if first.device else "")
-        if whole and first.device and first.device.hardware_path:
-            path = posixpath.basename(first.device.hardware_path)
-        return path.removeprefix("/dev/").strip("/").replace("/", "-"), ""
-    device = first.device
-    name = identity.whole_name(device) if whole else identity.stable_name(device)
-    kernel_name = posixpath.basename(device.hardware_path) if whole else device.name
-    return name, device.port if device.port and identity.name_by_serial(device) else kernel_name
+def _host_path(selected: Selected, *, by_port: bool = False) -> str:
+    if (device := selected.device) and device.node_inode and _lasting_name(selected):
+        return ids.host_path(device, by_port=by_port)
+    return selected.path
+
+
+def _names(first: Selected) -> tuple[str, str, str]:
+    """What names a unit, and what tells it from a sibling and from a twin, if it can have any."""
+    device, name = first.device, _lasting_name(first)
+    hardware = posixpath.basename(device.hardware_path) if device and first.is_part_of_whole else ""
+    # The firmware's name for a device on the board lasts.
+    if device and hardware and not ids.stable_name(device) and not device.volume:
+        is_named_well = not device.port or device.port.endswith(f"-{hardware}")
+        return hardware if is_named_well else ids.whole_name(device), "", ""
+    if device is None or not name:
+        path = first.path or (device.name if device else "")
+        return path.removeprefix("/dev/").strip("/").replace("/", "-"), "", ""
+    place = (
+        device.port if device.port and (device.serial or device.wwid) else hardware or device.name
+    )
+    if first.is_part_of_whole and ids.stable_name(device):
+        return ids.whole_name(device), "", place
+    return name, device.sibling, place
 
 
 def _filled(
     template: Template,
-    members: list[Member],
+    members: list[Selected],
     clean: Callable[[str], str] = str,
     *,
     required: bool = True,
@@ -216,7 +212,7 @@ def _filled(
         )
         found = next(filter(None, (value_of(device, key) for device in devices)), "")
         if required and not found:
-            raise _MissingValue(f"{members[0].path or _hardware_key(members[0])} has no {{{key}}}")
+            raise _MissingValue(f"{members[0].path or _names(members[0])[0]} has no {{{key}}}")
         return clean(found)
 
     return template.filled(value)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from discovery.config.udev_manager import NetworkBandwidth
-from discovery.model import Device, Hardware, Unit
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member
+from discovery.model import Hardware, Unit
 from discovery.patterns import Pattern
-from discovery.rules import identity
 from discovery.rules.attributes import attributes_of
-from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
+from discovery.rules.base import UDEV_MANAGER, Candidate, Finding, Needs, Poll, Rule
 from discovery.rules.conditions import value_contains, value_is
 
 # Old kernels print an unknown speed as 2**32 - 1.
@@ -21,6 +22,8 @@ def link_problem(interface: Device) -> str:
 
 class InterfaceRule(Rule):
     """Interfaces whose names give the same groups share a resource."""
+
+    dialect = UDEV_MANAGER
 
     def __init__(self, key: str, matcher: str, prefix: str) -> None:
         self.label = f"{key} '{matcher}'"
@@ -42,14 +45,12 @@ class InterfaceRule(Rule):
                 yield self._prefix + ("_".join(match[1:]) if match[1:] else device.name), device
 
     def unit(self, interface: Device, shares: int, problem: str) -> Unit:
-        # A renamed interface has new IDs, but pods under the old ones still use it.
-        name = identity.stable_name(interface)
-        key = f"{self._prefix} {name} {interface.attributes.get('dev_port', '')}"
         return Unit(
             name=interface.name,
             ids=tuple(f"{interface.name}_{share}" for share in range(shares)),
             problem=problem,
-            hardware=frozenset([key] if name else []),
+            # A renamed interface has new IDs, but pods under the old ones still use it.
+            members=(Member(interface, quota=self._prefix),),
             attributes=attributes_of([interface]),
         )
 
@@ -58,7 +59,7 @@ class BandwidthRule(InterfaceRule):
     guard_starts = False
     needs = Needs(
         subsystems=frozenset({"net"}),
-        attributes=frozenset(("net", name) for name in ("operstate", "speed", "dev_port")),
+        attributes=frozenset(("net", name) for name in ("operstate", "speed")),
     )
 
     def __init__(self, entry: NetworkBandwidth, domain: str) -> None:

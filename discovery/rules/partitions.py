@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from discovery.config.udev_manager import BatchPartitions
-from discovery.model import Device, Hardware, Node, Notice, Unit
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member
+from discovery.hardware.identity import Identity, identity_of
+from discovery.model import Hardware, Node, Notice, Unit
 from discovery.patterns import Pattern
-from discovery.rules import identity
-from discovery.rules.base import Candidate, Finding, Needs, PerDevice, Rule
+from discovery.rules import ids
+from discovery.rules.base import UDEV_MANAGER, Candidate, Finding, Needs, PerDevice, Rule
 from discovery.rules.conditions import Selector, value_contains, value_is
 from discovery.rules.values import partition_label
 
@@ -35,20 +38,19 @@ def partition_unit(device: Device, domain: str, label: str) -> Unit:
     if serial := device.serial or device.properties.get("ID_SERIAL_SHORT"):
         values["DISK_SERIAL"] = serial
     prefix = variable_name(f"{domain}_PART_{label}_")
+    host_path = ids.host_path(device)
     return Unit(
         name=label,
         ids=(label,),
         numa_node=device.numa_node,
-        nodes=(Node(identity.host_path(device), path, "rw"),),
+        members=(Member(device, host_path),),
+        nodes=(Node(host_path, path, "rw"),),
         env={prefix + key: value for key, value in values.items()},
-        own_nodes={device.node: device.node_inode},
-        hardware=frozenset({identity.hardware_key(device)}),
-        within=identity.enclosing_keys(device),
-        syspaths=frozenset({device.syspath}),
     )
 
 
 class PartitionsRule(Rule):
+    dialect = UDEV_MANAGER
     needs = _NEEDS
     needs_udevd = True
 
@@ -83,6 +85,7 @@ class PartitionsRule(Rule):
 class BatchRule(Rule):
     """Each of `count` pods gets every partition that matches."""
 
+    dialect = UDEV_MANAGER
     needs = _NEEDS
     needs_udevd = True
 
@@ -99,11 +102,14 @@ class BatchRule(Rule):
         return self._matcher.search(partition_label(device)) is not None
 
     def evaluate(self, hardware: Hardware) -> Iterator[Finding]:
-        matched = sorted(self._members.over(hardware), key=lambda member: member.name)
-        uses = Counter(member.name for member in matched)
-        members = []
-        for member in matched:
-            detail = f"'{member.name}' ({', '.join(member.own_nodes)})"
+        # Each partition with all the paths to it, the one with a lasting link first.
+        paths: dict[Identity, list[tuple[Device, Unit]]] = {}
+        for device, unit in sorted(self._members.over(hardware), key=_order_in_batch):
+            paths.setdefault(identity_of(device), []).append((device, unit))
+        uses = Counter(each[0][1].name for each in paths.values())
+        members, reached = [], []
+        for (device, member), *other_paths in paths.values():
+            detail = f"'{member.name}' ({device.node})"
             # The label becomes part of a path and of variables' names.
             if not re.fullmatch(r"(?!\.\.?$)[^/=]+", member.name) or not member.name.isprintable():
                 yield Notice("a partition is left out for its label", detail, self.title)
@@ -111,21 +117,25 @@ class BatchRule(Rule):
                 yield Notice("a partition is left out as another has its label", detail, self.title)
             else:
                 members.append(member)
+                reached += [*member.members, *(Member(each) for each, _ in other_paths)]
         unit = Unit(
             name=self._entry.name,
             ids=tuple(str(seat) for seat in range(self._entry.count)),
             problem="" if members else "no partition matches",
             nodes=tuple(node for member in members for node in member.nodes),
             env={name: value for member in members for name, value in member.env.items()},
-            own_nodes={node: inode for each in matched for node, inode in each.own_nodes.items()},
-            hardware=frozenset().union(*(member.hardware for member in members)),
-            within=frozenset().union(*(member.within for member in members)),
-            syspaths=frozenset().union(*(member.syspaths for member in matched)),
+            members=tuple(reached),
         )
         yield Candidate(self.title, self, unit)
 
-    def _member(self, device: Device) -> Unit | None:
+    def _member(self, device: Device) -> tuple[Device, Unit] | None:
         full_label = partition_label(device)
         if not full_label or (match := self._matcher.search(full_label)) is None:
             return None
-        return partition_unit(device, self._domain, match[1 if self._matcher.group_count else 0])
+        label = match[1 if self._matcher.group_count else 0]
+        return device, partition_unit(device, self._domain, label)
+
+
+def _order_in_batch(member: tuple[Device, Unit]) -> tuple[str, bool]:
+    device, unit = member
+    return unit.name, unit.nodes[0].host_path == device.node

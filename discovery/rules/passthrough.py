@@ -5,10 +5,12 @@ from typing import TypeVar
 
 from discovery.config.kubevirt import HostDevice, PermittedHostDevices
 from discovery.config.native import NativeResource
-from discovery.model import Device
+from discovery.config.section import Offered
+from discovery.hardware.devices import Device
 from discovery.rules.base import Rule
 from discovery.rules.conditions import Condition, Selector, selector_of, value_is
 from discovery.rules.history import History
+from discovery.rules.selection import needs_to_exclude
 from discovery.rules.usb_sets import UsbSetRule
 from discovery.rules.vfio import VfioRule
 
@@ -44,27 +46,30 @@ class PassthroughRules:
         self._history = history
         self._usb_rules: list[UsbSetRule] = []
 
-    def of_kubevirt(self, permitted: PermittedHostDevices) -> Iterator[Rule]:
-        for rule in self._of_entries(permitted, external=False):
+    def of_kubevirt(self, permitted: PermittedHostDevices) -> Iterator[tuple[Offered, Rule]]:
+        for _, rule in self._of_entries(permitted, external=False):
             rule.only_reserves, rule.fixed_resource = True, None
             rule.further_demands = "virt-handler serves it"
-            yield rule
-        yield from self._of_entries(permitted, external=True)
+            yield permitted, rule
+        for entries, rule in self._of_entries(permitted, external=True):
+            yield permitted.for_resource(entries), rule
 
-    def _of_entries(self, permitted: PermittedHostDevices, *, external: bool) -> Iterator[Rule]:
+    def _of_entries(
+        self, permitted: PermittedHostDevices, *, external: bool
+    ) -> Iterator[tuple[Sequence[HostDevice], Rule]]:
         for resource, cards in _by_resource(permitted.pci, external).items():
             selectors = [(value_is("subsystem", "pci"), value_is("pci", c.selector)) for c in cards]
-            yield VfioRule(f"pciHostDevices '{resource}'", resource, selectors)
+            yield cards, VfioRule(f"pciHostDevices '{resource}'", resource, selectors)
         for resource, types in _by_resource(permitted.mediated, external).items():
             by_type = [_mediated(each.selector) for each in types]
-            yield VfioRule(f"mediatedDevices '{resource}'", resource, by_type)
+            yield types, VfioRule(f"mediatedDevices '{resource}'", resource, by_type)
         for resource, sets in _by_resource(permitted.usb, external).items():
             is_device = value_is("devtype", "usb_device")
             kinds = [
                 [(is_device, value_is("usb", f"{s.vendor}:{s.product}")) for s in each.selectors]
                 for each in sets
             ]
-            yield self._usb_rule(f"usb '{resource}'", resource, kinds, [], allow_host_use=True)
+            yield sets, self._usb_rule(f"usb '{resource}'", resource, kinds, [])
 
     def of_native(self, entry: NativeResource, domain: str, *, numa_hints: bool) -> Rule:
         label, resource = f"resources '{entry.name}'", f"{domain}/{entry.name}"
@@ -75,9 +80,8 @@ class PassthroughRules:
         if entry.unit == "iommu-group":
             rule = VfioRule(label, resource, selectors, exclusions, numa_hints=numa_hints)
         else:
-            rule = self._usb_rule(
-                label, resource, [selectors], exclusions, allow_host_use=entry.allow_host_use
-            )
+            rule = self._usb_rule(label, resource, [selectors], exclusions)
+            rule.needs |= needs_to_exclude(entry.exclude)
         rule.expected_units = entry.expect
         return rule
 
@@ -87,8 +91,6 @@ class PassthroughRules:
         resource: str,
         kinds: Sequence[Sequence[Selector]],
         exclusions: Sequence[Selector],
-        *,
-        allow_host_use: bool,
     ) -> UsbSetRule:
         rule = UsbSetRule(
             label,
@@ -97,7 +99,6 @@ class PassthroughRules:
             exclusions,
             former_sets=self._history.remembered.get(resource, ()),
             earlier=self._usb_rules,
-            allow_host_use=allow_host_use,
         )
         self._usb_rules.append(rule)
         return rule

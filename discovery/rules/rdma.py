@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from discovery.config.udev_manager import NetworkRdma
-from discovery.model import Device, Hardware, Node, Unit
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member, Role, members_at
+from discovery.model import Hardware, Node, Unit
 from discovery.rules.base import Candidate, Finding, Needs, Poll
 from discovery.rules.network import InterfaceRule, link_problem
 
@@ -16,7 +18,7 @@ _ARPHRD_INFINIBAND = "32"
 _NODES_BESIDE = tuple(f"../../{subsystem}/*/ibdev" for subsystem in _NODE_SUBSYSTEMS)
 
 _ATTRIBUTES = {
-    "net": ("operstate", "type", "address", "physfn", "dev_port"),
+    "net": ("operstate", "type", "address", "physfn"),
     "infiniband": ("node_guid", "ports/*/gids/0", "ports/*/gid_attrs/ndevs/*", *_NODES_BESIDE),
     **dict.fromkeys(_NODE_SUBSYSTEMS, ("ibdev", "port")),
 }
@@ -65,8 +67,11 @@ class RdmaRule(InterfaceRule):
             for device in announced
             if device.node and device.attributes.get("port", port) == port
         }
-        nodes = {by_kind[k].node: by_kind[k].node_inode for k in _NODE_ORDER if k in by_kind}
-        nodes |= {match.target: match.inode for match in hardware.matches[_CONNECTION_MANAGER]}
+        # Ports and VLANs of one adapter share its nodes.
+        of_port = (by_kind[kind] for kind in _NODE_ORDER if kind in by_kind)
+        nodes = [Member(device, device.node, role=Role.COMMON) for device in of_port]
+        for match in hardware.matches[_CONNECTION_MANAGER]:
+            nodes += members_at(match, hardware.devices, Role.COMMON)
         problem = link_problem(interface)
         if not self._entry.resource_count:
             problem = "resourceCount is 0"
@@ -75,11 +80,11 @@ class RdmaRule(InterfaceRule):
             problem = problem or f"{min(late)} of {adapter.name} is not ready"
         elif "uverbs" not in by_kind:
             problem = problem or f"{adapter.name} has no uverbs node; is ib_uverbs loaded?"
+        unit = self.unit(interface, self._entry.resource_count, problem)
         return replace(
-            self.unit(interface, self._entry.resource_count, problem),
-            nodes=tuple(Node(path, path, "rw") for path in nodes),
-            own_nodes=nodes,
-            common_nodes=frozenset(nodes),  # Ports and VLANs of one adapter share them.
+            unit,
+            members=(*unit.members, *nodes),
+            nodes=tuple(Node(each.path, each.path, "rw") for each in nodes),
         )
 
 

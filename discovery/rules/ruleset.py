@@ -6,14 +6,16 @@ from collections.abc import Iterator, Set
 
 from discovery.config.schema import Config
 from discovery.config.section import Offered
+from discovery.hardware.devices import ANY_WITH_A_NODE, Device
 from discovery.index import Index
-from discovery.model import ANY_WITH_A_NODE, Device, Hardware
+from discovery.model import Hardware
 from discovery.rules import attributes
 from discovery.rules.base import Finding, Needs, Rule
 from discovery.rules.findings import Evaluation, Findings
 from discovery.rules.generic import GenericRule
 from discovery.rules.gpus import GpuRule
 from discovery.rules.history import History
+from discovery.rules.locating import located
 from discovery.rules.native import NativeRule
 from discovery.rules.network import BandwidthRule
 from discovery.rules.numa import NumaRule
@@ -40,7 +42,7 @@ def _rules_of(config: Config, domain: str, history: History) -> Iterator[tuple[O
         yield device, GenericRule(device, domain, known)
     passthrough = PassthroughRules(history)
     if permitted := config.host_devices:
-        yield from ((permitted, rule) for rule in passthrough.of_kubevirt(permitted))
+        yield from passthrough.of_kubevirt(permitted)
     if config.gpus:
         yield config.gpus, GpuRule(config.gpus, numa_hints=hints)
     for entry in config.resources:
@@ -51,7 +53,11 @@ def _rules_of(config: Config, domain: str, history: History) -> Iterator[tuple[O
 
 
 class RuleSet:
-    def __init__(self, config: Config, history: History | None = None) -> None:
+    def __init__(
+        self, config: Config, history: History | None = None, *, allow_host_use: bool | None = None
+    ) -> None:
+        """`allow_host_use` is the flag, which stands in for the config's top-level key."""
+        by_default = config.allow_host_use if allow_host_use is None else allow_host_use
         history = history or History()
         self.domain, self.why_this_domain = config.domain or "", ""
         if config.devices and not config.domain:  # Only they may go without one.
@@ -60,6 +66,10 @@ class RuleSet:
         self.rules: list[Rule] = []
         for entry, rule in _rules_of(config, self.domain, history):
             rule.through_dra = (entry.api or config.api) == "dra" and not rule.only_reserves
+            rule.allows_overlap = entry.allow_overlap
+            rule.allows_host_use = (
+                by_default if entry.allow_host_use is None else entry.allow_host_use
+            )
             self.rules.append(rule)
         self.needs = functools.reduce(operator.or_, (rule.needs for rule in self.rules), Needs())
         self.dra_driver = ""  # Stays empty unless a rule asks for DRA.
@@ -101,10 +111,10 @@ class RuleSet:
     def _results(self, evaluation: Evaluation, hardware: Hardware) -> list[Finding]:
         """A rule is shown only the devices whose change would have it evaluated again."""
         rule = evaluation.rule
-        led_to = {m.syspath for glob in rule.needs.globs for m in hardware.matches.get(glob, ())}
+        matches = (m for glob in rule.needs.globs for m in hardware.matches.get(glob, ()))
+        led_to = {syspath for match in matches for syspath in match.syspaths}
         self._led_to.file(rule, led_to)
         shown = sorted({*self._wanted.under(evaluation), *led_to})
         devices = {each: hardware.devices[each] for each in shown if each in hardware.devices}
         view = Hardware(devices, hardware.matches, hardware.host_use, hardware.gpus)
-        results = rule.evaluate(view)
-        return list(attributes.with_attributes(results, view) if rule.through_dra else results)
+        return list(located(rule, rule.evaluate(view), view))

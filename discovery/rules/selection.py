@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from discovery.config.native import Match, NativeResource
-from discovery.model import ANY_WITH_A_NODE, Device, FileKind, Hardware, PathMatch
-from discovery.rules.claims import ancestors
+from discovery.hardware.devices import ANY_WITH_A_NODE, Device, FileKind
+from discovery.hardware.footprints import Member, members_at
+from discovery.hardware.sysfs import in_natural_order
+from discovery.model import Hardware
+from discovery.rules.base import Needs
 from discovery.rules.conditions import Selector, selector_of, selects
+from discovery.rules.exclusions import Excluded, is_excluded
 
 # Any other device without a node, such as a USB interface, has nothing to give a pod.
 NODELESS_SUBSYSTEMS = ("net",)
@@ -16,15 +20,20 @@ _UNKNOWN = Device(syspath="", subsystem="", name="")
 
 
 @dataclass(frozen=True)
-class Member:
-    """One node that a rule has selected."""
+class Selected:
+    """One node, directory or network interface that a rule has selected."""
 
-    path: str  # as matched; empty for a network interface
-    target: str
-    inode: int
-    device: Device | None  # None if sysfs does not know it
+    members: tuple[Member, ...]  # itself, and then the nodes in it
     is_part_of_whole: bool  # it makes one unit with the other nodes of its hardware
-    is_excluded: bool
+
+    @property
+    def device(self) -> Device | None:
+        return self.members[0].device
+
+    @property
+    def path(self) -> str:
+        """As matched; empty for a network interface."""
+        return self.members[0].path
 
 
 def subsystems_of(match: Match) -> list[str]:
@@ -34,6 +43,14 @@ def subsystems_of(match: Match) -> list[str]:
     if match.subsystem and re.fullmatch(r"[\w-]+(\|[\w-]+)*", match.subsystem):
         return match.subsystem.split("|")
     return [ANY_WITH_A_NODE]
+
+
+def needs_to_exclude(matches: list[Match]) -> Needs:
+    """An excluded device has to be known, or a unit could reach it unnoticed."""
+    return Needs(
+        subsystems=frozenset(each for match in matches for each in subsystems_of(match)),
+        globs=frozenset(match.path for match in matches if match.path is not None),
+    )
 
 
 def _means_whole(match: Match, unit: str | None) -> bool:
@@ -61,65 +78,56 @@ class Selection:
         """Whether a node is selected, and made a unit, whatever other nodes there are."""
         return not (self.exclusions or self._by_path or any(whole for *_, whole in self._by_values))
 
-    def members(self, hardware: Hardware) -> list[Member]:
+    def selected(self, hardware: Hardware) -> list[Selected]:
         """Each node once, and a device before those below it."""
         found = list(self._from_paths(hardware))
-        found += filter(None, map(self.member_of, hardware.devices.values()))
-        # A disk's node would reach its excluded partition, and a bus node its excluded tty.
-        reaching = {
-            syspath
-            for member in found
-            if member.is_excluded and member.device
-            for syspath in ancestors(member.device.syspath)
-        }
-        distinct: dict[str, Member] = {}
-        for member in found:
-            syspath = member.device.syspath if member.device else ""
-            if not member.is_excluded and syspath not in reaching:
-                distinct.setdefault(member.target or syspath, member)
-        return sorted(distinct.values(), key=lambda member: (order_of_arrival(member), member.path))
+        found += filter(None, map(self.by_values, hardware.devices.values()))
+        # A bus node would reach its excluded tty, but its hardware's other nodes can stay.
+        excluded = Excluded(self.exclusions, hardware)
+        distinct: dict[str, Selected] = {}
+        for each in found:
+            if not excluded.reached_by(each.members):
+                key = each.device.syspath if each.device else each.members[0].node
+                distinct.setdefault(key, each)
+        return sorted(distinct.values(), key=lambda each: (order_of_arrival(each), each.path))
 
     def other_files(self, hardware: Hardware) -> list[str]:
         matches = (match for glob, *_ in self._by_path for match in hardware.matches[glob])
         return [match.path for match in matches if match.kind is FileKind.OTHER]
 
-    def _is_excluded(self, device: Device) -> bool:
-        return any(selects(exclusion, device) for exclusion in self.exclusions)
-
-    def member_of(self, device: Device) -> Member | None:
+    def by_values(self, device: Device) -> Selected | None:
         """By its values alone, whatever paths lead to it."""
         for subsystems, selector, whole in self._by_values:
             may_lack_node = (
                 device.subsystem in NODELESS_SUBSYSTEMS and device.subsystem in subsystems
             )
             if (device.node or may_lack_node) and selects(selector, device):
-                excluded = self._is_excluded(device)
-                return Member(device.node, device.node, device.node_inode, device, whole, excluded)
+                return Selected((Member(device, device.node),), whole)
         return None
 
-    def _from_paths(self, hardware: Hardware) -> Iterator[Member]:
+    def _from_paths(self, hardware: Hardware) -> Iterator[Selected]:
         for glob, selector, whole in self._by_path:
             for match in hardware.matches[glob]:
-                device = hardware.devices.get(match.syspath)
-                # One that sysfs has and the inventory has not is removed, or still with udevd.
-                if match.kind is FileKind.OTHER or (match.syspath and not device):
+                members = members_at(match, hardware.devices)
+                if match.kind is FileKind.OTHER or not members:
                     continue
-                if selects(selector, seen := _as_matched(device, match)):
-                    excluded = self._is_excluded(seen)
-                    yield Member(match.path, match.target, match.inode, device, whole, excluded)
+                seen = [_as_matched(member) for member in members]
+                if selects(selector, seen[0]) and not any(
+                    is_excluded(each, self.exclusions) for each in seen
+                ):
+                    yield Selected(tuple(members), whole)
 
 
-def order_of_arrival(member: Member) -> str:
-    """input9 comes before input10."""
-    syspath = member.device.syspath if member.device else ""
-    return re.sub(r"\d+", lambda number: number[0].zfill(8), syspath)
+def order_of_arrival(selected: Selected) -> str:
+    return in_natural_order(selected.device.syspath if selected.device else "")
 
 
 def _besides_path(selector: Selector) -> Selector:
     return tuple(condition for condition in selector if condition.key != "path")
 
 
-def _as_matched(device: Device | None, match: PathMatch) -> Device:
+def _as_matched(member: Member) -> Device:
     """With the path that led to it among its links, so that `exclude` can name that too."""
-    known = device or replace(_UNKNOWN, name=posixpath.basename(match.target), node=match.target)
-    return replace(known, links=(*known.links, match.path))
+    name = posixpath.basename(member.node)
+    known = member.device or replace(_UNKNOWN, name=name, node=member.node)
+    return replace(known, links=(*known.links, member.path))

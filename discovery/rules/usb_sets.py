@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from discovery.model import Device, Hardware, Node, Unit
-from discovery.rules import fitness, identity
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member
+from discovery.model import Hardware, Node, Unit
+from discovery.rules import ids
 from discovery.rules.base import Candidate, Needs, Rule
 from discovery.rules.conditions import Selector, attributes_in, is_wanted
+from discovery.rules.exclusions import Excluded, is_excluded
 from discovery.rules.vfio import kubevirt_variable
 
 
@@ -15,7 +18,6 @@ def _key(device: Device) -> str:
 
 
 class UsbSetRule(Rule):
-    yields_to_others = True
     further_demands = "another selector has no device left to make a set with it"
 
     def __init__(
@@ -27,7 +29,6 @@ class UsbSetRule(Rule):
         *,
         former_sets: Iterable[frozenset[str]],
         earlier: Sequence["UsbSetRule"],
-        allow_host_use: bool = True,
     ) -> None:
         """Each of `kinds` is the selectors of one kind of set."""
         self.label = label
@@ -39,17 +40,21 @@ class UsbSetRule(Rule):
         self.taken: set[str] = set()
         self._kinds = kinds
         self._earlier = tuple(earlier)
-        self._allow_host_use = allow_host_use
         # Pairing afresh after an unplug would break up the sets that are still whole.
         self._sets = list(former_sets)
 
+    def wants(self, device: Device) -> bool:
+        return device.subsystem == "usb" or is_excluded(device, self.exclusions)
+
     def evaluate(self, hardware: Hardware) -> Iterator[Candidate]:
         taken = {syspath for rule in self._earlier for syspath in rule.taken}
+        excluded = Excluded(self.exclusions, hardware)
         free = [
             device
             for device in sorted(hardware.devices.values(), key=_key)
             if device.devtype == "usb_device" and device.node and device.syspath not in taken
             if not device.name.startswith("usb")  # A root hub.
+            if not excluded.reached_by([Member(device)])
         ]
         units = []
         for former in [*self._sets, None]:
@@ -58,12 +63,12 @@ class UsbSetRule(Rule):
                     kind, [d for d in free if not former or _key(d) in former]
                 ):
                     free = [device for device in free if device not in members]
-                    units.append(self._unit(members, hardware))
-        formed = [unit.hardware for unit in units]
+                    units.append(self._unit(members))
+        formed = [unit.pairing for unit in units]
         self._sets = formed + [
             each for each in self._sets if each.isdisjoint(frozenset().union(*formed))
         ]
-        self.taken = {syspath for unit in units for syspath in unit.syspaths}
+        self.taken = {m.device.syspath for unit in units for m in unit.members if m.device}
         return (Candidate(self.title, self, unit) for unit in units)
 
     def _set_of(self, kind: Sequence[Selector], devices: list[Device]) -> list[Device]:
@@ -84,16 +89,14 @@ class UsbSetRule(Rule):
         is_whole = all(place(index, set()) for index in range(len(kind)))
         return [chosen[index] for index in range(len(kind))] if is_whole else []
 
-    def _unit(self, members: list[Device], hardware: Hardware) -> Unit:
-        name = identity.unit_name("_".join(map(_key, members)))
+    def _unit(self, members: list[Device]) -> Unit:
+        name = ids.unit_name("_".join(map(_key, members)))
         addresses = (":".join(str(int(part)) for part in d.node.split("/")[-2:]) for d in members)
         return Unit(
             name=name,
             ids=(name,),
-            host_use=None if self._allow_host_use else fitness.host_use_of(members, hardware),
+            members=tuple(Member(device, device.node) for device in members),
             nodes=tuple(Node(device.node, device.node, "mrw") for device in members),
             env={kubevirt_variable("USB_RESOURCE", self.title): ",".join(addresses)},
-            own_nodes={device.node: device.node_inode for device in members},
-            hardware=frozenset(map(_key, members)),
-            syspaths=frozenset(device.syspath for device in members),
+            pairing=frozenset(map(_key, members)),
         )

@@ -3,7 +3,7 @@
 import re
 
 from chassis.text import from_device
-from discovery.model import Device
+from discovery.hardware.devices import Device
 
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
 

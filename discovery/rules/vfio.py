@@ -5,7 +5,9 @@ All of this comes from sysfs. Opening a group would fail for the pod that has it
 
 from collections.abc import Iterator, Sequence
 
-from discovery.model import Device, Hardware, Node, Notice, Unit
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member, Role
+from discovery.model import Hardware, Node, Notice, Unit
 from discovery.rules.base import Candidate, Finding, Needs, Poll, Rule
 from discovery.rules.conditions import Selector, attributes_in, is_wanted
 
@@ -24,7 +26,6 @@ def kubevirt_variable(prefix: str, resource: str) -> str:
 
 
 class VfioRule(Rule):
-    yields_to_others = True
     further_demands = "it is no PCI function or mediated device with an IOMMU group"
 
     def __init__(
@@ -71,16 +72,25 @@ class VfioRule(Rule):
             driver = _driver(wanted[0]) or "no driver"
             return Unit(number, (), problem=f"{wanted[0].name} is bound to {driver}, not vfio-pci")
         device, group_node = ready[0], f"/dev/vfio/{number}"
-        nodes = {_CONTAINER: 0, group_node: 0}
+        nodes = {
+            _CONTAINER: Member(None, _CONTAINER, _CONTAINER, role=Role.COMMON),
+            group_node: Member(None, group_node, group_node, role=Role.REACHED),
+        }
         problem = f"{group_node} does not exist"
         for other in devices:
             if other.node == group_node:
-                nodes[group_node], problem = other.node_inode, ""
+                nodes[group_node], problem = Member(other, group_node, role=Role.REACHED), ""
             elif device.subsystem == "pci" and _is_device_node_of(other, device):
-                nodes[other.node] = other.node_inode
+                nodes[other.node] = Member(other, other.node, role=Role.REACHED)
         if culprit := next(filter(_keeps_group_from_vfio, members), None):
             problem = f"{culprit.name}, in the same IOMMU group, is bound to {_driver(culprit)}"
         prefix = "PCI_RESOURCE" if device.subsystem == "pci" else "MDEV_PCI_RESOURCE"
+        # Whoever has the group has them all, whichever of them the rule asked for.
+        functions = (
+            Member(each, role=Role.OWN if each in ready else Role.REACHED)
+            for each in members
+            if each in ready or not _is_bridge(each)
+        )
         return Unit(
             name=number,
             ids=(number,),
@@ -88,11 +98,7 @@ class VfioRule(Rule):
             numa_node=device.numa_node if self._numa_hints else None,
             nodes=tuple(Node(path, path, "mrw") for path in nodes),
             env={kubevirt_variable(prefix, self.title): device.name},
-            own_nodes=nodes,
-            common_nodes=frozenset({_CONTAINER}),
-            # Whoever has the group has them all, whichever of them the rule asked for.
-            hardware=frozenset(f"{each.subsystem} {each.name}" for each in members),
-            syspaths=frozenset(each.syspath for each in ready),
+            members=(*functions, *nodes.values()),
         )
 
 
@@ -109,9 +115,14 @@ def _is_passed_through(device: Device) -> bool:
     return driver == "nvidia" and is_vgpu and "sriov_totalvfs" not in device.attributes
 
 
+def _is_bridge(function: Device) -> bool:
+    return function.attributes.get("class", "").startswith(_PCI_BRIDGE_CLASS)
+
+
 def _keeps_group_from_vfio(member: Device) -> bool:
-    is_bridge = member.attributes.get("class", "").startswith(_PCI_BRIDGE_CLASS)
-    return not (is_bridge or _driver(member) in ("", "pci-stub") or _is_passed_through(member))
+    return not (
+        _is_bridge(member) or _driver(member) in ("", "pci-stub") or _is_passed_through(member)
+    )
 
 
 def _is_device_node_of(other: Device, function: Device) -> bool:

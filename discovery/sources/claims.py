@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from chassis.claims import UnreadableClaims, read_claims
-from discovery.sources.kubelet import KubeletView, by_id
+from chassis.owners import by_id, owners_by_id
+from discovery.sources.kubelet import KubeletView
 
 
 def has_claims(state_dir: Path) -> bool:
@@ -25,4 +26,10 @@ def with_claims(view: KubeletView, state_dir: Path) -> KubeletView:
         for claim in prepared.values()
         for device in claim.devices
     )
-    return replace(view, holders=view.holders and replace(view.holders, claims=claims))
+    if (holders := view.holders) is None:
+        return view
+    uids = owners_by_id((), prepared.values())
+    for resource, of_ids in holders.uids.items():
+        for device_id, pods in of_ids.items():
+            uids.setdefault(resource, {}).setdefault(device_id, set()).update(pods)
+    return replace(view, holders=replace(holders, claims=claims, uids=uids))

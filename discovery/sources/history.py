@@ -11,9 +11,9 @@ from discovery.rules.history import History
 def read_history(plugin_directory: Path, rosters: Mapping[str, Roster]) -> History:
     remembered = {
         resource: [
-            entry.unit.hardware
+            entry.unit.pairing
             for entry in sorted(roster.entries.values(), key=lambda e: e.gone_since is not None)
-            if entry.unit.hardware
+            if entry.unit.pairing
         ]
         for resource, roster in rosters.items()
     }

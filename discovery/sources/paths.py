@@ -11,11 +11,15 @@ from chassis.files import list_directory
 from chassis.text import from_device
 from chassis.watching import Interests, NameFilter
 from discovery.globs import Component, parse_glob
-from discovery.model import FileKind, PathMatch
+from discovery.hardware.devices import FileKind, PathMatch
+from discovery.index import Index
 
 _MOST_LINKS = 40  # as the kernel
+# A container runtime leaves these out when it hands over a directory.
+_NOT_WALKED = ("pts", "shm", "fd", "mqueue", ".lxc", ".lxd-mounts", ".udev")
 
 _Filters = list[tuple[str, NameFilter]]  # each with its folder
+_Known = dict[tuple[str, int], PathMatch]  # as last seen, by target and inode
 
 
 class _Examined(NamedTuple):
@@ -24,9 +28,12 @@ class _Examined(NamedTuple):
 
 
 class PathFinder:
-    def __init__(self, globs: Iterable[str]) -> None:
+    def __init__(self, globs: Iterable[str], handed_over: Set[str] = frozenset()) -> None:
+        """A directory that one of `handed_over` matches is followed with the nodes below it."""
+        self._handed_over = handed_over
         self.matches: dict[str, tuple[PathMatch, ...]] = dict.fromkeys(globs, ())
         self._filters: dict[str, _Filters] = {}  # by glob
+        self._leading_to: Index[str, str] = Index()  # globs, by syspath
         # The globs that a new device can change, whatever its names.
         self._awaiting_devices: set[str] = set()
 
@@ -54,21 +61,28 @@ class PathFinder:
         return self._awaiting_devices | self.globs_through(names)
 
     def globs_to(self, syspath: str) -> set[str]:
-        return {glob for glob, found in self.matches.items() for m in found if m.syspath == syspath}
+        return set(self._leading_to.under(syspath))
 
     def refresh(self, globs: Iterable[str]) -> set[str]:
         """Returns those whose matches have changed."""
         changed = set()
         for glob in globs:
             before, self._filters[glob] = self.matches[glob], []
-            known = {(match.target, match.inode): match for match in before}
+            known = {
+                (match.target, match.inode): match
+                for each in before
+                for match in (each, *each.contents)
+            }
             paths = _expand(parse_glob(glob), self._filters[glob])
             examined = [_examined(path, known) for path in paths]
+            if glob in self._handed_over:
+                examined = [_with_contents(each, known, self._filters[glob]) for each in examined]
             self._awaiting_devices.discard(glob)
             if any(each.lacks_device for each in examined) or _reads_sysfs(self._filters[glob]):
                 self._awaiting_devices.add(glob)
             if (now := tuple(each.match for each in examined if each.match)) != before:
                 self.matches[glob] = now
+                self._leading_to.file(glob, (each for match in now for each in match.syspaths))
                 changed.add(glob)
         return changed
 
@@ -106,7 +120,29 @@ def _any_of(filters: list[NameFilter]) -> NameFilter:
     return lambda name: any(accepts(name) for accepts in filters)
 
 
-def _examined(path: str, known: dict[tuple[str, int], PathMatch]) -> _Examined:
+def examine(path: str) -> PathMatch | None:
+    """What a container that starts now would get for this host path."""
+    return _with_contents(_examined(path, {}), {}, []).match
+
+
+def _with_contents(found: _Examined, known: _Known, filters: _Filters) -> _Examined:
+    if found.match is None or found.match.kind is not FileKind.DIRECTORY:
+        return found
+    below = []
+    for folder, folders, names in os.walk(found.match.target):
+        folders[:] = sorted(set(folders).difference(_NOT_WALKED))
+        filters.append((folder, bool))
+        paths = (os.path.join(folder, name) for name in sorted(names))
+        below += [
+            _examined(path, known)
+            for path in paths
+            if from_device(path) == path and not os.path.islink(path)
+        ]
+    nodes = tuple(each.match for each in below if each.match and each.match.kind is FileKind.NODE)
+    return _Examined(replace(found.match, contents=nodes), any(each.lacks_device for each in below))
+
+
+def _examined(path: str, known: _Known) -> _Examined:
     try:
         status = os.stat(path)
     except OSError:

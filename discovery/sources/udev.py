@@ -3,17 +3,27 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pyudev
 
 from chassis.errors import UserError
 from chassis.files import inode_of, list_directory
 from chassis.text import from_device
-from discovery.model import ANY_WITH_A_NODE, Device
-from discovery.sources.sysfs import Ancestry, read_attribute, read_attributes_like
+from discovery.hardware import storage
+from discovery.hardware.devices import ANY_WITH_A_NODE, LOCAL, STORAGE_SUBSYSTEMS, Device
+from discovery.hardware.ports import port_of
+from discovery.hardware.siblings import sibling_of
+from discovery.hardware.sysfs import (
+    SCSI_DEVICE,
+    Ancestry,
+    link_name,
+    read_attribute,
+    read_attributes_like,
+)
+from discovery.sources.records import RECORDS, RecordOwners
 
 CONTROL_SOCKET = "/run/udev/control"
-_RECORDS = "/run/udev/data"
 _QUEUE_FLAG = "/run/udev/queue"
 
 
@@ -25,15 +35,14 @@ def open_context() -> pyudev.Context:
 
 
 class UdevReader:
-    def __init__(self, context: pyudev.Context) -> None:
+    def __init__(self, context: pyudev.Context, records: RecordOwners) -> None:
         self._context = context
         self.attributes: frozenset[tuple[str, str]] = frozenset()  # as in `Needs`
-        # By record: which writing of it we saw last, and the sysfs inode of its device then.
-        self._records: dict[str, tuple[tuple[int, int], int]] = {}
+        self._records = records
 
     def udevd_expected(self) -> bool:
         """Both files outlive udevd, so this is no proof that it runs."""
-        return os.path.exists(CONTROL_SOCKET) or os.path.exists(_RECORDS)
+        return os.path.exists(CONTROL_SOCKET) or os.path.exists(RECORDS)
 
     def udevd_busy(self) -> bool:
         return os.path.exists(_QUEUE_FLAG)
@@ -50,19 +59,11 @@ class UdevReader:
                 yield device.sys_path
 
     def read(self, syspath: str) -> Device | None:
-        try:
-            # A pyudev device caches what it reads, so each reading needs a new one.
-            found = pyudev.Devices.from_sys_path(self._context, syspath)
-        except pyudev.DeviceNotFoundError:
-            return None
-        is_inherited = self._has_inherited_record(found)
-        properties = _properties(found)
-        subsystem = properties.get("SUBSYSTEM", "")
-        if is_inherited:
-            properties = _kernel_properties(syspath)
-        device = self._described(syspath, subsystem, properties)
+        device = self._described(syspath)
+        if device:
+            device = replace(device, attributes=self.read_attributes(syspath, device.subsystem))
         # Half a reading of a device that left meanwhile would look like other hardware.
-        return device if subsystem and os.path.exists(f"{syspath}/uevent") else None
+        return device if os.path.exists(f"{syspath}/uevent") else None
 
     def read_attributes(self, syspath: str, subsystem: str) -> dict[str, str]:
         ancestry = Ancestry(syspath)
@@ -74,28 +75,28 @@ class UdevReader:
                 attributes[name] = value
         return attributes
 
-    def _has_inherited_record(self, device: pyudev.Device) -> bool:
-        """If udevd misses a removal, the record passes to the next device with that number."""
-        number = device.device_number
-        kind = "b" if device.subsystem == "block" else "c"
-        path = f"{_RECORDS}/{kind}{os.major(number)}:{os.minor(number)}"
+    def _properties_of(self, syspath: str) -> dict[str, str]:
+        """Empty if it is gone."""
         try:
-            record = os.stat(path)
-        except OSError:
-            self._records.pop(path, None)
-            return False
-        # The kernel gives each new device's directory a new inode.
-        writing, inode = (record.st_ino, record.st_mtime_ns), inode_of(device.sys_path)
-        if path not in self._records or self._records[path][0] != writing:
-            self._records[path] = writing, inode
-        return self._records[path][1] != inode
+            # A pyudev device caches what it reads, so each reading needs a new one.
+            found = pyudev.Devices.from_sys_path(self._context, syspath)
+        except pyudev.DeviceNotFoundError:
+            return {}
+        is_inherited = self._records.has_passed_on(syspath, found.subsystem, found.device_number)
+        properties = _properties(found)
+        if is_inherited:
+            return {**_kernel_properties(syspath), "SUBSYSTEM": properties.get("SUBSYSTEM", "")}
+        return properties
 
-    def _described(self, syspath: str, subsystem: str, properties: dict[str, str]) -> Device:
+    def _described(self, syspath: str) -> Device | None:
+        properties = self._properties_of(syspath)
+        if not (subsystem := properties.get("SUBSYSTEM")):
+            return None
         ancestry = Ancestry(syspath)
         node = os.path.join("/dev", properties["DEVNAME"]) if "DEVNAME" in properties else ""
         inode = inode_of(node)
         links = tuple(sorted(properties.pop("DEVLINKS", "").split()))  # Their order varies.
-        return Device(
+        device = Device(
             syspath=syspath,
             subsystem=subsystem,
             name=os.path.basename(syspath),
@@ -103,20 +104,82 @@ class UdevReader:
             driver=ancestry.driver(),
             node=node,
             node_inode=inode,
+            number=_device_number(syspath),
             links=links,
             live_links=tuple(link for link in links if inode and inode_of(link) == inode),
             properties=properties,
-            attributes=self.read_attributes(syspath, subsystem),
             serial=ancestry.first_filled("serial"),
-            wwid=ancestry.first_filled("wwid"),
-            port=ancestry.port(),
+            wwid=ancestry.first_filled("wwid") or _namespace_wwid(syspath, subsystem),
+            port=port_of(ancestry),
             function=ancestry.function(),
             hardware_path=ancestry.hardware_path(),
-            reaches=ancestry.reaches(subsystem),
+            whole=self._relative(ancestry.whole_path()),
             usb=ancestry.usb_id(),
             pci=ancestry.pci_id(),
             numa_node=ancestry.numa_node(),
         )
+        device = replace(
+            device, sibling=sibling_of(device, ancestry), contents=self._contents(device, ancestry)
+        )
+        return _as_storage(device, ancestry, self._backing(device))
+
+    def _relative(self, syspath: str) -> Device | None:
+        """A whole or a backing disk, with no more than its identity needs."""
+        name = os.path.basename(syspath)
+        if link_name(syspath, "subsystem") == "pci":
+            return Device(syspath, "pci", name)
+        if (device := self._described(syspath) if syspath else None) is None:
+            return None
+        uuid = {"PARTUUID": device.partition_uuid} if device.partition_uuid else {}
+        return replace(device, properties=uuid, links=(), live_links=(), node_inode=0)
+
+    def _backing(self, device: Device) -> tuple[Device, ...]:
+        folder = f"{device.syspath}/slaves"
+        names = list_directory(folder) if device.devtype == "disk" else []
+        disks = (self._relative(os.path.realpath(f"{folder}/{name}")) for name in names)
+        return tuple(filter(None, disks))
+
+    def _contents(self, device: Device, ancestry: Ancestry) -> str:
+        if device.subsystem in ("nvme", "nvme-subsystem"):
+            return read_attribute(device.syspath, "subsysnqn") or ""
+        if device.subsystem == "vfio":
+            return " ".join(list_directory(f"/sys/kernel/iommu_groups/{device.name}/devices"))
+        scsi = ancestry.nearest(SCSI_DEVICE)
+        if scsi and not (device.serial or device.wwid or device.usb):
+            # Only udevd asks such a drive for its serial, and records that with the block node.
+            for name in list_directory(f"{scsi.path}/block"):
+                recorded = self._properties_of(f"{scsi.path}/block/{name}")
+                return recorded.get("ID_SCSI_SERIAL") or recorded.get("ID_SERIAL_SHORT", "")
+        return storage.contents_of(device.syspath) if device.devtype == "disk" else ""
+
+
+def _as_storage(device: Device, ancestry: Ancestry, backing: tuple[Device, ...]) -> Device:
+    if device.subsystem not in STORAGE_SUBSYSTEMS:
+        return device
+    whole = device.whole if device.devtype == "partition" else None
+    below = (each.transport for each in (whole, *backing) if each and each.transport != LOCAL)
+    is_disk = device.devtype == "disk"
+    return replace(
+        device,
+        volume=storage.volume_of(device.syspath, device.properties, device.links)
+        if is_disk
+        else "",
+        transport=next(below, "") or storage.transport_of(ancestry, device.links),
+        backing=backing,
+    )
+
+
+def _device_number(syspath: str) -> int:
+    major, _, minor = (read_attribute(syspath, "dev") or "").partition(":")
+    return os.makedev(int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else 0
+
+
+def _namespace_wwid(syspath: str, subsystem: str) -> str:
+    """ng0n1 is another way into nvme0n1, which lies beside it."""
+    folder, name = os.path.split(syspath)
+    if subsystem != "nvme-generic":
+        return ""
+    return read_attribute(f"{folder}/nvme{name.removeprefix('ng')}", "wwid") or ""
 
 
 def _properties(device: pyudev.Device) -> dict[str, str]:

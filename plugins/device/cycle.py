@@ -34,7 +34,7 @@ class Cycle:
         self._state = state
         self._directory = directory
         self._kubelet = kubelet
-        self._service = Service(state, directory.path)
+        self._service = Service(state)
         self._socket = directory.fresh_socket()
         self._rivals = Rivals(state, directory, self._service, self._socket, patience)
         self.connected_at: float | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from chassis.kubelet import device_list
 from plugins.hand_over import Refusal, check_count, hand_over
-from protos.bus_pb2 import Resource, Unit
+from protos.bus_pb2 import Ids, Resource, Unit
 from protos.deviceplugin_pb2 import ContainerAllocateResponse, ContainerPreferredAllocationRequest
 
 
@@ -15,6 +15,7 @@ class Offer:
         self.resource = resource
         self.listing = device_list(resource)
         self.has_healthy_unit = any(not unit.problem for unit in resource.units)
+        self.takes_turns = any(unit.overlapping for unit in resource.units)
         self._unit_index = {
             device_id: index for index, unit in enumerate(resource.units) for device_id in unit.ids
         }
@@ -39,7 +40,10 @@ class Offer:
                 )
         return hand_over(self.resource, units, set())
 
-    def prefer(self, request: ContainerPreferredAllocationRequest) -> list[str]:
+    def prefer(
+        self, request: ContainerPreferredAllocationRequest, follow: Ids | None = None
+    ) -> list[str]:
+        """Units that overlap `follow` come first, and then those that overlap anything."""
         chosen = list(request.must_include_deviceIDs)
         chosen_of = Counter(self._unit_index.get(device_id) for device_id in chosen)
         available = set(request.available_deviceIDs).difference(chosen)
@@ -48,12 +52,14 @@ class Offer:
             for unit in self.resource.units
         ]
 
-        def rank(index: int) -> tuple[int, int, int]:
+        def rank(index: int) -> tuple[int, ...]:
+            overlapping = self.resource.units[index].overlapping
+            steered = not any(_meet(each, follow) for each in overlapping), not overlapping
             if self.resource.placement == Resource.SPREAD:
                 return chosen_of[index], -len(free[index]), index
             if self.resource.placement == Resource.PACK:
                 return -chosen_of[index], len(free[index]), index
-            return 0, 0, index
+            return *steered, index
 
         units = enumerate(self.resource.units)
         queue = sorted(rank(index) for index, unit in units if free[index] and not unit.problem)
@@ -64,3 +70,7 @@ class Offer:
             if free[index]:
                 heapq.heappush(queue, rank(index))
         return chosen
+
+
+def _meet(ours: Ids, theirs: Ids | None) -> bool:
+    return bool(theirs and ours.resource == theirs.resource and {*ours.ids} & {*theirs.ids})

@@ -19,7 +19,7 @@ from protos.bus_pb2 import Resource
 class Plugin:
     def __init__(self, settings: Settings, resource: str, watcher: DirectoryWatcher) -> None:
         runtime = settings.runtime_dir
-        self._state = PluginState(resource, Offer(Resource()), self._report_soon)
+        self._state = PluginState(settings, resource, Offer(Resource()), self._report_soon)
         self.directory = PluginDirectory(settings.plugin_directory, resource)
         self._subscriber = Subscriber(runtime.bus, resource, self._on_bus_change)
         self._watcher = watcher

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import time
-from pathlib import Path
 from typing import Any
 
 import grpc
@@ -12,15 +11,15 @@ from loguru import logger
 
 from plugins.device.starts import check_start
 from plugins.device.state import PluginState
+from plugins.device.steering import last_allocation, note_allocation
 from plugins.hand_over import Refusal
 from protos import deviceplugin_pb2 as api
 from protos.deviceplugin_pb2_grpc import DevicePluginServicer
 
 
 class Service(DevicePluginServicer):
-    def __init__(self, state: PluginState, plugin_directory: Path) -> None:
+    def __init__(self, state: PluginState) -> None:
         self._state = state
-        self._plugin_directory = plugin_directory
         self.options = api.DevicePluginOptions(
             pre_start_required=state.offer.resource.guard_starts,
             get_preferred_allocation_available=True,
@@ -41,11 +40,15 @@ class Service(DevicePluginServicer):
     ) -> None:
         state = self._state
         sent, sending = None, False
+        list_again = state.offer.resource.list_again
         self.open_streams += 1
         try:
             while True:
                 # The kubelet rewrites its checkpoint for every list, so send only changes.
-                if sent is not state.offer.listing and sent != state.offer.listing:
+                is_asked_for = list_again != (list_again := state.offer.resource.list_again)
+                if is_asked_for or (
+                    sent is not state.offer.listing and sent != state.offer.listing
+                ):
                     sent, sending = state.offer.listing, True
                     await context.write(sent)
                     sending = False
@@ -69,8 +72,10 @@ class Service(DevicePluginServicer):
         self, request: api.PreferredAllocationRequest, context: grpc.aio.ServicerContext[Any, Any]
     ) -> api.PreferredAllocationResponse:
         response = api.PreferredAllocationResponse()
+        offer = self._state.offer
+        follow = last_allocation(self._state.settings.runtime_dir) if offer.takes_turns else None
         for container in request.container_requests:
-            response.container_responses.add(deviceIDs=self._state.offer.prefer(container))
+            response.container_responses.add(deviceIDs=offer.prefer(container, follow))
         return response
 
     async def Allocate(
@@ -85,6 +90,9 @@ class Service(DevicePluginServicer):
             logger.warning("allocation refused", resource=state.resource, reason=refusal)
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(refusal))
         state.allocations += len(answers)
+        if state.offer.takes_turns:
+            ids = (each for c in request.container_requests for each in c.devices_ids)
+            note_allocation(state.settings.runtime_dir, state.resource, ids)
         asyncio.get_running_loop().call_soon(self._log_allocation, request)  # The answer first.
         return api.AllocateResponse(container_responses=answers)
 
@@ -99,7 +107,7 @@ class Service(DevicePluginServicer):
         state = self._state
         try:
             if state.offer.resource.guard_starts:
-                check_start(state.offer, frozenset(request.devices_ids), self._plugin_directory)
+                check_start(state.offer, frozenset(request.devices_ids), state.settings)
         except Refusal as refusal:
             state.refused_starts += 1
             state.report_soon()

@@ -1,49 +1,34 @@
-"""Never the wrong device: the check before each container start.
-
-The kubelet stores an Allocate answer and replays it at every start, even after a reboot. By then
-its host paths may lead to other hardware.
-"""
-
-import os
-from pathlib import Path
+"""The check before each container start, on the answer in the kubelet's checkpoint."""
 
 from loguru import logger
 
-from chassis.checkpoint import UnreadableCheckpoint, read_checkpoint
-from chassis.files import inode_of
+from chassis.checkpoint import StoredAllocation, UnreadableCheckpoint, read_checkpoint
+from chassis.settings import Settings
 from chassis.text import some_of
 from plugins.device.offer import Offer
 from plugins.hand_over import Refusal
+from plugins.starts import StoredAnswer, refusal_of
 
 
-def check_start(offer: Offer, ids: frozenset[str], plugin_directory: Path) -> None:
-    units = offer.units_of(ids)
-    own_nodes = {path: inode for unit in units for path, inode in unit.own_nodes.items()}
-    device = f"device {some_of(sorted(ids))} of {offer.resource.name}"
-    for unit in units:
-        if unit.problem and not unit.own_nodes:
-            raise Refusal(f"{device} is unhealthy: {unit.problem}")
-    paths = _stored_host_paths(offer.resource.name, ids, plugin_directory)
-    if paths is None:
-        paths = {node.host_path for unit in units for node in unit.nodes}
-    for path in sorted(paths):
-        node = os.path.realpath(path)
-        if node not in own_nodes:
-            raise Refusal(f"{path} no longer leads to {device}; delete the pod to allocate afresh")
-        # A node made anew may be other hardware that discovery has not told us of yet.
-        if own_nodes[node] and own_nodes[node] != inode_of(node):
-            raise Refusal(f"{node} has just been replaced and may no longer be {device}")
+def check_start(offer: Offer, ids: frozenset[str], settings: Settings) -> None:
+    resource, units = offer.resource.name, offer.units_of(ids)
+    stored = [
+        each for each in _allocations(settings) if (each.resource, each.ids) == (resource, ids)
+    ]
+    paths = {spec.host_path for each in stored for spec in each.answer.devices}
+    answer = StoredAnswer(
+        f"device {some_of(sorted(ids))} of {resource}",
+        host_paths=paths if stored else {node.host_path for unit in units for node in unit.nodes},
+        pods={each.pod_uid for each in stored},
+    )
+    if refusal := refusal_of(answer, units, settings):
+        raise Refusal(refusal)
 
 
-def _stored_host_paths(resource: str, ids: frozenset[str], directory: Path) -> set[str] | None:
+def _allocations(settings: Settings) -> list[StoredAllocation]:
     try:
-        checkpoint = read_checkpoint(directory)
+        checkpoint = read_checkpoint(settings.plugin_directory)
     except UnreadableCheckpoint as error:
         logger.warning("cannot read the kubelet's checkpoint; checking presence only", reason=error)
-        return None
-    answers = [
-        allocation.answer
-        for allocation in (checkpoint.allocations if checkpoint else ())
-        if allocation.resource == resource and allocation.ids == ids
-    ]
-    return {spec.host_path for answer in answers for spec in answer.devices} if answers else None
+        return []
+    return checkpoint.allocations if checkpoint else []

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from chassis.bell import Bell
+from chassis.settings import Settings
 from plugins.device.offer import Offer
 
 
@@ -18,6 +19,7 @@ class Loss:
 
 @dataclass
 class PluginState:
+    settings: Settings
     resource: str
     offer: Offer
     report_soon: Callable[[], None]

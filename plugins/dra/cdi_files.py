@@ -10,6 +10,7 @@ from chassis.bell import Bell
 from chassis.claims import ClaimedDevice, PreparedClaim
 from chassis.files import list_directory, write_atomically
 from chassis.names import MAX_NAME, dns_name
+from chassis.settings import Settings
 from plugins.dra.edits import ClaimEdits, edits_of
 from plugins.dra.feed import Feed
 from plugins.dra.lead import Lead
@@ -22,11 +23,12 @@ _LOCK_PATIENCE = 0.5
 
 class CdiFiles:
     def __init__(
-        self, driver: str, directory: Path, *, feed: Feed, ledger: Ledger, lead: Lead, bell: Bell
+        self, driver: str, settings: Settings, *, feed: Feed, ledger: Ledger, lead: Lead, bell: Bell
     ) -> None:
         self.trouble = ""
         self._driver = driver
-        self._directory = directory
+        self._settings = settings
+        self._directory = settings.cdi_dir
         self._prefix = f"{driver}-device_"
         self._feed = feed
         self._ledger = ledger
@@ -35,8 +37,13 @@ class CdiFiles:
         self._meant: dict[Path, bytes | None] = {}  # as of our last look
         self._lacking: dict[str, dict[ClaimedDevice, str]] = {}  # by claim UID
 
-    def write(self, claim: PreparedClaim, edits: ClaimEdits) -> None:
-        self._set(self._path(claim.uid), _encoded(edits))
+    def write(self, claim: PreparedClaim) -> ClaimEdits:
+        """Also the files of the claims that need second paths beside it."""
+        claims = [each for each in self._known_claims() if each.namespace == claim.namespace]
+        edits = edits_of({claim, *claims}, self._feed, self._settings)
+        for uid, each in edits.items():
+            self._set(self._path(uid), _encoded(each))
+        return edits[claim.uid]
 
     def remove(self, uid: str) -> None:
         self._set(self._path(uid), None)
@@ -98,14 +105,23 @@ class CdiFiles:
         meant: dict[Path, bytes | None] = dict.fromkeys(self._directory / name for name in ours)
         before, self._lacking = self._lacking, {}
         for claim in self._ledger.of_driver(self._driver).values():
-            if any(self._feed.is_awaited(device.resource) for device in claim.devices):
-                meant.pop(self._path(claim.uid), None)
-                continue
-            edits = edits_of(claim, self._feed)
+            meant.pop(self._path(claim.uid), None)
+        claims = self._known_claims()
+        by_uid = edits_of(claims, self._feed, self._settings)
+        for claim in claims:
+            edits = by_uid[claim.uid]
             meant[self._path(claim.uid)] = _encoded(edits)
             self._lacking[claim.uid] = edits.lacking
             _log_changes(claim, before.get(claim.uid, {}), edits.lacking)
         return meant
+
+    def _known_claims(self) -> list[PreparedClaim]:
+        """Those of whose devices discovery has told us."""
+        return [
+            claim
+            for claim in self._ledger.of_driver(self._driver).values()
+            if not any(self._feed.is_awaited(device.resource) for device in claim.devices)
+        ]
 
     def _path(self, uid: str) -> Path:
         return self._directory / f"{self._prefix}{dns_name(uid, MAX_NAME)}.json"

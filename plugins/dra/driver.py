@@ -30,6 +30,7 @@ class Driver:
     ) -> None:
         self.name = name
         self.runtime_warning = ""
+        self._settings = settings
         self._feed = feed
         self._ledger = ledger
         self._tasks = asyncio.TaskGroup()
@@ -39,9 +40,7 @@ class Driver:
             name, node, api=api, feed=feed, lead=self.lead, bell=bell, on_node=self._on_node
         )
         cdi_lead = Lead(state / f"cdi-{name}.lock")
-        self._files = CdiFiles(
-            name, settings.cdi_dir, feed=feed, ledger=ledger, lead=cdi_lead, bell=bell
-        )
+        self._files = CdiFiles(name, settings, feed=feed, ledger=ledger, lead=cdi_lead, bell=bell)
         self.preparer = Preparer(name, node, api=api, feed=feed, ledger=ledger, files=self._files)
         self.service = Service(node, self.preparer, self._problems, bell=bell, start=self._start)
         self.registration = Registration(name, settings, self.service, bell)
@@ -68,7 +67,9 @@ class Driver:
             return self._tasks.create_task(work)
 
     def _problems(self) -> dict[str, str]:
-        return problems_by_device(self.name, self._feed, self._ledger.of_driver(self.name))
+        return problems_by_device(
+            self.name, self._feed, self._ledger.of_driver(self.name), self._settings
+        )
 
     def _on_node(self, node: Object) -> None:
         info = (node.get("status") or {}).get("nodeInfo") or {}

@@ -2,17 +2,17 @@
 
 import os
 import stat
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from chassis.claims import ClaimedDevice, PreparedClaim
-from chassis.files import inode_of
 from chassis.names import MAX_NAME, dns_name
+from chassis.settings import Settings
 from plugins.dra.devices import OfferedDevice
 from plugins.dra.feed import Feed
 from plugins.hand_over import hand_over
+from plugins.starts import AFRESH, StoredAnswer, refusal_of
 from protos.bus_pb2 import Unit
 from protos.deviceplugin_pb2 import ContainerAllocateResponse
 
@@ -34,34 +34,49 @@ def _entry_name(claim: PreparedClaim, device: ClaimedDevice) -> str:
     return f"claim-{dns_name(claim.uid, MAX_NAME)}-{device.request}-{device.name}"
 
 
-def why_lost(device: ClaimedDevice, found: OfferedDevice | None) -> str:
+def why_lost(claim: PreparedClaim, device: ClaimedDevice, feed: Feed, settings: Settings) -> str:
     """Why a container must not start with this device; empty if it may."""
-    if found is None:
-        return "it is no longer offered"
+    if (found := feed.find(device.resource, device.id)) is None:
+        return f"{device.title} is no longer offered"
     unit = found.unit
-    if unit.problem and not unit.own_nodes:
-        return unit.problem
-    # Where a path is all that names a unit, the claim may still have chosen it by its serial.
-    goes_by_serial = found.resource.through_dra and not (
-        found.resource.guard_starts and unit.hardware
+    has_other_serial = found.resource.through_dra and device.serial not in (
+        "",
+        unit.attributes.serial,
     )
-    has_other_serial = goes_by_serial and device.serial not in ("", unit.attributes.serial)
-    if has_other_serial or not set(device.hardware) <= set(unit.hardware):
-        return "it is now other hardware, so delete the pod to allocate afresh"
-    return ""
+    if has_other_serial and not device.identities and not unit.problem:
+        return f"{device.title} is now other hardware; {AFRESH}"
+    if unit.kernel_nodes and not (unit.nodes or unit.env or unit.cdi_devices) and unit.problem:
+        return f"{device.title} is unhealthy: {unit.problem}"  # Discovery knows no paths for it.
+    paths = [node.host_path for node in unit.nodes]
+    stored = StoredAnswer(device.title, paths, claim.owners, device.identities)
+    return refusal_of(stored, [unit], settings)
 
 
-def edits_of(claim: PreparedClaim, feed: Feed) -> ClaimEdits:
-    lacking: dict[ClaimedDevice, str] = {}
-    requests: dict[str, dict[ClaimedDevice, OfferedDevice]] = {}
-    for device in claim.devices:
-        found = feed.find(device.resource, device.id)
-        if (why := why_lost(device, found) or (_stray_node(found) if found else "")) or not found:
-            lacking[device] = why
-        else:
-            requests.setdefault(device.request, {})[device] = found
-    edits = {d: each for devices in requests.values() for d, each in _of_request(devices)}
-    _add_paths_by_request(edits)
+def edits_of(
+    claims: Collection[PreparedClaim], feed: Feed, settings: Settings
+) -> dict[str, ClaimEdits]:
+    """By claim UID. They are worked out together, as one container can have several."""
+    lacking: dict[str, dict[ClaimedDevice, str]] = {claim.uid: {} for claim in claims}
+    edits: dict[str, dict[ClaimedDevice, Edits]] = {}
+    for claim in claims:
+        requests: dict[str, dict[ClaimedDevice, OfferedDevice]] = {}
+        for device in claim.devices:
+            found = feed.find(device.resource, device.id)
+            if (why := why_lost(claim, device, feed, settings)) or not found:
+                lacking[claim.uid][device] = why
+            else:
+                requests.setdefault(device.request, {})[device] = found
+        edits[claim.uid] = {
+            d: each for devices in requests.values() for d, each in _of_request(devices)
+        }
+        _add_second_paths([(device.request, each) for device, each in edits[claim.uid].items()])
+    for namespace in {claim.namespace for claim in claims}:
+        together = [claim for claim in claims if claim.namespace == namespace]
+        _add_second_paths([(c.name, each) for c in together for each in edits[c.uid].values()])
+    return {c.uid: ClaimEdits(_spec(c, edits[c.uid]), lacking[c.uid]) for c in claims}
+
+
+def _spec(claim: PreparedClaim, edits: dict[ClaimedDevice, Edits]) -> dict[str, Any] | None:
     entries = [
         {"name": _entry_name(claim, device), "containerEdits": _not_empty(each, device)}
         for device, each in edits.items()
@@ -70,19 +85,7 @@ def edits_of(claim: PreparedClaim, feed: Feed) -> ClaimEdits:
     # The lowest that fits, since a runtime refuses a version that it does not know.
     version = "0.5.0" if has_host_path else "0.3.0"
     spec = {"cdiVersion": version, "kind": f"{claim.driver}/device", "devices": entries}
-    return ClaimEdits(spec if entries else None, lacking)
-
-
-def _stray_node(device: OfferedDevice) -> str:
-    """Links and nodes change a moment before discovery tells us."""
-    own_nodes = device.unit.own_nodes
-    if own_nodes and not device.unit.nodes and device.unit.problem:
-        return device.unit.problem  # Discovery has restarted since it left, and knows no paths.
-    for node in device.unit.nodes:
-        target = os.path.realpath(node.host_path)
-        if target not in own_nodes or own_nodes[target] not in (0, inode_of(target)):
-            return f"{node.host_path} no longer leads to it"
-    return ""
+    return spec if entries else None
 
 
 def _of_request(
@@ -146,18 +149,23 @@ def _is_node(path: str) -> bool:
         return False
 
 
-def _add_paths_by_request(edits: dict[ClaimedDevice, Edits]) -> None:
-    """Two requests that want one path may be for one container, which would lose a node."""
-    placed = {
-        (n["path"], n.get("hostPath", n["path"])) for e in edits.values() for n in e["deviceNodes"]
-    }
-    rivals = Counter(inside for inside, _ in placed)
-    for device, each in edits.items():
-        each["deviceNodes"] += [
-            _node(f"{n['path']}-{device.request}", n.get("hostPath", n["path"]), n["permissions"])
-            for n in each["deviceNodes"]
-            if rivals[n["path"]] > 1
-        ]
+def _add_second_paths(edits: list[tuple[str, Edits]]) -> None:
+    """Where one path is wanted under several names, each device is also at PATH-NAME.
+
+    The names are of requests or of claims. A container that has both would lose a device.
+    """
+    for kind, inside in (("deviceNodes", "path"), ("mounts", "containerPath")):
+        wanted: dict[str, set[tuple[str, str]]] = {}
+        for name, each in edits:
+            for spec in each[kind]:
+                wanted.setdefault(spec[inside], set()).add(
+                    (name, spec.get("hostPath", spec[inside]))
+                )
+        for name, each in edits:
+            for spec in list(each[kind]):
+                path, host_path = spec[inside], spec.get("hostPath", spec[inside])
+                if any(other != name and theirs != host_path for other, theirs in wanted[path]):
+                    each[kind].append({**spec, inside: f"{path}-{name}", "hostPath": host_path})
 
 
 def _not_empty(edits: Edits, device: ClaimedDevice) -> Edits:

@@ -4,6 +4,7 @@ import itertools
 import time
 
 from chassis.claims import Claims
+from chassis.settings import Settings
 from plugins.dra.edits import why_lost
 from plugins.dra.feed import Feed
 from protos import drahealth_pb2 as api
@@ -13,14 +14,16 @@ RESEND_EVERY = 5.0
 _MOST_DEVICES = 16_384  # The kubelet keeps no more.
 
 
-def problems_by_device(driver: str, feed: Feed, claims: Claims) -> dict[str, str]:
+def problems_by_device(
+    driver: str, feed: Feed, claims: Claims, settings: Settings
+) -> dict[str, str]:
     """Claimed devices come first, and stay when they are no longer offered."""
     problems = {}
     for claim in claims.values():
         for device in claim.devices:
             if not feed.is_awaited(device.resource):
                 found = feed.find(device.resource, device.id)
-                problems[device.name] = why_lost(device, found) or (
+                problems[device.name] = why_lost(claim, device, feed, settings) or (
                     found.unit.problem if found else ""
                 )
     for name, offered in feed.offered(driver).items():

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from loguru import logger
 
 from chassis.claims import ClaimedDevice, PreparedClaim
 from plugins.dra.api import Api, ApiFailure, Object
 from plugins.dra.cdi_files import CdiFiles
-from plugins.dra.edits import cdi_id, edits_of
+from plugins.dra.edits import cdi_id
 from plugins.dra.feed import Feed
 from plugins.dra.ledger import Ledger, LedgerFailure
 from plugins.hand_over import Refusal, check_count
@@ -29,6 +29,11 @@ _NO_API = "devherd cannot ask the API server; see `devherd status` on the node"
 _AUDIT_EVERY = 60.0
 # A pod that was deleted by force outlives its claim, but not by minutes.
 _AUDITS_UNTIL_ABANDONED = 3
+
+
+class _Allocation(NamedTuple):
+    results: list[Object]  # those of our driver
+    pods: tuple[str, ...]  # UIDs
 
 
 class Preparer:
@@ -89,26 +94,26 @@ class Preparer:
 
     async def _prepare(self, asked: dra_pb2.Claim) -> PreparedClaim:
         key = self._driver, asked.uid
-        results = await self._allocated(asked)
+        allocation = await self._allocated(asked)
         async with self._ledger.locked():
             known = self._ledger.claims.get(key)
-            if known and (results is None or _is_same(known, results)):
+            if known and (allocation is None or _is_same(known, allocation)):
                 self._write(known)
                 return known
-            if results is None:  # The other instance has just unprepared it.
+            if allocation is None:  # The other instance has just unprepared it.
                 raise Refusal(_NO_API)
-            claim = self._admitted(asked, results)
+            claim = self._admitted(asked, allocation)
             # The record comes first: discovery must know of a holder before anything can run.
             await self._ledger.save({**self._ledger.claims, key: claim})
             try:
-                self._admitted(asked, results)  # It may have been withdrawn meanwhile.
+                self._admitted(asked, allocation)  # It may have been withdrawn meanwhile.
                 self._write(claim)
             except (Refusal, OSError):
                 await self._forget(asked.uid)
                 raise
             return claim
 
-    async def _allocated(self, asked: dra_pb2.Claim) -> list[Object] | None:
+    async def _allocated(self, asked: dra_pb2.Claim) -> _Allocation | None:
         """Our part of the claim's allocation. None in an outage, if our record has to do."""
         delays = list(_RETRY_DELAYS)
         while True:
@@ -126,20 +131,25 @@ class Preparer:
                 delay = max(delays.pop(0), failure.retry_after)
                 await asyncio.sleep(min(delay, _LONGEST_RETRY_DELAY))
 
-    async def _fetch(self, namespace: str, name: str, uid: str) -> list[Object]:
+    async def _fetch(self, namespace: str, name: str, uid: str) -> _Allocation:
         found = await self._api.claim(self._driver, namespace, name)
         if found is None or found["metadata"]["uid"] != uid:
             raise Refusal(f"claim {namespace}/{name} was deleted or replaced; recreate the pod")
         if not (allocation := (found.get("status") or {}).get("allocation")):
             raise Refusal(f"claim {namespace}/{name} is not allocated; recreate the pod")
         results = (allocation.get("devices") or {}).get("results") or []
-        return [result for result in results if result["driver"] == self._driver]
+        pods = (each["uid"] for each in found["status"].get("reservedFor") or ())
+        return _Allocation(
+            [each for each in results if each["driver"] == self._driver], tuple(pods)
+        )
 
-    def _admitted(self, asked: dra_pb2.Claim, results: list[Object]) -> PreparedClaim:
-        claim = PreparedClaim(self._driver, asked.uid, asked.namespace, asked.name, ())
+    def _admitted(self, asked: dra_pb2.Claim, allocation: _Allocation) -> PreparedClaim:
+        claim = PreparedClaim(
+            self._driver, asked.uid, asked.namespace, asked.name, (), allocation.pods
+        )
         offered = self._feed.offered(self._driver)
         devices = []
-        for result in results:
+        for result in allocation.results:
             found = offered.get(result["device"]) if result["pool"] == self._pool else None
             if found is None:
                 raise Refusal(f"this node does not offer {result['device']}; recreate the claim")
@@ -148,8 +158,7 @@ class Preparer:
                 name=found.name,
                 resource=found.resource.name,
                 id=found.id,
-                hardware=tuple(found.unit.hardware),
-                serial=found.unit.attributes.serial,
+                identities=tuple(found.unit.identities),
                 admin=bool(result.get("adminAccess")),
             )
             devices.append(device)
@@ -158,7 +167,7 @@ class Preparer:
             ]
             try:
                 if found.unit.problem:
-                    raise Refusal(f"{_title(device)} is unhealthy: {found.unit.problem}")
+                    raise Refusal(f"{device.title} is unhealthy: {found.unit.problem}")
                 check_count(found.resource, len(alike))
                 self._check_free(device, claim)
             except Refusal:
@@ -172,16 +181,14 @@ class Preparer:
             if has_it and other.key != claim.key and not device.admin:
                 self._in_the_way.add(other.key)
                 raise Refusal(
-                    f"{_title(device)} is still held by claim {other.title}; "
+                    f"{device.title} is still held by claim {other.title}; "
                     "wait until its pods have gone"
                 )
 
     def _write(self, claim: PreparedClaim) -> None:
         """Every time: a reboot empties the CDI directory, and the kubelet then asks again."""
-        edits = edits_of(claim, self._feed)
-        self._files.write(claim, edits)
-        for device, why in edits.lacking.items():
-            raise Refusal(f"{_title(device)} cannot be handed over: {why}")
+        for why in self._files.write(claim).lacking.values():
+            raise Refusal(why)
 
     async def drop_abandoned(self, kubelet_can_call: Callable[[], bool]) -> None:
         """A kubelet that has lost its checkpoint never unprepares, and the device would be lost.
@@ -227,13 +234,9 @@ def _request_of(result: Object) -> str:
     return str(result["request"]).partition("/")[0]
 
 
-def _is_same(known: PreparedClaim, results: list[Object]) -> bool:
-    allocated = {(_request_of(result), result["device"]) for result in results}
+def _is_same(known: PreparedClaim, allocation: _Allocation) -> bool:
+    allocated = {(_request_of(result), result["device"]) for result in allocation.results}
     return allocated == {(device.request, device.name) for device in known.devices}
-
-
-def _title(device: ClaimedDevice) -> str:
-    return f"device {device.id!r} of {device.resource}"
 
 
 def _sentence(error: Exception) -> str:

@@ -20,6 +20,11 @@ def test_a_claim_keeps_to_its_serial_when_another_takes_the_path(node, service, 
     node.wait_for_units()  # Or the old slice would pass for the new one.
 
     testbed.add(gadgets.serial_adapter(2, 7, serial=serial))
-    node.wait_for_units("/dev/ttyUSB7")
-    assert "other hardware" in node.driver.prepare(claim)[claim.uid].error
+    service.wait_for_status(lambda status: "had this ID before" in str(status.resources), "why")
+    node.wait_for_units()
+    assert wait_until(
+        lambda: "other hardware" in node.driver.prepare(claim)[claim.uid].error, "the refusal"
+    )
     assert not list(service.cdi_dir.glob("*.json"))
+    node.unprepare(claim)
+    node.wait_for_units("/dev/ttyUSB7")

@@ -43,7 +43,7 @@ USELESS = [
     (b"[" * 100_000, "corrupt"),
     (with_departed_unit(numa_node=2**70), "corrupt"),
     (with_departed_unit(gone_since=10**400), "corrupt"),
-    (b'{"format": 2, "shelves": []}', "it has format 2"),
+    (b'{"format": 3, "shelves": []}', "it has format 3"),
 ]
 
 

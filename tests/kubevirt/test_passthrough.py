@@ -64,7 +64,7 @@ def test_two_recorded_vfs_give_two_addresses_and_the_hosts_own_function_no_id(
     assert "0000:81:00.0 is bound to nvme, not vfio-pci" in service.cli("explain", NAME).stdout
 
 
-def test_a_group_is_one_unit_with_one_address_and_goes_to_one_resource(service, testbed):
+def test_a_group_is_one_unit_with_one_address_and_a_function_goes_to_one_resource(service, testbed):
     testbed.add(gadgets.pci_function("0000:01:00.0", "10de:1eb8", "vfio-pci", 5))
     testbed.add(gadgets.pci_function("0000:01:00.1", "10de:10f8", "vfio-pci", 5))
     testbed.add(gadgets.vfio_group(5) + gadgets.vfio_device_node("0000:01:00.0", 0))
@@ -74,11 +74,11 @@ def test_a_group_is_one_unit_with_one_address_and_goes_to_one_resource(service, 
 
     entries = [
         served(pciVendorSelector="10de:1eb8"),
-        served("a.b/audio", pciVendorSelector="10de:10f8"),
+        served("a.b/again", pciVendorSelector="10de:1eb8"),
     ]
     checked = service.configure(permittedHostDevices={"pciHostDevices": entries}).cli_json("check")
     assert [each["total"] for each in checked["resources"]] == [0, 1]
-    assert checked["warnings"] == [f"a.b/audio: earlier rules have all its devices: {NAME}"]
+    assert checked["warnings"] == [f"a.b/again: earlier rules have all its devices: {NAME}"]
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ from dataclasses import replace
 from discovery.catalog.catalog import Catalog
 from discovery.catalog.entries import Memory
 from discovery.catalog.holders import Holders
+from discovery.hardware.footprints import Footprint, KernelNode, Part
+from discovery.hardware.identity import Identity
 from discovery.model import Unit
 from discovery.rules.base import Candidate, Rule
-from discovery.rules.identity import share_ids
+from discovery.rules.ids import share_ids
 from discovery.store import decode, encode
 
 FORGET_AFTER = 3600.0
@@ -29,14 +31,13 @@ class AnyRule(Rule):
 FIRST, SECOND = AnyRule("first"), AnyRule("second")
 
 
-def unit(name, hardware=None, *, shares=1, resource=A, rule=FIRST, node=None, **fields):
-    hardware = hardware or name
-    made = Unit(
-        name,
-        share_ids(name, shares),
-        hardware=frozenset({hardware}),
-        own_nodes={f"/dev/{node or hardware}": 1},
-    )
+def reaching(hardware, node=None, place=""):
+    node = f"/dev/{node or hardware}"
+    return Footprint((Part(Identity(hardware, place), node=node),), {node: KernelNode(1)})
+
+
+def unit(name, hardware=None, *, shares=1, resource=A, rule=FIRST, node=None, place="", **fields):
+    made = Unit(name, share_ids(name, shares), footprint=reaching(hardware or name, node, place))
     return Candidate(resource, rule, replace(made, **fields))
 
 
@@ -84,7 +85,9 @@ class Bench:
         return {device_id: not each.problem for device_id, each in self.units(resource).items()}
 
     def nodes(self, device_id, resource=A):
-        return list(self.units(resource)[device_id].own_nodes)
+        """Those that a holder of the ID may start on."""
+        unit = self.units(resource)[device_id]
+        return [] if unit.refusal else list(unit.footprint.nodes)
 
     def stale(self, resource=A):
         return self.catalog.listings[resource].stale

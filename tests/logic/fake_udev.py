@@ -4,8 +4,8 @@ import itertools
 from collections import deque
 from dataclasses import dataclass, replace
 
+from discovery.hardware.devices import Device
 from discovery.inventory import Uevent
-from discovery.model import Device
 
 
 @dataclass(eq=False)
@@ -75,6 +75,8 @@ class FakeUdev:
             return None
         name, inode = syspath.rpartition("/")[2], self._inodes[syspath]
         device = Device(syspath, "block", name, "partition", node=f"/dev/{name}", node_inode=inode)
+        disk = Device(syspath.rpartition("/")[0], "block", "sda", "disk", node="/dev/sda")
+        device = replace(device, whole=disk, function=f"part{name.removeprefix('sda')}")
         if (drive := self._probed(syspath)) is None:
             return device
         by_uuid, by_label = f"/dev/disk/by-partuuid/{drive.uuid}", f"/dev/by-label/{drive.label}"

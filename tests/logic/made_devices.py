@@ -7,7 +7,8 @@ from chassis.bus.sequence import Journal
 from discovery.catalog.catalog import Catalog
 from discovery.catalog.entries import Memory
 from discovery.config.schema import Config
-from discovery.model import Device, FileKind, Hardware, PathMatch
+from discovery.hardware.devices import Device, FileKind, PathMatch
+from discovery.model import Hardware
 from discovery.publishing import Announcer, Company
 from discovery.rules.ruleset import RuleSet
 
@@ -26,6 +27,8 @@ def partition(disk_name, number, label, uuid=None):
         name,
         "partition",
         node=f"/dev/{name}",
+        function=f"part{number}",
+        whole=disk(disk_name),
         properties={
             "ID_PART_ENTRY_NAME": label,
             "ID_PART_ENTRY_UUID": uuid or name,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from discovery.model import Alias
 from tests.logic.catalog_bench import SECOND, A, Bench, unit
 
 
@@ -15,8 +16,7 @@ def bench():
 def twin(port):
     """As a native rule gives a device whose serial is 'x'."""
     name = f"x@{port}"
-    by_port = unit(name, "x", node=port, place=name).unit
-    return unit("x", node=port, place=name, as_twin=by_port)
+    return unit("x", node=port, place=port, as_twin=Alias(name, (name,), ()))
 
 
 def test_the_incumbent_keeps_its_id_through_a_restart(bench):
@@ -42,9 +42,9 @@ def test_held_hardware_wins_its_id_back_from_a_stand_in(bench):
     assert (bench.health(), bench.nodes("x")) == ({"x": True}, ["/dev/held"])
 
 
-def test_of_two_clones_the_one_that_kept_its_node_stays(bench):
-    bench.find(unit("x", node="sdb"))
-    bench.find(unit("x", node="sda"), unit("x", node="sdb"))
+def test_of_two_clones_the_one_that_kept_its_place_stays(bench):
+    bench.find(unit("x", node="sdb", place="sdb"))
+    bench.find(unit("x", node="sda", place="sda"), unit("x", node="sdb", place="sdb"))
     assert bench.nodes("x") == ["/dev/sdb"]
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from discovery.catalog.entries import QUIET
+from discovery.hardware.devices import Device
+from discovery.migration import migrate
 from discovery.store import decode
 from tests.logic.catalog_bench import FORGET_AFTER, A, AnyRule, B, Bench, unit
 
@@ -87,12 +89,15 @@ def test_numa_hints_are_given_for_all_units_or_none(bench):
 def test_a_state_file_of_format_1_always_loads():
     """Nodes have such files: never change this one."""
     data = Path(__file__).with_name("state-format-1.json").read_bytes()
-    bench = Bench(memory=decode(data, clock_offset=1_800_000_000, now=1000))
+    memory = decode(data, clock_offset=1_800_000_000, now=1000)
+    disks = [Device(f"/sys/sd{n}", "block", f"sd{n}", serial=n) for n in "12"]
+    assert migrate(memory, {each.syspath: each for each in disks}, {}, None)
+    bench = Bench(memory=memory)
     bench.pods["db"] = B, "old"
     bench.find(
         unit("x", "rival", shares=2),
-        unit("x", "disk-1", shares=2, numa_node=1),
-        unit("new", "disk-2", resource=B),
+        unit("x", "disk 1", node="disk-1", shares=2, numa_node=1),
+        unit("new", "disk 2", resource=B),
     )
     assert (bench.health(), bench.nodes("x")) == ({"x": True, "x#1": True}, ["/dev/disk-1"])
     assert bench.health(B) == {"new": False, "old": False}

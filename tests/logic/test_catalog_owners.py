@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.logic.catalog_bench import A, B, Bench, unit
+from tests.logic.catalog_bench import A, AnyRule, B, Bench, unit
 
 
 @pytest.fixture
@@ -64,21 +64,31 @@ def test_all_is_well_at_once_when_the_hardware_returns_to_its_holder(bench, mean
     assert "x" not in bench.stale()
 
 
-def test_a_shared_unit_stays_on_offer_when_its_hardware_is_replaced(bench):
+def test_a_shared_unit_keeps_only_the_held_ids_from_its_new_hardware(bench):
     bench.find(unit("x", "disk", shares=2))
     bench.find(unit("x", "other", shares=2))
+    bench.wait(1)
+    assert bench.health() == {"x": False, "x#1": True}
+    assert (bench.nodes("x"), bench.nodes("x#1")) == ([], ["/dev/other"])
+    bench.pods.clear()
+    bench.wait(1)
     assert bench.health() == {"x": True, "x#1": True}
 
 
-def test_units_that_shared_hardware_from_the_start_do_not_block_each_other(bench):
-    bench.find(unit("x", "disk"), unit("y", "disk", resource=B))
-    bench.find(unit("y", "disk", resource=B))
+def test_units_that_share_hardware_on_purpose_do_not_block_each_other():
+    rule = AnyRule("borrowed")
+    rule.dialect = "some tool"
+    bench = Bench(rule)
+    bench.find(unit("x", "disk", rule=rule), unit("y", "disk", resource=B, rule=rule))
+    bench.pods["db"] = A, "x"
+    bench.find(unit("y", "disk", resource=B, rule=rule))
     assert bench.health(B) == {"y": True}
 
 
 def test_dropped_shares_are_unhealthy_until_they_are_offered_again(bench):
     for shares in (4, 1, 2, 1):
         bench.find(unit("x", "disk", shares=shares))
+    bench.wait(1)
     assert bench.health() == {"x": True, "x#1": False, "x#2": False, "x#3": False}
     bench.find(unit("x", "disk", shares=3))
     assert bench.health() == {"x": True, "x#1": True, "x#2": True, "x#3": False}
@@ -92,6 +102,7 @@ def test_the_holder_of_a_dropped_share_keeps_its_hardware(bench):
     bench.find(unit("x", "disk", node="moved"))
     assert (bench.nodes("x#1"), bench.stale()) == (["/dev/moved"], set())
     assert bench.units()["x#1"].problem == "this share is no longer offered"
+    assert bench.units()["x"].problem == f"db holds this hardware as 'x' of {A}"
     bench.find(unit("y", "disk", resource=B))
     bench.wait(60)
     assert bench.health(B) == {"y": False}

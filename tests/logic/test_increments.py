@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from discovery.catalog.catalog import Catalog
 from discovery.catalog.entries import Memory
 from discovery.catalog.holders import Holders
-from discovery.rules.claims import Claim, judge
 from tests.logic.made_devices import FORGET_AFTER, Pipeline, disk, partition, rules_of
 
 BLOCK = {"subsystem": "block"}
@@ -41,7 +40,7 @@ devices = st.builds(disk, disk_names) | st.builds(
     st.sampled_from(["db_a", "db_b", "other"]),
     st.sampled_from(["one", "two", "three"]),
 )
-# At one port and with no serial, their names are numbered in order of arrival.
+# At one port and with no serial, they are one disk under several names.
 devices |= st.builds(
     lambda name, port: replace(disk(name), port=port),
     st.sampled_from(["sda", "sd9", "sd10"]),
@@ -95,10 +94,6 @@ def test_findings_are_those_of_a_fresh_start(config, history):
     for pipeline in history_of(config, history):
         findings = pipeline.rules.findings
         assert summary(findings) == summary(rules_of(config).evaluate(pipeline.hardware))
-        claims = [claim for each in findings._claims_of.values() for claim in each]
-        together = [Claim(claim.candidate, claim.rank) for claim in claims]
-        judge(together)
-        assert [claim.rival for claim in claims] == [claim.rival for claim in together]
 
 
 @given(configs, st.lists(steps, max_size=12))
@@ -118,7 +113,7 @@ def test_listings_are_those_of_a_catalog_that_judges_everything_each_time(config
     for pipeline in history_of(config, history):
         rules, catalog = pipeline.rules, pipeline.catalog
         thorough = thorough or Catalog(rules.rules, Memory(), forget_after=FORGET_AFTER)
-        thorough._in_conflict.update(thorough.memory.rosters)
+        thorough._unsettled.update(thorough.memory.rosters)
         holders = pipeline.holders and replace(pipeline.holders)
         thorough.update(rules.findings.candidates, holders, pipeline.now)
         for aspect in ("listings", "notices", "memory", "recheck_at", "awaits_holders"):

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from discovery.catalog.holders import Holders
-from discovery.model import Device
+from discovery.hardware.devices import Device
 from tests.logic.made_devices import Pipeline, partition
 
 
@@ -65,8 +65,7 @@ def calls_for(pipeline, **change):
 def test_an_unplug_takes_the_same_work_among_many_resources_and_devices(kind):
     alone, among_many = started(kind, 1), started(kind, 128, unrelated=50)
     assert calls_for(among_many, unplugged=[FIRST]) == calls_for(alone, unplugged=[FIRST])
-    # A path is a generic unit's identity, so only the path's own loss withdraws it.
-    assert among_many.bus.topics == ([] if kind == "generic" else ["example.com/part-0"])
+    assert among_many.bus.topics == ["example.com/part-0"]
 
 
 @pytest.mark.parametrize("kind", CONFIGS)
@@ -75,7 +74,14 @@ def test_a_replug_takes_no_more_among_many_than_asking_each_rule_whether_it_want
     for pipeline in (started(kind, 1), started(kind, 128, unrelated=50)):
         pipeline.change(unplugged=[FIRST])
         calls = calls_for(pipeline, plugged=[FIRST])
-        steps = (".evaluate", "._take_in", "._list", ".verdict", ".rival_of", "resource_message")
+        steps = (
+            ".evaluate",
+            "._take_in",
+            "._list",
+            ".verdicts",
+            "._predecessor_of",
+            "resource_message",
+        )
         work.append({name: count for name, count in calls.items() if name.endswith(steps)})
     assert work[0] == work[1]
 
@@ -83,7 +89,7 @@ def test_a_replug_takes_no_more_among_many_than_asking_each_rule_whether_it_want
 def test_resources_whose_devices_left_earlier_are_not_judged_again():
     pipeline = started("partitions", 128)
     pipeline.change(unplugged=[partition("sda", n, "") for n in range(1, 128)])
-    assert calls_for(pipeline, unplugged=[FIRST])["Judge.verdict"] == 1
+    assert calls_for(pipeline, unplugged=[FIRST])["Judge.verdicts"] == 1
 
 
 @pytest.mark.parametrize("kind", CONFIGS)

@@ -2,7 +2,7 @@
 
 import os
 
-from discovery.rules.identity import unit_name
+from discovery.rules.ids import unit_name
 
 
 class Sticks:

@@ -9,17 +9,20 @@ from chassis.files import list_directory
 from chassis.text import from_device
 
 _ROOT = "/sys/devices"
-_NVME_SUBSYSTEMS = f"{_ROOT}/virtual/nvme-subsystem"
 _LONGEST_GAP = 16
 # Binary, slow, or a way into the hardware itself.
 _NOT_TO_BE_READ = ("config", "descriptors", "rom", "vpd", "uevent", "eeprom", "nvmem")
 _PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-_USB_DEVICE = re.compile(r"usb\d+|\d+-(?P<port>[\d.]+)")
-_USB_ROOT_HUB = re.compile(r"usb\d+")
+_USB_DEVICE = re.compile(r"usb\d+|\d+-(?P<port>[1-9][\d.]*)")
 _USB_INTERFACE = re.compile(r"\d+-[\d.]+:\d+\.(?P<number>\d+)")
-_SCSI_DEVICE = re.compile(r"\d+:(?P<channel>\d+):(?P<target>\d+):(?P<lun>\d+)")
 _NVME_SUBSYSTEM = re.compile(r".*/nvme-subsystem/[^/]+")
 _NVME_CONTROLLER = re.compile(r"nvme\d+")
+_I2C_ADAPTER = re.compile(r"i2c-\d+")
+# What is on these is a way into some hardware, and not hardware itself.
+_CLASS_LIKE_BUSES = ("media", "iio", "gpio", "cec", "nvmem", "serial-base", "counter", "dax")
+USB_ROOT_HUB = re.compile(r"usb\d+")
+ATA_PORT = re.compile(r"ata\d+")
+SCSI_DEVICE = re.compile(r"\d+:(?P<channel>\d+):(?P<target>\d+):(?P<lun>\d+)")
 
 
 def read_attribute(directory: str, name: str) -> str | None:
@@ -74,8 +77,21 @@ def nvme_controllers(syspath: str) -> list[str]:
     return [f"{subsystem[0]}/{n}" for n in names if subsystem and _NVME_CONTROLLER.fullmatch(n)]
 
 
+def in_natural_order(text: str) -> str:
+    """A key by which input9 comes before input10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(8), text)
+
+
+def rank_among(path: str) -> int:
+    """From 1, among the folders beside it whose names differ only in their number."""
+    folder, name = os.path.split(path)
+    alike = re.compile(re.escape(name.rstrip("0123456789")) + r"\d+")
+    others = filter(alike.fullmatch, list_directory(folder))
+    return 1 + sum(in_natural_order(each) < in_natural_order(name) for each in others)
+
+
 @dataclass(frozen=True)
-class _Ancestor:
+class Ancestor:
     path: str
     name: re.Match[str]
 
@@ -85,17 +101,18 @@ class Ancestry:
 
     def __init__(self, syspath: str) -> None:
         self._syspath = syspath
-        self._paths = list(_upwards(syspath))
-        self._usb = self._nearest(_USB_DEVICE)
-        self._pci = self._nearest(_PCI_ADDRESS)
+        self.paths = list(_upwards(syspath))
+        # An i2c chip has a name like a USB device's.
+        self.usb = self.nearest(_USB_DEVICE, other_than="i2c")
+        self.pci = self.nearest(_PCI_ADDRESS)
         # Hubs have a serial and IDs too, which are not the device's.
-        self._own = (
-            self._paths[: self._paths.index(self._usb.path) + 1] if self._usb else self._paths
+        self.own_paths = (
+            self.paths[: self.paths.index(self.usb.path) + 1] if self.usb else self.paths
         )
 
     def attribute(self, name: str) -> str | None:
         """From the nearest directory that has the file, so a NIC's `speed` is never its bus's."""
-        values = (read_attribute(path, name) for path in self._own)
+        values = (read_attribute(path, name) for path in self.own_paths)
         if name == "state" and (controllers := nvme_controllers(self._syspath)):
             states = [read_attribute(controller, name) for controller in controllers]
             return "live" if "live" in states else states[0]  # One path is enough.
@@ -105,7 +122,7 @@ class Ancestry:
         """The short texts of the device and its hardware, for a person who is writing a match."""
         top = self.hardware_path() or self._syspath
         found: dict[str, str] = {}
-        for path in (path for path in self._paths if path.startswith(top)):
+        for path in (path for path in self.paths if path.startswith(top)):
             for name in set(list_directory(path)).difference(found, _NOT_TO_BE_READ):
                 is_file = os.path.isfile(f"{path}/{name}") and not name.startswith("resource")
                 if is_file and (value := read_attribute(path, name)) is not None:
@@ -113,60 +130,53 @@ class Ancestry:
         return {k: v for k, v in sorted(found.items()) if 0 < len(v) <= 100 and v.isprintable()}
 
     def first_filled(self, name: str) -> str:
-        return next(filter(None, (read_attribute(path, name) for path in self._own)), "")
+        return next(filter(None, (read_attribute(path, name) for path in self.own_paths)), "")
 
     def driver(self) -> str:
-        return next(filter(None, (link_name(path, "driver") for path in self._own)), "")
+        return next(filter(None, (link_name(path, "driver") for path in self.own_paths)), "")
 
     def usb_id(self) -> str:
-        return _vendor_and_product(self._usb, "idVendor", "idProduct")
+        return _vendor_and_product(self.usb, "idVendor", "idProduct")
 
     def pci_id(self) -> str:
         """What is plugged into a USB controller is no part of that controller."""
-        return "" if self._usb else _vendor_and_product(self._pci, "vendor", "device")
+        return "" if self.usb else _vendor_and_product(self.pci, "vendor", "device")
 
     def numa_node(self) -> int | None:
-        values = {next(filter(None, (read_attribute(p, "numa_node") for p in self._paths)), "")}
+        values = {next(filter(None, (read_attribute(p, "numa_node") for p in self.paths)), "")}
         if controllers := nvme_controllers(self._syspath):
             values = {read_attribute(controller, "numa_node") or "" for controller in controllers}
         value = values.pop() if len(values) == 1 else ""
         return int(value) if value.isdecimal() else None  # -1 means none.
 
-    def port(self) -> str:
-        """USB bus and SCSI host numbers follow the order of probing, so neither is part of it."""
-        controller = self._pci.name[0] if self._pci else ""
-        if self._usb:
-            if not controller and (root_hub := self._nearest(_USB_ROOT_HUB)):
-                controller = os.path.basename(os.path.dirname(root_hub.path))
-            return f"{controller}-usb-{self._usb.name['port'] or 0}"
-        if controller and (scsi := self._nearest(_SCSI_DEVICE)):
-            return f"{controller}-scsi-{scsi.name['channel']}:{scsi.name['target']}"
-        return controller
-
     def hardware_path(self) -> str:
         """The one piece of hardware that this device is a part of."""
         # A disk's PCI function is its adapter, which other disks share.
-        if ancestor := self._usb or self._nearest(_SCSI_DEVICE) or self._pci:
+        if ancestor := self.usb or self.nearest(SCSI_DEVICE):
             return ancestor.path
         if subsystem := _NVME_SUBSYSTEM.match(self._syspath):
             return subsystem[0]
-        on_a_bus = (path for path in self._paths if "/bus/" in _link_target(path, "subsystem"))
-        return next(on_a_bus, "")
+        buses = {path: _bus_of(path) for path in self.paths}
+        chips = (path for path, bus in buses.items() if bus in ("i2c", "spi"))
+        on_a_bus = (path for path, bus in buses.items() if bus)
+        return next(chips, "") or (self.pci.path if self.pci else next(on_a_bus, ""))
 
-    def reaches(self, subsystem: str) -> tuple[str, ...]:
-        """Some nodes write to a disk that lies beside them, not below."""
-        folder, name = os.path.split(self._syspath)
-        if subsystem in ("scsi_generic", "bsg") and (scsi := self._nearest(_SCSI_DEVICE, skip=1)):
-            return (scsi.path,)
-        if subsystem == "nvme-generic":
-            return (f"{folder}/nvme{name.removeprefix('ng')}",)
-        names = list_directory(_NVME_SUBSYSTEMS) if subsystem == "nvme" else []
-        multipath = (f"{_NVME_SUBSYSTEMS}/{each}" for each in names)
-        return tuple(path for path in multipath if link_name(path, name))
+    def whole_path(self) -> str:
+        """Of the nearest device that reaches all of this one.
+
+        Whoever has a hub does not have what is plugged into it, nor a bridge what is behind it.
+        """
+        if self.pci and self.pci.path == self._syspath:
+            return ""
+        for path in self.own_paths[1:]:
+            is_function = (self.pci and path == self.pci.path) or _NVME_SUBSYSTEM.fullmatch(path)
+            if is_function or os.path.exists(f"{path}/dev"):
+                return path
+        return ""
 
     def function(self) -> str:
         """What tells this device from others of its kind on one piece of hardware."""
-        interface, scsi = self._nearest(_USB_INTERFACE), self._nearest(_SCSI_DEVICE)
+        interface, scsi = self.nearest(_USB_INTERFACE), self.nearest(SCSI_DEVICE)
         numbers = {
             "if": interface.name["number"] if interface else None,
             "port": self.attribute("port_number") if interface else None,
@@ -177,13 +187,23 @@ class Ancestry:
         }
         return "-".join(f"{key}{value}" for key, value in numbers.items() if value and value != "0")
 
-    def _nearest(self, pattern: re.Pattern[str], skip: int = 0) -> _Ancestor | None:
-        for path in self._paths[skip:]:
+    def nearest(self, pattern: re.Pattern[str], *, other_than: str = "") -> Ancestor | None:
+        """By its name. `other_than` is a subsystem."""
+        for path in self.paths:
             # A NIC can be given any name, and "usb0" is a common one.
             is_net = os.path.basename(os.path.dirname(path)) == "net"
-            if not is_net and (name := pattern.fullmatch(os.path.basename(path))):
-                return _Ancestor(path, name)
+            name = None if is_net else pattern.fullmatch(os.path.basename(path))
+            if name and not (other_than and link_name(path, "subsystem") == other_than):
+                return Ancestor(path, name)
         return None
+
+
+def _bus_of(path: str) -> str:
+    target = _link_target(path, "subsystem")
+    bus = os.path.basename(target)
+    if bus in _CLASS_LIKE_BUSES or _I2C_ADAPTER.fullmatch(os.path.basename(path)):
+        return ""
+    return bus if "/bus/" in target or bus in ("platform", "i2c", "spi") else ""
 
 
 def _upwards(syspath: str) -> Iterator[str]:
@@ -192,7 +212,7 @@ def _upwards(syspath: str) -> Iterator[str]:
         syspath = os.path.dirname(syspath)
 
 
-def _vendor_and_product(ancestor: _Ancestor | None, *names: str) -> str:
+def _vendor_and_product(ancestor: Ancestor | None, *names: str) -> str:
     if ancestor is None:
         return ""
     return ":".join(

@@ -1,0 +1,124 @@
+"""Where hardware that was given out is now."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from discovery.catalog.grants import Grant
+from discovery.hardware.footprints import Footprint, FootprintIndex, KernelNode, Part, Role
+from discovery.hardware.identity import Identity
+from discovery.rules.base import Candidate
+
+
+class Heir(NamedTuple):
+    """A candidate that has the hardware of a withdrawn grant."""
+
+    candidate: Candidate
+    # What its holder may start on. Empty unless all of the hardware is found, beyond doubt.
+    nodes: dict[str, KernelNode]
+
+
+class Whereabouts:
+    """Knows every candidate, listed or not."""
+
+    def __init__(self) -> None:
+        self._candidates: dict[str, Sequence[Candidate]] = {}  # by resource
+        self._index: FootprintIndex[tuple[str, int]] = FootprintIndex()
+        self._places: dict[str, Counter[str]] = {}  # by identity name
+
+    def of(self, resource: str) -> Sequence[Candidate]:
+        return self._candidates.get(resource, ())
+
+    def file(self, resource: str, candidates: Sequence[Candidate]) -> set[str]:
+        """Returns the names among theirs that several devices have."""
+        for position, candidate in enumerate(self._candidates.pop(resource, ())):
+            self._index.file((resource, position), Footprint())
+            for name, place in _all_of(candidate.unit.footprint):
+                self._places[name] -= Counter([place])
+                if not self._places[name]:
+                    del self._places[name]
+        shared = set()
+        for position, candidate in enumerate(candidates):
+            self._candidates[resource] = candidates
+            self._index.file((resource, position), candidate.unit.footprint)
+            for name, place in _all_of(candidate.unit.footprint):
+                self._places.setdefault(name, Counter())[place] += 1
+                if len(self._places[name]) > 1:
+                    shared.add(name)
+        return shared
+
+    def twins_of(self, footprint: Footprint) -> frozenset[Identity]:
+        """The devices that have the name of one of its own, which is in its place too."""
+        return frozenset(
+            Identity(name, other)
+            for name, place in _all_of(footprint)
+            if place in (places := self._places.get(name, Counter()))
+            for other in places
+            if other != place
+        )
+
+    def now(self, identity: Identity, grant: Grant) -> list[Identity]:
+        """Itself, unless it has moved. Then each device that it could be."""
+        places = self._places.get(identity.name, Counter())
+        if identity.place in places or not places:
+            return [identity]
+        found = (Identity(identity.name, place) for place in sorted(places))
+        return [each for each in found if each not in grant.twins] or [identity]
+
+    def footprint_now(self, grant: Grant) -> Footprint:
+        def moved(identities: frozenset[Identity]) -> frozenset[Identity]:
+            return frozenset(now for each in identities for now in self.now(each, grant))
+
+        return Footprint(
+            tuple(
+                part._replace(
+                    identity=now, within=moved(part.within), built_on=moved(part.built_on)
+                )
+                for part in grant.footprint.parts
+                for now in self.now(part.identity, grant)
+            )
+        )
+
+    def find(self, part: Part, grant: Grant, footprint: Footprint) -> list[Part]:
+        """The parts of a present footprint that are this part of a grant, beyond doubt."""
+        identity, *others = self.now(part.identity, grant)
+        if others:
+            return []
+        # More may be known of it than was then.
+        return footprint.by_identity.get(identity) or [
+            each for each in footprint.by_whole.get(identity, ()) if each.slot == identity
+        ]
+
+    def heir_of(self, grant: Grant) -> Heir | None:
+        near = sorted(self._index.near(self.footprint_now(grant)))
+        candidates = [self._candidates[resource][position] for resource, position in near]
+        # One in the same resource gives a container the same paths.
+        candidates.sort(
+            key=lambda each: (each.resource != grant.unit[0], bool(each.unit.outranked))
+        )
+        heirs: list[Candidate] = []
+        nodes: dict[str, KernelNode] = {}
+        is_whole = True
+        for part in grant.footprint.parts:
+            found = list(self._finds(part, grant, candidates)) if part.role is Role.OWN else None
+            is_whole &= found != []
+            for candidate, paths in found or ():
+                heirs.append(candidate)
+                nodes |= {path: candidate.unit.footprint.nodes[path] for path in paths}
+        return Heir(heirs[0], nodes if is_whole else {}) if heirs else None
+
+    def _finds(
+        self, part: Part, grant: Grant, candidates: list[Candidate]
+    ) -> Iterator[tuple[Candidate, set[str]]]:
+        """Each that has the part, with its nodes for that and those that come with any unit."""
+        for candidate in candidates:
+            footprint = candidate.unit.footprint
+            if found := self.find(part, grant, footprint):
+                others = (each for each in footprint.parts if each not in found)
+                is_the_unit = any(each.role is Role.OWN for each in found)
+                theirs = {each.node for each in others if each.role is Role.OWN or not is_the_unit}
+                yield candidate, footprint.nodes.keys() - theirs
+
+
+def _all_of(footprint: Footprint) -> set[Identity]:
+    return {*footprint.by_identity, *footprint.by_whole}

@@ -1,0 +1,55 @@
+"""What discovery adds to every rule's units, so that no rule can leave it out."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from discovery.hardware.devices import LOCAL, Device
+from discovery.hardware.footprints import Member, Role, footprint
+from discovery.hardware.host_use import HostUse
+from discovery.model import Hardware, Notice
+from discovery.rules.attributes import attributes_of
+from discovery.rules.base import Candidate, Finding, Rule
+from discovery.rules.exclusions import Excluded
+from discovery.rules.network_volumes import asks_for
+
+# Their contents do not outlast a reboot, or their number is the user's own choice.
+_NEED_NO_IDENTITY = ("loop", "ram", "zram", "drbd")
+
+
+def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iterator[Finding]:
+    """Gives each unit its footprint and its host use, and drops any that reaches the excluded."""
+    excluded = Excluded(rule.exclusions, hardware)
+    for finding in findings:
+        if not isinstance(finding, Candidate):
+            yield finding
+            continue
+        unit, members = finding.unit, finding.unit.members
+        if excluded.reached_by(members):
+            continue
+        reach = footprint(members)
+        own = [each.device for each in members if each.device and each.role is Role.OWN]
+        uses: tuple[HostUse, ...] = ()
+        if not rule.allows_host_use and any(m.device and m.device.reaches_disks for m in members):
+            uses = (*hardware.host_use().touching(reach), *_unasked_volumes(rule, members))
+        attributes = unit.attributes
+        if rule.through_dra and attributes is None:
+            attributes = attributes_of(sorted(own, key=lambda device: device.node))
+        unit = replace(unit, members=(), footprint=reach, host_uses=uses, attributes=attributes)
+        yield replace(finding, unit=replace(unit, is_quota=any(each.quota for each in members)))
+        for part in reach.parts:
+            if not part.identity.is_lasting and any(_lacks_identity(d, part.node) for d in own):
+                detail = f"after a reboot, {part.node} may be another disk under the same ID"
+                yield Notice("a disk has no lasting identity", detail, finding.resource)
+
+
+def _unasked_volumes(rule: Rule, members: Iterable[Member]) -> Iterator[HostUse]:
+    for device, *_, role, _ in members:
+        is_remote = device and device.transport not in ("", LOCAL) and role is not Role.COMMON
+        if device and is_remote and not (role is Role.OWN and asks_for(rule.selectors, device)):
+            kind = f"{device.name} is a network volume ({device.transport})"
+            yield HostUse(f"{kind}, which the rule does not ask for", True, is_presumed=True)
+
+
+def _lacks_identity(device: Device, node: str) -> bool:
+    is_disk = device.subsystem == "block" and device.node == node
+    return is_disk and not device.name.startswith(_NEED_NO_IDENTITY)
