@@ -36,6 +36,8 @@ class Device:
     # file, an optical drive's serial, an NVMe subsystem's name or an IOMMU group's functions.
     contents: str = ""
     port: str = ""  # where it is plugged in, in terms that survive a reboot
+    # Of the other USB devices that had its serial when it was read. No event tells of a change.
+    twin_ports: frozenset[str] = field(default=frozenset(), compare=False)
     function: str = ""  # which part of its hardware it is, such as "if01" or "n1-part2"
     sibling: str = (
         ""  # what tells it from other nodes of its kind and function, if there can be any
