@@ -62,8 +62,11 @@ class Rivals:
         self._strangers = directory.strangers()
         state.strangers_heard_of.clear()
         self._strangers_changed = False
+        self._has_lost_stranger = False
         self._not_listening_yet: dict[str, float] = {}  # new strangers, and when each came
         self._other_plugin_changed_at = float("-inf")
+        self._listening: set[str] = set()  # strangers, as of our last list
+        self._probed_for: float | None = None
         self._twin_seen_at: float | None = None
         self._due: tuple[float, Loss] | None = None
         self.disputed = False
@@ -80,6 +83,7 @@ class Rivals:
             self._look_for_twins(now)
             self._look_for_strangers(now)
         self._probe_new_strangers(now)
+        self._look_for_dead_strangers()
         if self._twin_seen_at and now - self._twin_seen_at > _TWIN_GONE_AFTER:
             return Loss("rival_left", "another devherd served this resource and has left")
         # A dispute stands until we have registered: our next list would only hide it.
@@ -112,7 +116,16 @@ class Rivals:
         for name in self._recent_strangers(now):
             if connect_error(self._directory.path / name) is None:
                 del self._not_listening_yet[name]
+                self._listening.add(name)
                 self._other_plugin_changed_at = now
+
+    def _look_for_dead_strangers(self) -> None:
+        """One that is killed leaves its socket, and the list that we have just sent hides that."""
+        if (listed_at := self._service.listed_at) in (None, self._probed_for):
+            return
+        path, before, self._probed_for = self._directory.path, self._listening, listed_at
+        self._listening = {name for name in self._strangers if connect_error(path / name) is None}
+        self._has_lost_stranger |= bool((before & self._strangers.keys()) - self._listening)
 
     def _recent_strangers(self, now: float) -> list[str]:
         came_at = self._not_listening_yet
@@ -120,7 +133,9 @@ class Rivals:
 
     def _rival_could_go_unseen(self) -> bool:
         """The kubelet's list shows no rival if ours is empty, or replaces it before an audit."""
-        if self._strangers_changed and not self._state.offer.has_healthy_unit:
+        if self._has_lost_stranger or (
+            self._strangers_changed and not self._state.offer.has_healthy_unit
+        ):
             return True
         return 0 < (self._service.listed_at or 0) - self._other_plugin_changed_at < _AUDITED_WITHIN
 

@@ -139,3 +139,16 @@ def test_a_visit_that_is_over_before_the_plugin_looks_is_not_missed(service, kub
         offered.plug()
         service.wait_for_status(lambda status: status.resources[0].total == 2, "the new list")
     offered.prove_healed()
+
+
+def test_a_rival_that_dies_and_leaves_its_socket_is_not_missed(service, kubelet, sticks):
+    offered = Offered(kubelet, sticks)
+    rival = ForeignPlugin(kubelet.plugin_directory, offered.name, offered.healthy)
+    with contextlib.closing(rival):
+        # gRPC removes only the name that it bound.
+        rival.socket = rival.socket.rename(rival.socket.with_name("killed.sock"))
+        start_offering(service, offered)
+        rival.register()
+        rival.wait_for_streams(1)
+    offered.plug()
+    offered.prove_healed()
