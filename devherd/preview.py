@@ -50,7 +50,7 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     nobody = Holders(asked_at=float("inf"))
     catalog.update(findings.candidates, nobody, time.monotonic(), findings.undecided)
     notices = findings.notices | catalog.notices
-    if rules.need_udevd and not reader.udevd_expected():
+    if survey.needs_udevd and not reader.udevd_expected():
         notices.add(NO_UDEVD)
     return Preview(
         rules, survey.hardware, findings, dict(sorted(catalog.listings.items())), sorted(notices)

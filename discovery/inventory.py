@@ -90,9 +90,13 @@ class Inventory:
         self._scanned = subsystems
         self._followed |= subsystems
 
+    def listen_to(self, subsystem: str) -> None:
+        """Take in its events, although no scan lists it."""
+        self._followed.add(subsystem)
+
     def follow(self, syspath: str, subsystem: str) -> None:
         """Keep a device that a path leads to, although no rule asks for its whole subsystem."""
-        self._followed.add(subsystem)
+        self.listen_to(subsystem)
         if syspath not in self.devices and syspath not in self._waiting:
             self._to_read[syspath] = None
 

@@ -11,7 +11,7 @@ from discovery.tracking import Tracker
 
 NO_UDEVD = Notice(
     "udevd not found; using sysfs and kernel events",
-    "labels come from the kernel, and host paths are kernel nodes. "
+    "labels come from the kernel, host paths are kernel nodes, and disks' signatures are not seen. "
     "In a container, mount the host's /run/udev",
 )
 DEAF = Notice(
@@ -24,7 +24,7 @@ DEAF = Notice(
 def circumstances(
     tracker: Tracker, kubelet: KubeletView, config: ConfigInForce
 ) -> Iterator[Notice]:
-    if tracker.survey.rules.need_udevd and not tracker.udevd_expected:
+    if tracker.survey.needs_udevd and not tracker.udevd_expected:
         yield NO_UDEVD
     if tracker.survey.inventory.deaf:
         yield DEAF

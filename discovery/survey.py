@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from discovery.gpus import GpuReading
+from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Footprint, footprint, members_at
 from discovery.hardware.host_use import HostUses
 from discovery.hardware.sysfs import Ancestry, link_name
@@ -46,6 +47,11 @@ class Survey:
     @property
     def hardware(self) -> Hardware:
         return Hardware(self.inventory.devices, self.paths.matches, self._host_use, self._gpus)
+
+    @property
+    def needs_udevd(self) -> bool:
+        """Only udevd can tell of the signature of a disk that is on offer."""
+        return self.rules.need_udevd or self.rules.findings.has_disks
 
     @property
     def paths_outdated(self) -> bool:
@@ -111,7 +117,7 @@ class Survey:
         if self.inventory.changed or self._changed_globs or self._all_changed:
             # A disk must not be on offer for even a moment before we know of its use.
             arrived = filter(None, map(self.inventory.devices.get, self.inventory.changed))
-            if any(device.reaches_disks for device in arrived):
+            if any(map(_may_be_in_use, arrived)):
                 self._read_host_use_again()
             changed = None if self._all_changed else self.inventory.changed | self._changed_globs
             self.rules.evaluate(self.hardware, changed)
@@ -139,4 +145,13 @@ class Survey:
     def _host_use(self) -> HostUses:
         if self.host_use is None:
             self.host_use = self._host_use_reader.read()
+            self.inventory.listen_to(
+                "block"
+            )  # A rule may have matched only a node beside the disk.
         return self.host_use
+
+
+def _may_be_in_use(device: Device) -> bool:
+    """A blank disk is not, so its arrival need not wait for a look at all the others."""
+    is_marked = device.properties.keys() & {"ID_FS_TYPE", "DM_MULTIPATH_DEVICE_PATH"}
+    return device.reaches_disks and bool(device.subsystem != "block" or is_marked or device.backing)

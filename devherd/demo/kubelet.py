@@ -85,8 +85,8 @@ class StandInKubelet(PodResourcesListerServicer):
         with self.changed:
             return self.changed.wait_for(condition, timeout)
 
-    def admit(self, name: str, resource: str, count: int = 1) -> Pod:
-        """Allocate to a new pod, and start its container."""
+    def admit(self, name: str, resource: str, count: int = 1, *, uid: str = "") -> Pod:
+        """Allocate to a new pod, or to one more container of pod `uid`, and start that."""
         connection = self._connection(resource)
         with self.changed:
             held = {i for pod in self.pods.values() if pod.resource == resource for i in pod.ids}
@@ -101,7 +101,7 @@ class StandInKubelet(PodResourcesListerServicer):
             response = connection.plugin.Allocate(request, timeout=_CALL_DEADLINE)
         except (grpc.RpcError, ValueError) as error:
             raise _rejection(error) from error
-        pod = Pod(str(uuid.uuid4()), resource, ids, response.container_responses[0])
+        pod = Pod(uid or str(uuid.uuid4()), resource, ids, response.container_responses[0])
         with self.changed:
             self.pods[name] = pod
             self._save_checkpoint()

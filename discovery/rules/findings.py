@@ -26,6 +26,7 @@ class _Review(NamedTuple):
     idle_rules: list[Rule]
     overruled: list[tuple[Candidate, Candidate]]
     contested_paths: dict[str, set[str]]
+    has_disks: bool
 
 
 class Findings:
@@ -69,6 +70,10 @@ class Findings:
     @property
     def contested_paths(self) -> dict[str, set[str]]:
         return self._review.contested_paths
+
+    @property
+    def has_disks(self) -> bool:
+        return self._review.has_disks
 
     def replace(self, results: Mapping[Evaluation, list[Finding]]) -> None:
         """The results of all other evaluations stand."""
@@ -154,6 +159,11 @@ class Findings:
             [rule for rule in rules if rule not in active],
             overruled,
             collided.contested_paths,
+            any(
+                "/block/" in part.syspath or "/nvme" in part.syspath
+                for each in offered
+                for part in each.unit.footprint.parts
+            ),
         )
 
 

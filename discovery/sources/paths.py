@@ -12,6 +12,7 @@ from chassis.text import from_device
 from chassis.watching import Interests, NameFilter
 from discovery.globs import Component, parse_glob
 from discovery.hardware.devices import FileKind, PathMatch
+from discovery.hardware.sysfs import read_attribute
 from discovery.index import Index
 
 _MOST_LINKS = 40  # as the kernel
@@ -144,10 +145,10 @@ def _with_contents(found: _Examined, known: _Known, filters: _Filters) -> _Exami
 
 def _examined(path: str, known: _Known) -> _Examined:
     try:
-        status = os.stat(path)
+        status = os.stat(target := os.path.realpath(path))
     except OSError:
         return _Examined(None)
-    target = from_device(os.path.realpath(path))
+    target = from_device(target)
     if stat.S_ISDIR(status.st_mode):
         return _Examined(PathMatch(path, target, FileKind.DIRECTORY))
     is_block = stat.S_ISBLK(status.st_mode)
@@ -155,7 +156,10 @@ def _examined(path: str, known: _Known) -> _Examined:
         return _Examined(PathMatch(path, target, FileKind.OTHER))
     match = PathMatch(path, target, FileKind.NODE, status.st_ino)
     family = "block" if is_block else "char"
-    entry = f"/sys/dev/{family}/{os.major(status.st_rdev)}:{os.minor(status.st_rdev)}"
+    number = f"{os.major(status.st_rdev)}:{os.minor(status.st_rdev)}"
+    by_name = f"/sys/class/block/{os.path.basename(target)}"
+    is_its_own = is_block and read_attribute(by_name, "dev") == number
+    entry = by_name if is_its_own else f"/sys/dev/{family}/{number}"
     if os.path.exists(entry):
         return _Examined(replace(match, syspath=from_device(os.path.realpath(entry))))
     # Ptys and nodes that load their module on first use have no entry. For other nodes, it

@@ -21,6 +21,7 @@ from discovery.hardware.sysfs import (
     read_attribute,
     read_attributes_like,
 )
+from discovery.hardware.twins import twin_ports_of
 from discovery.sources.records import RECORDS, RecordOwners
 
 CONTROL_SOCKET = "/run/udev/control"
@@ -59,9 +60,20 @@ class UdevReader:
                 yield device.sys_path
 
     def read(self, syspath: str) -> Device | None:
-        device = self._described(syspath)
-        if device:
-            device = replace(device, attributes=self.read_attributes(syspath, device.subsystem))
+        if device := self._described(syspath):
+            ancestry, inode = Ancestry(syspath), inode_of(device.node)
+            device = replace(
+                device,
+                driver=ancestry.driver(),
+                node_inode=inode,
+                number=_device_number(syspath),
+                live_links=tuple(
+                    link for link in device.links if inode and inode_of(link) == inode
+                ),
+                attributes=self.read_attributes(syspath, device.subsystem),
+                numa_node=ancestry.numa_node(),
+                twin_ports=twin_ports_of(ancestry),
+            )
         # Half a reading of a device that left meanwhile would look like other hardware.
         return device if os.path.exists(f"{syspath}/uevent") else None
 
@@ -89,24 +101,20 @@ class UdevReader:
         return properties
 
     def _described(self, syspath: str) -> Device | None:
+        """As far as its identity needs."""
         properties = self._properties_of(syspath)
         if not (subsystem := properties.get("SUBSYSTEM")):
             return None
         ancestry = Ancestry(syspath)
         node = os.path.join("/dev", properties["DEVNAME"]) if "DEVNAME" in properties else ""
-        inode = inode_of(node)
         links = tuple(sorted(properties.pop("DEVLINKS", "").split()))  # Their order varies.
         device = Device(
             syspath=syspath,
             subsystem=subsystem,
             name=os.path.basename(syspath),
             devtype=properties.get("DEVTYPE", ""),
-            driver=ancestry.driver(),
             node=node,
-            node_inode=inode,
-            number=_device_number(syspath),
             links=links,
-            live_links=tuple(link for link in links if inode and inode_of(link) == inode),
             properties=properties,
             serial=ancestry.first_filled("serial"),
             wwid=ancestry.first_filled("wwid") or _namespace_wwid(syspath, subsystem),
@@ -116,7 +124,6 @@ class UdevReader:
             whole=self._relative(ancestry.whole_path()),
             usb=ancestry.usb_id(),
             pci=ancestry.pci_id(),
-            numa_node=ancestry.numa_node(),
         )
         device = replace(
             device, sibling=sibling_of(device, ancestry), contents=self._contents(device, ancestry)
@@ -131,7 +138,7 @@ class UdevReader:
         if (device := self._described(syspath) if syspath else None) is None:
             return None
         uuid = {"PARTUUID": device.partition_uuid} if device.partition_uuid else {}
-        return replace(device, properties=uuid, links=(), live_links=(), node_inode=0)
+        return replace(device, properties=uuid, links=())
 
     def _backing(self, device: Device) -> tuple[Device, ...]:
         folder = f"{device.syspath}/slaves"

@@ -1,9 +1,10 @@
 # yaml-language-server: $schema=../../docs/config.schema.json
 domain: example.com
 resources:
-  # Whole NVMe namespaces. Any that the host has mounted, swaps on or has in LVM or RAID is withheld.
+  # Whole namespaces of the node's own NVMe drives, without cloud volumes or NVMe over fabrics.
+  # Any that the host uses is withheld.
   - name: nvme
-    match: {subsystem: block, devtype: disk, name: 'nvme\d+n\d+'}
+    match: {subsystem: block, devtype: disk, transport: local, name: 'nvme\d+n\d+'}
     containerPath: "/dev/disks/{serial}-{attributes.nsid}"
     env:
       DISK_MODELS: "{attributes.model}"

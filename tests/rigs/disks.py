@@ -164,6 +164,23 @@ class Disk:
         for partition in plugged:
             partition.plug()
 
+    def attach_again(self):
+        """To the kernel it is then another disk."""
+        with self.detached():
+            pass
+
+    @contextlib.contextmanager
+    def detached(self):
+        """Its loop device is free meanwhile."""
+        plugged = [partition for partition in self.partitions.values() if partition.plugged]
+        self._detach()
+        try:
+            yield
+        finally:
+            self._attach()
+            for partition in plugged:
+                partition.plug()
+
     def close(self):
         self._detach()
         with open("/dev/loop-control", "rb") as control:

@@ -5,7 +5,7 @@ import zlib
 ROOT_HUB = "/devices/pci0000:00/0000:00:14.0/usb1"
 
 
-def _device(path, subsystem, *, node=None, links=(), driver=None, properties=None, **attributes):
+def described(path, subsystem, *, node=None, links=(), driver=None, properties=None, **attributes):
     """`node` is its name under /dev and its number."""
     lines = [f"P: {path}"]
     values = {"SUBSYSTEM": subsystem, **(properties or {})}
@@ -25,9 +25,9 @@ def usb_device(port, ids, serial=None, *, address=None):
     vendor, product = ids.split(":")
     address = address or port + 1
     return [
-        _device("/devices/pci0000:00/0000:00:14.0", "pci", vendor="0x8086", device="0xa0ed"),
-        _device(ROOT_HUB, "usb", idVendor="1d6b", idProduct="0002", serial="0000:00:14.0"),
-        _device(
+        described("/devices/pci0000:00/0000:00:14.0", "pci", vendor="0x8086", device="0xa0ed"),
+        described(ROOT_HUB, "usb", idVendor="1d6b", idProduct="0002", serial="0000:00:14.0"),
+        described(
             f"{ROOT_HUB}/1-{port}",
             "usb",
             node=(f"bus/usb/001/{address:03}", f"189:{address - 1}"),
@@ -48,20 +48,20 @@ def serial_adapter(port, tty, serial="A1", *, ids="10c4:ea60", interface=0):
     name = f"ttyUSB{tty}"
     return [
         *usb_device(port, ids, serial),
-        _device(parent, "usb", properties={"DEVTYPE": "usb_interface"}),
-        _device(f"{parent}/{name}", "usb-serial", driver="cp210x", port_number=0),
-        _device(f"{parent}/{name}/tty/{name}", "tty", node=(name, f"188:{tty}"), links=links),
+        described(parent, "usb", properties={"DEVTYPE": "usb_interface"}),
+        described(f"{parent}/{name}", "usb-serial", driver="cp210x", port_number=0),
+        described(f"{parent}/{name}/tty/{name}", "tty", node=(name, f"188:{tty}"), links=links),
     ]
 
 
 def usb_part(port, name, subsystem, node, number):
     """Any node of the first interface of a USB device."""
-    return [_device(f"{ROOT_HUB}/1-{port}/1-{port}:1.0/{name}", subsystem, node=(node, number))]
+    return [described(f"{ROOT_HUB}/1-{port}/1-{port}:1.0/{name}", subsystem, node=(node, number))]
 
 
 def scsi_generic(scsi_device):
     path = f"{scsi_device.removeprefix('/sys')}/scsi_generic/sg0"
-    return [_device(path, "scsi_generic", node=("sg0", "21:0"))]
+    return [described(path, "scsi_generic", node=("sg0", "21:0"))]
 
 
 def webcam(port, number, serial=None):
@@ -69,10 +69,10 @@ def webcam(port, number, serial=None):
     videos = {f"video{2 * number + index}": index for index in (0, 1)}
     return [
         *usb_device(port, "046d:0825", serial),
-        _device(parent, "usb", driver="uvcvideo"),
-        _device(f"{parent}/media{number}", "media", node=(f"media{number}", f"237:{number}")),
+        described(parent, "usb", driver="uvcvideo"),
+        described(f"{parent}/media{number}", "media", node=(f"media{number}", f"237:{number}")),
         *(
-            _device(
+            described(
                 f"{parent}/video4linux/{n}", "video4linux", node=(n, f"81:{n[5:]}"), index=index
             )
             for n, index in videos.items()
@@ -84,24 +84,26 @@ def pci_function(address, ids, driver, group, *, kind="0x030000", **attributes):
     vendor, product = ids.split(":")
     path = f"/devices/pci0000:00/{address}"
     ids = {"vendor": f"0x{vendor}", "device": f"0x{product}", "class": kind}
-    function = _device(path, "pci", properties={"DRIVER": driver}, **ids, **attributes)
+    function = described(path, "pci", properties={"DRIVER": driver}, **ids, **attributes)
     return [function + f"\nL: iommu_group=../../../kernel/iommu_groups/{group}" * bool(group)]
 
 
 def vfio_group(number):
     return [
-        _device(f"/devices/virtual/vfio/{number}", "vfio", node=(f"vfio/{number}", f"242:{number}"))
+        described(
+            f"/devices/virtual/vfio/{number}", "vfio", node=(f"vfio/{number}", f"242:{number}")
+        )
     ]
 
 
 def vfio_device_node(address, number):
     path = f"/devices/pci0000:00/{address}/vfio-dev/vfio{number}"
-    return [_device(path, "vfio-dev", node=(f"vfio/devices/vfio{number}", f"511:{number}"))]
+    return [described(path, "vfio-dev", node=(f"vfio/devices/vfio{number}", f"511:{number}"))]
 
 
 def mediated_device(address, uuid, type_name, group):
     """`type_name` None: a type with nothing but its directory, nvidia-222."""
-    lines = [_device(f"/devices/pci0000:00/{address}/{uuid}", "mdev")]
+    lines = [described(f"/devices/pci0000:00/{address}/{uuid}", "mdev")]
     lines.append(f"L: iommu_group=../../../../kernel/iommu_groups/{group}")
     lines.append(f"A: mdev_type/name={type_name}" if type_name else "L: mdev_type=../nvidia-222")
     return ["\n".join(lines), *vfio_group(group)]
@@ -111,10 +113,10 @@ def gpu(address, vendor, number, numa_node=-1):
     parent = f"/devices/pci0000:00/{address}"
     nodes = {f"card{number}": number, f"renderD{128 + number}": 128 + number}
     return [
-        _device(parent, "pci", vendor=f"0x{vendor}", device="0x1234", numa_node=numa_node),
+        described(parent, "pci", vendor=f"0x{vendor}", device="0x1234", numa_node=numa_node),
         *(
-            _device(f"{parent}/drm/{name}", "drm", node=(f"dri/{name}", f"226:{minor}"))
+            described(f"{parent}/drm/{name}", "drm", node=(f"dri/{name}", f"226:{minor}"))
             for name, minor in nodes.items()
         ),
-        _device(f"{parent}/drm/card{number}/card{number}-DP-1", "drm"),
+        described(f"{parent}/drm/card{number}/card{number}-DP-1", "drm"),
     ]

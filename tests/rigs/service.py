@@ -87,9 +87,9 @@ class Service:
             print(self.output.read_text()[-20_000:])
         assert self.may_crash or not self.logs(message="crashed")
 
-    def cli(self, *arguments, **options):
+    def cli(self, *arguments, wrapper=(), **options):
         return subprocess.run(
-            [DEVHERD, *arguments],
+            [*wrapper, DEVHERD, *arguments],
             env=self.environment,
             capture_output=True,
             text=True,
@@ -98,8 +98,8 @@ class Service:
             **options,
         )
 
-    def cli_json(self, *arguments):
-        done = self.cli(*arguments, "--json")
+    def cli_json(self, *arguments, **options):
+        done = self.cli(*arguments, "--json", **options)
         assert done.stdout, done.stderr
         return json.loads(done.stdout)
 

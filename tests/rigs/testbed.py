@@ -74,7 +74,7 @@ class Testbed:
                 self._unlink_files(path)  # First, as the kernel and udevd do.
                 self.event(path, "remove")
                 self._call("remove_device", path)
-                for entry in self.root.glob("sys/dev/*/*"):
+                for entry in [*self.root.glob("sys/dev/*/*"), *self.root.glob("sys/block/*")]:
                     if not entry.exists():
                         entry.unlink()
                 self.loaded.remove(path)
