@@ -117,7 +117,6 @@ class Catalog:
         withdrawn = list(self.memory.withdrawn)
         concerned = self._turns.take_in(self._ownership.finish_changes(now))
         if holders := self._holders:
-            self._turns.note_holders(holders)
             for grant in self._ownership.adopt(holders, self.undecided) if adopt else ():
                 resource, name = grant.unit
                 concerned.add(resource)
@@ -128,6 +127,9 @@ class Catalog:
         self._ownership.settle(holders, self._healthy_ids)
         self.revision += withdrawn != self.memory.withdrawn
         before, self._standings = self._standings, self._ownership.standings()
+        self._turns.contest(self._standings)
+        if holders:
+            self._turns.note_holders(holders)
         keys = before.keys() | self._standings.keys()
         return concerned | {key[0] for key in keys if before.get(key) != self._standings.get(key)}
 
@@ -248,7 +250,7 @@ class Catalog:
         self.listings[resource] = Listing(rule, tuple(units), frozenset(stale), guards)
 
     def _grant(self, key: UnitKey, entry: Entry, rule: Rule) -> None:
-        free = {each.name for each in entry.unit.footprint.own if not rule.allows_host_use}
+        free = {each.name for each in entry.unit.footprint.by_identity if not rule.allows_host_use}
         in_use = {use.of for use in unexplained_uses(entry, self.memory)}
         before = self.memory.granted[key].seen_free if key in self.memory.granted else frozenset()
         self._ownership.grant(key, frozenset(free - (in_use - before)))
@@ -262,3 +264,4 @@ def _see(roster: Roster, unit: Unit, now: float) -> None:
     roster.has_had_hardware |= has_hardware and bool(unit.nodes)
     if former.ids != unit.ids and (dropped := tuple(sorted({*former.ids} - {*unit.ids}))):
         roster.keep_departed(former.name + SURPLUS, dropped, former.numa_node, now)
+        roster.entries[former.name + SURPLUS].first_holders = entry.first_holders

@@ -1,11 +1,13 @@
 """Whether a disk's use is the host's, or that of a pod which holds or held it."""
 
+from collections.abc import Set
 from typing import NamedTuple
 
 from discovery.catalog.entries import Entry, Memory
 from discovery.catalog.grants import UnitKey
 from discovery.catalog.holders import Holders
 from discovery.hardware.host_use import HostUse
+from discovery.model import Unit
 
 
 class DiskUse(NamedTuple):
@@ -13,27 +15,49 @@ class DiskUse(NamedTuple):
     # The host has taken it since it was on offer, so its holder must not start on it.
     is_taken_over: bool = False
     awaits_holders: bool = False
+    barred: frozenset[str] = frozenset()  # nodes in use that the unit has gained since then
 
 
-def judge_use(key: UnitKey, entry: Entry, memory: Memory, holders: Holders | None) -> DiskUse:
+def judge_use(
+    key: UnitKey, entry: Entry, memory: Memory, holders: Holders | None, seen_free: Set[str]
+) -> DiskUse:
     """Also notes in `memory` the signatures that it sees a holder write."""
     _forget_wiped_signatures(entry, memory)
     if not (uses := unexplained_uses(entry, memory)):
         return DiskUse()
-    grant = memory.granted.get(key)
-    seen_free = grant.seen_free if grant else frozenset()
-    if certain := [use for use in uses if use.is_certain]:
-        return DiskUse(certain[0], any(u.of in seen_free and not u.is_presumed for u in certain))
-    if older := [use for use in uses if use.signature and use.of not in seen_free]:
-        return DiskUse(older[0])
+    certain = [use for use in uses if use.is_certain]
+    if by_host := certain + [use for use in uses if use.signature and use.of not in seen_free]:
+        gained = {use.of for use in by_host if seen_free and not use.is_presumed} - seen_free
+        return DiskUse(
+            by_host[0],
+            any(_is_take_over(use, entry.unit, seen_free) for use in by_host),
+            barred=frozenset(
+                p.node for p in entry.unit.footprint.parts if p.identity.name in gained
+            ),
+        )
     if holders is None or holders.show_free(key[0], entry.unit.ids, entry.in_use_since):
         return DiskUse(uses[0])
-    if holders.asked_at < entry.in_use_since or not holders.of(key[0], entry.unit.ids):
+    if not holders.of(key[0], entry.unit.ids):
+        # It may have a holder that we have yet to read of. But a pod that got it from now on would
+        # pass for the writer of its signature, and for good.
+        return DiskUse(next((use for use in uses if use.signature), None), awaits_holders=True)
+    if holders.asked_at < entry.in_use_since:
         return DiskUse(awaits_holders=True)
     for name in {use.of for use in uses if use.signature}:
         on_it = (use.signature for use in entry.unit.host_uses if use.of == name)
         memory.own_signatures[name] = frozenset(filter(None, on_it))
     return DiskUse()
+
+
+def _is_take_over(use: HostUse, unit: Unit, seen_free: Set[str]) -> bool:
+    """Whether a holder would start on a disk of the host's that it was not given as such."""
+    if use.is_presumed or not seen_free:
+        return False
+    if use.of in seen_free:
+        return use.is_certain
+    # It has come into the holder's directory, or taken the path of an extra node.
+    has_come_along = all(use.of != each.name for each in unit.footprint.own)
+    return has_come_along and (use.is_certain or bool(use.signature))
 
 
 def unexplained_uses(entry: Entry, memory: Memory) -> list[HostUse]:
@@ -54,7 +78,8 @@ def _forget_wiped_signatures(entry: Entry, memory: Memory) -> None:
     One with a UUID stays: udevd may record it only at the next boot.
     """
     present = {(use.of, use.signature) for use in entry.unit.host_uses}
-    for name in memory.own_signatures.keys() & {each.name for each in entry.unit.footprint.own}:
+    names = {each.name for each in entry.unit.footprint.by_identity}
+    for name in memory.own_signatures.keys() & names:
         kept = {s for s in memory.own_signatures.pop(name) if " " in s or (name, s) in present}
         if kept:
             memory.own_signatures[name] = frozenset(kept)

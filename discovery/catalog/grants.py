@@ -7,6 +7,7 @@ from discovery.hardware.identity import Identity
 from discovery.hardware.sharing import Terms
 
 UnitKey = tuple[str, str]  # resource and unit name
+ResourceIds = tuple[str, tuple[str, ...]]  # a resource, and some of its IDs
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Grant:
     terms: Terms
     # Devices that were present beside its own under the same name, so they are other hardware.
     twins: frozenset[Identity] = frozenset()
-    # The names of its own identities that the host was not using while it was on offer.
+    # The names of its identities that the host was not using while it was on offer.
     seen_free: frozenset[str] = frozenset()
 
     # These matter once it is withdrawn.

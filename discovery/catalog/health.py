@@ -52,9 +52,10 @@ class Judge:
         if standing.blocker or standing.displaced:
             self.awaiting.add(key[0])
         if entry.gone_since is not None:
-            return [self._of_departed(key, unit, standing)]
+            unit, is_stale = self._of_departed(key, unit, standing)
+            return [Verdict(self._turns.applied_to(key, unit, self._holders), is_stale)]
         if not standing.displaced:
-            return [Verdict(self._of_present(key, entry, unit, standing.blocker))]
+            return [Verdict(self._of_present(key, entry, unit, standing))]
         held = {each for grant in standing.displaced for each in grant.ids}
         problem = f"{self._who_holds(standing.displaced[0])} the hardware that had this ID before"
         former = replace(unit, problem=problem, refusal=_OTHER_HARDWARE)
@@ -63,17 +64,18 @@ class Judge:
         ids = tuple(each for each in unit.ids if each in held)
         return [
             Verdict(replace(former, name=unit.name + _DISPLACED, ids=ids), is_stale=True),
-            Verdict(self._of_present(key, entry, replace(unit, ids=free), standing.blocker)),
+            Verdict(self._of_present(key, entry, replace(unit, ids=free), standing)),
         ]
 
-    def _of_present(self, key: UnitKey, entry: Entry, unit: Unit, blocker: Grant | None) -> Unit:
-        use = judge_use(key, entry, self._memory, self._holders)
+    def _of_present(self, key: UnitKey, entry: Entry, unit: Unit, standing: Standing) -> Unit:
+        seen_free = self._memory.granted.get(key, standing).seen_free
+        use = judge_use(key, entry, self._memory, self._holders, seen_free)
         if use.awaits_holders:
             self.awaiting.add(key[0])
         in_use = f"{use.by_host.reason} (see allowHostUse)" if use.by_host else ""
         refusal = in_use if use.is_taken_over else "" if unit.footprint.parts else unit.problem
         problem = unit.outranked and f"{unit.outranked} (see allowOverlap)"
-        if blocker and not problem:
+        if (blocker := standing.blocker) and not problem:
             resource, name = blocker.unit
             problem = f"{self._who_holds(blocker)} this hardware as '{name}' of {resource}"
         problem = problem or unit.problem or self.left_with_other_api(key[0]).get(key[1]) or in_use
@@ -82,6 +84,10 @@ class Judge:
             problem = "the device keeps coming and going"
         if problem:
             unit = replace(unit, problem=problem, refusal=refusal)
+        # A claim follows its unit, so it would get these. The kubelet's stored answer would not.
+        if barred := standing.gained | use.barred:
+            nodes = {path: n for path, n in unit.footprint.nodes.items() if path not in barred}
+            unit = replace(unit, footprint=replace(unit.footprint, nodes=nodes))
         return self._turns.applied_to(key, unit, self._holders)
 
     def _of_departed(self, key: UnitKey, unit: Unit, standing: Standing) -> Verdict:

@@ -1,13 +1,14 @@
 """Never to two owners, and never the wrong device: what pods may hold, beside what is on offer."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from discovery.catalog.entries import Memory
-from discovery.catalog.grants import Grant, UnitKey
+from discovery.catalog.grants import Grant, ResourceIds, UnitKey
 from discovery.catalog.holders import Holders
 from discovery.catalog.whereabouts import Heir, Whereabouts
-from discovery.hardware.footprints import Footprint, FootprintIndex, Role, overlaps
+from discovery.hardware.footprints import Footprint, FootprintIndex, Overlap, Part, Role, overlaps
 from discovery.hardware.sharing import Sharing, Terms, sharing, tolerates
 from discovery.model import Unit
 from discovery.rules.base import Candidate
@@ -24,6 +25,12 @@ class Standing:
     displaced: list[Grant] = field(default_factory=list)  # have its IDs, and other hardware
     # Of a departed unit: its own grants, each with whatever has the hardware now.
     heirs: list[tuple[Grant, Heir | None]] = field(default_factory=list)
+    # Of an outranked unit, whose grant stays withdrawn: the nodes that it has gained since, and
+    # the grant's `seen_free`.
+    gained: set[str] = field(default_factory=set)
+    seen_free: frozenset[str] = frozenset()
+    # IDs that lead to some of its hardware, though one of the two is no longer on offer.
+    contested_by: set[ResourceIds] = field(default_factory=set)
 
 
 class Ownership:
@@ -36,6 +43,7 @@ class Ownership:
         self.present: dict[UnitKey, tuple[Unit, Terms]] = {}
         self.index: FootprintIndex[UnitKey] = FootprintIndex()  # of `present`
         self._changed: set[UnitKey] = set()
+        self._grown: set[UnitKey] = set()
         self._shared_names: set[str] = set()
 
     def locate(self, resource: str, candidates: Sequence[Candidate]) -> None:
@@ -109,27 +117,65 @@ class Ownership:
         latest = {(g.unit, g.ids, g.footprint.parts, g.is_partial): g for g in remaining if g.ids}
         self._memory.withdrawn = list(latest.values())
 
+    def take_grown(self) -> set[UnitKey]:
+        """The units that have gained hardware since the last call."""
+        grown, self._grown = self._grown, set()
+        return grown
+
     def standings(self) -> dict[UnitKey, Standing]:
-        found: dict[UnitKey, Standing] = {}
-        for grant in self._memory.withdrawn:
+        found: defaultdict[UnitKey, Standing] = defaultdict(Standing)
+        withdrawn = self._memory.withdrawn
+        footprints = list(map(self._whereabouts.footprint_now, withdrawn))
+        index: FootprintIndex[int] = FootprintIndex()
+        for position, footprint in enumerate(footprints):
+            index.file(position, footprint)
+        for grant, footprint in zip(withdrawn, footprints, strict=True):
             with_its_ids = list(self._with_ids_of(grant))
+            near = self.index.near(footprint)
             for key in with_its_ids:
-                if key not in self.present and not grant.is_partial:
-                    heir = self._whereabouts.heir_of(grant)
-                    found.setdefault(key, Standing()).heirs.append((grant, heir))
-                elif key in self.present and self._is_displaced(grant, self.present[key][0]):
-                    found.setdefault(key, Standing()).displaced.append(grant)
-            footprint = self._whereabouts.footprint_now(grant)
-            for key in self.index.near(footprint).difference(with_its_ids, grant.alongside):
+                if key not in self.present:
+                    if not grant.is_partial:
+                        found[key].heirs.append((grant, self._whereabouts.heir_of(grant)))
+                elif self._is_displaced(grant, unit := self.present[key][0]):
+                    found[key].displaced.append(grant)
+                else:
+                    near.discard(key)
+                    if unit.outranked and not grant.is_partial:
+                        found[key].gained.update(part.node for part in self._gained(grant, unit))
+                        found[key].seen_free |= grant.seen_free
+            opponents = {
+                (other.unit[0], other.ids)
+                for position in index.near(footprint)
+                if (other := withdrawn[position]).unit != grant.unit
+                and _clash(
+                    grant, other.unit, other.terms, overlaps(footprint, footprints[position])
+                )
+            }
+            for key in near:
                 if self._blocks(grant, footprint, key):
-                    found.setdefault(key, Standing()).blocker = grant
-        return found
+                    found[key].blocker = grant
+                    if key not in with_its_ids:
+                        found[key].contested_by.add((grant.unit[0], grant.ids))
+                        opponents.add((key[0], self.present[key][0].ids))
+            for key in with_its_ids if opponents and not grant.is_partial else ():
+                found[key].contested_by |= opponents
+        return dict(found)
 
     def _blocks(self, grant: Grant, footprint: Footprint, key: UnitKey) -> bool:
         unit, terms = self.present[key]
-        if key == grant.unit and len(unit.ids) > 1:
+        if key == grant.unit and len(unit.ids) > 1 and not self._is_displaced(grant, unit):
             return False  # It has fewer shares than it had.
-        return not tolerates(grant.terms, terms, overlaps(footprint, unit.footprint))
+        return _clash(grant, key, terms, overlaps(footprint, unit.footprint))
+
+    def _gained(self, grant: Grant, unit: Unit) -> list[Part]:
+        if not grant.terms.rule:
+            return []  # It is from the kubelet or an older state file, and may lack parts.
+        given = {
+            found
+            for part in grant.footprint.parts
+            for found in self._whereabouts.find(part, grant, unit.footprint)
+        }
+        return [part for part in unit.footprint.parts if part not in given]
 
     def _alongside(self, grant: Grant) -> Iterator[UnitKey]:
         for key in self._granted.near(grant.footprint) - {grant.unit}:
@@ -153,12 +199,14 @@ class Ownership:
         """Whether the holder would start on other hardware than it was given."""
         at_path = {part.path: part for part in unit.footprint.parts if part.path}
         own = [part for part in grant.footprint.parts if part.role is Role.OWN]
-        found = [self._whereabouts.find(part, grant, unit.footprint) for part in own]
+        found = (self._whereabouts.find(part, grant, unit.footprint) for part in own)
         if own and unit.footprint.own and not any(found) and not grant.is_partial:
             return True
+        # A directory stands for whatever is in it, but the path of an extra node for one disk.
         return any(
-            part.path in at_path and at_path[part.path] not in now
-            for part, now in zip(own, found, strict=True)
+            at_path[part.path] not in self._whereabouts.find(part, grant, unit.footprint)
+            for part in grant.footprint.parts
+            if part.role is not Role.REACHED and part.path in at_path
         )
 
     def _renewed(self, grant: Grant) -> Iterator[Grant]:
@@ -174,6 +222,10 @@ class Ownership:
             )
             if missing and missing == parts:
                 continue
+            if not grant.is_partial and self._gained(grant, unit):
+                # Another pod may have had that first.
+                self._memory.rosters[key[0]].entries[key[1]].first_holders = frozenset()
+                self._grown.add(key)
             self.grant(key)
             live = self._memory.granted[key]
             self._memory.granted[key] = replace(
@@ -203,6 +255,13 @@ class Ownership:
                 key = resource, ids[0]
                 grant = Grant(key, ids, Footprint(parts), _UNKNOWN_TERMS, is_foreign=is_foreign)
                 yield self._with_twins(grant)
+
+
+def _clash(grant: Grant, key: UnitKey, terms: Terms, met: list[Overlap]) -> bool:
+    # The unit's terms may have changed since the two were on offer together.
+    if key in grant.alongside and sharing(grant.terms, terms, met) is Sharing.ON_PURPOSE:
+        return False
+    return not tolerates(grant.terms, terms, met)
 
 
 def _narrowed(grant: Grant, holders: Holders, healthy_ids: Callable[[str], set[str]]) -> Grant:

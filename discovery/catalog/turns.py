@@ -1,13 +1,13 @@
 """Units that overlap, and are all on offer until a pod holds one of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from chassis.text import some_of
-from discovery.catalog.entries import Memory
-from discovery.catalog.grants import UnitKey
+from discovery.catalog.entries import Entry, Memory
+from discovery.catalog.grants import ResourceIds, UnitKey
 from discovery.catalog.holders import Holders
-from discovery.catalog.ownership import Ownership
+from discovery.catalog.ownership import Ownership, Standing
 from discovery.hardware.footprints import overlaps
 from discovery.hardware.sharing import Sharing, sharing
 from discovery.model import Unit
@@ -18,12 +18,19 @@ class Turns:
         self._memory = memory
         self._ownership = ownership
         self._neighbours: dict[UnitKey, set[UnitKey]] = {}
+        self._contested: dict[UnitKey, set[ResourceIds]] = {}
+        self._noted = {
+            (resource, name)
+            for resource, roster in memory.rosters.items()
+            for name, entry in roster.entries.items()
+            if entry.first_holders is not None
+        }
         self._held_since: dict[UnitKey, float] = {}
         self._has_read_holders = False
 
     @property
     def resources(self) -> set[str]:
-        return {resource for resource, _ in self._neighbours}
+        return {resource for resource, _ in (*self._neighbours, *self._contested)}
 
     @property
     def are_open(self) -> bool:
@@ -45,29 +52,44 @@ class Turns:
             concerned.update(resource for resource, _ in before | after)
         return concerned
 
+    def contest(self, standings: Mapping[UnitKey, Standing]) -> None:
+        """Of two pods that took the same turn, one is still refused when a unit is withdrawn."""
+        self._contested = {key: s.contested_by for key, s in standings.items() if s.contested_by}
+
     def note_holders(self, holders: Holders) -> None:
         since = holders.asked_at if self._has_read_holders else float("-inf")
         self._has_read_holders = True
-        owners = {key: self._owners(key, holders) for key in self._neighbours}
-        self._held_since = {key: self._held_since.get(key, since) for key in owners if owners[key]}
-        for key, ours in owners.items():
-            entry = self._memory.rosters[key[0]].entries[key[1]]
-            is_alone = all(owners[other] <= ours for other in self._neighbours[key])
-            # Pods that had both before we looked are running already.
-            if is_alone or entry.first_holders is None:
-                entry.first_holders = ours
-            entry.first_holders &= ours
+        held = (key for key in self._neighbours if self._owners(key, holders))
+        self._held_since = {key: self._held_since.get(key, since) for key in held}
+        before, self._noted = self._noted, {*self._neighbours, *self._contested}
+        for key in before | self._noted | self._ownership.take_grown():
+            roster = self._memory.rosters.get(key[0])
+            if entry := roster and roster.entries.get(key[1]):
+                entry.first_holders = self._first(key, entry, holders)
+
+    def _first(self, key: UnitKey, entry: Entry, holders: Holders) -> frozenset[str] | None:
+        if key not in self._noted:
+            return None
+        ours = holders.owners_of(key[0], entry.unit.ids)
+        is_alone = all(holders.owners_of(*each) <= ours for each in self._overlapping(key))
+        # Pods that had both before we looked are running already.
+        return ours if is_alone or entry.first_holders is None else entry.first_holders & ours
 
     def applied_to(self, key: UnitKey, unit: Unit, holders: Holders | None) -> Unit:
-        if not (neighbours := sorted(self._neighbours.get(key, ()))):
+        first = self._memory.rosters[key[0]].entries[key[1]].first_holders
+        neighbours = sorted(self._neighbours.get(key, ()))
+        if not neighbours and (key not in self._contested or first is None):
             return unit
-        first = self._memory.rosters[key[0]].entries[key[1]].first_holders or frozenset()
         return replace(
             unit,
             problem=unit.problem or (self._why_taken(key, neighbours, holders) if holders else ""),
-            overlapping=tuple((other[0], self._ids(other)) for other in neighbours),
-            first_holders=tuple(sorted(first)),
+            overlapping=tuple(sorted(self._overlapping(key))),
+            first_holders=tuple(sorted(first or ())),
         )
+
+    def _overlapping(self, key: UnitKey) -> set[ResourceIds]:
+        on_offer = {(other[0], self._ids(other)) for other in self._neighbours.get(key, ())}
+        return on_offer.union(self._contested.get(key, ()))
 
     def _why_taken(self, key: UnitKey, neighbours: list[UnitKey], holders: Holders) -> str:
         for other in neighbours:

@@ -25,6 +25,7 @@ class Whereabouts:
         self._candidates: dict[str, Sequence[Candidate]] = {}  # by resource
         self._index: FootprintIndex[tuple[str, int]] = FootprintIndex()
         self._places: dict[str, Counter[str]] = {}  # by identity name
+        self._seen_beside: dict[Identity, frozenset[Identity]] = {}  # see `Footprint.twins`
 
     def of(self, resource: str) -> Sequence[Candidate]:
         return self._candidates.get(resource, ())
@@ -35,6 +36,8 @@ class Whereabouts:
             self._index.file((resource, position), Footprint())
             for name, place in _all_of(candidate.unit.footprint):
                 self._places[name] -= Counter([place])
+                if place not in self._places[name]:
+                    self._seen_beside.pop(Identity(name, place), None)
                 if not self._places[name]:
                     del self._places[name]
         shared = set()
@@ -43,7 +46,9 @@ class Whereabouts:
             self._index.file((resource, position), candidate.unit.footprint)
             for name, place in _all_of(candidate.unit.footprint):
                 self._places.setdefault(name, Counter())[place] += 1
-                if len(self._places[name]) > 1:
+                if twins := frozenset(t for t in candidate.unit.footprint.twins if t.name == name):
+                    self._seen_beside[Identity(name, place)] = twins
+                if twins or len(self._places[name]) > 1:
                     shared.add(name)
         return shared
 
@@ -55,7 +60,7 @@ class Whereabouts:
             if place in (places := self._places.get(name, Counter()))
             for other in places
             if other != place
-        )
+        ).union(*(self._seen_beside.get(each, ()) for each in footprint.by_identity))
 
     def now(self, identity: Identity, grant: Grant) -> list[Identity]:
         """Itself, unless it has moved. Then each device that it could be."""
@@ -63,7 +68,11 @@ class Whereabouts:
         if identity.place in places or not places:
             return [identity]
         found = (Identity(identity.name, place) for place in sorted(places))
-        return [each for each in found if each not in grant.twins] or [identity]
+        return [
+            each
+            for each in found
+            if each not in grant.twins and identity not in self._seen_beside.get(each, ())
+        ] or [identity]
 
     def footprint_now(self, grant: Grant) -> Footprint:
         def moved(identities: frozenset[Identity]) -> frozenset[Identity]:
@@ -100,10 +109,11 @@ class Whereabouts:
         nodes: dict[str, KernelNode] = {}
         is_whole = True
         for part in grant.footprint.parts:
-            found = list(self._finds(part, grant, candidates)) if part.role is Role.OWN else None
-            is_whole &= found != []
-            for candidate, paths in found or ():
-                heirs.append(candidate)
+            found = [] if part.role is Role.REACHED else list(self._finds(part, grant, candidates))
+            if part.role is Role.OWN:
+                is_whole &= bool(found)
+                heirs += (candidate for candidate, _ in found)
+            for candidate, paths in found:
                 nodes |= {path: candidate.unit.footprint.nodes[path] for path in paths}
         return Heir(heirs[0], nodes if is_whole else {}) if heirs else None
 
@@ -116,7 +126,7 @@ class Whereabouts:
             if found := self.find(part, grant, footprint):
                 others = (each for each in footprint.parts if each not in found)
                 is_the_unit = any(each.role is Role.OWN for each in found)
-                theirs = {each.node for each in others if each.role is Role.OWN or not is_the_unit}
+                theirs = {p.node for p in others if p.role is not Role.REACHED or not is_the_unit}
                 yield candidate, footprint.nodes.keys() - theirs
 
 

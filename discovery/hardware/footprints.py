@@ -66,6 +66,8 @@ class Footprint:
     parts: tuple[Part, ...] = ()
     # By path. A stored answer for the unit may lead only to these.
     nodes: Mapping[str, KernelNode] = field(default_factory=dict)
+    # Other devices with the names of its parts, which no rule need have matched.
+    twins: frozenset[Identity] = frozenset()
 
     @cached_property
     def own(self) -> frozenset[Identity]:
@@ -138,6 +140,7 @@ def members_at(
 
 def footprint(members: Iterable[Member]) -> Footprint:
     parts, nodes = [], {}
+    twins: set[Identity] = set()
     for member in members:
         device = member.device
         if member.node:
@@ -147,7 +150,9 @@ def footprint(members: Iterable[Member]) -> Footprint:
         # Nothing is kept from a second user of a control node. A disk is another matter.
         if member.role is not Role.COMMON or (device and device.reaches_disks):
             parts.append(_part(member))
-    return Footprint(tuple(parts), nodes)
+            if device and device.twin_ports:
+                twins.update(Identity(parts[-1].identity.name, p) for p in device.twin_ports)
+    return Footprint(tuple(parts), nodes, frozenset(twins))
 
 
 def overlaps(ours: Footprint, theirs: Footprint) -> list[Overlap]:
