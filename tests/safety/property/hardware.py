@@ -1,0 +1,404 @@
+"""Generated hardware: physical things, and the kernel's devices that lead to them.
+
+A thing consists of cells, such as a range of sectors or a PCI function. Two nodes can disturb one
+another exactly if they reach a common cell.
+"""
+
+import itertools
+import zlib
+from dataclasses import dataclass, field, replace
+
+PCI = "/sys/devices/pci0000:00"
+_SATA, _HUB = f"{PCI}/0000:00:17.0", f"{PCI}/0000:00:14.0/usb1"
+ADAPTER, STICK, GPU, AUDIO = "10c4:ea60", "0781:5581", "10de:1eb8", "10de:10f8"
+_PORTS = range(1, 9)
+
+
+@dataclass(frozen=True)
+class KernelDevice:
+    syspath: str
+    subsystem: str
+    kind: str = ""  # what a config can ask for, such as "partition" or "tty"
+    node: str = ""
+    cells: frozenset = frozenset()
+    links: tuple = ()
+    attributes: dict = field(default_factory=dict)
+    sysfs_links: dict = field(default_factory=dict)
+    uevent: dict = field(default_factory=dict)
+    record: dict = field(default_factory=dict)  # what udevd adds
+    thing: str = ""
+    model: str = ""  # vendor:product
+    arrival: int = 0  # differs each time that the kernel makes the device
+
+    @property
+    def label(self):
+        return self.record.get("ID_PART_ENTRY_NAME", "")
+
+
+@dataclass(eq=False)
+class Thing:
+    kind: str
+    serial: str
+    port: int
+    labels: list = field(default_factory=list)  # of its partitions
+    has_volumes: bool = False  # Its last partition is an LVM physical volume.
+    is_twin: bool = False  # Another thing has its serial.
+    devices: list = field(default_factory=list)  # empty while it is unplugged
+    numbers: list = field(default_factory=list)
+
+    @property
+    def bus(self):
+        return "usb" if self.kind in ("adapter", "stick") else self.kind
+
+    @property
+    def name(self):
+        """Without a serial, whatever is in a port is the same thing to everybody."""
+        is_by_port = self.is_twin or not self.serial
+        return f"{self.kind}@{self.port}" if is_by_port else self.serial
+
+
+class Machine:
+    def __init__(self, things=()):
+        self.things = list(things)
+        self.mounts = {}  # cells by node
+        self.signatures = {}  # types by the cells that bear them
+        self._arrivals = itertools.count(1)
+        self._serials = (f"S{number}" for number in itertools.count(1))
+        self._labels = (f"{prefix}{n}" for n in itertools.count(1) for prefix in ("db", "log"))
+        self._addresses = itertools.count(2)
+
+    def fill(self, random):
+        kinds = ["sata", "sata", "lun", "nvme", "adapter", "adapter", "stick", "gpu"]
+        for kind in random.sample(kinds, random.choice((1, 1, 2, 2, 3))):
+            self._add(kind, random)
+        self.boot(random.sample(self.things, len(self.things)))
+
+    def _add(self, kind, random):
+        is_anonymous = kind == "gpu" or (kind not in ("lun", "nvme") and random.random() < 0.25)
+        serial = "" if is_anonymous else next(self._serials)
+        first = self._new(kind, serial, random)
+        if kind == "lun":  # The second path.
+            self.things.append(replace(first, port=self._free_port(first, random)))
+        elif kind == "adapter" and serial and random.random() < 0.4:
+            first.is_twin = self._new(kind, serial, random).is_twin = True
+        elif random.random() < 0.5:
+            self._new(kind, "" if is_anonymous else next(self._serials), random)
+
+    def _new(self, kind, serial, random):
+        thing = Thing(kind, serial, 0)
+        thing.port = self._free_port(thing, random)
+        if kind not in ("adapter", "gpu"):
+            thing.labels = [next(self._labels) for _ in range(random.randint(0, 2))]
+            thing.has_volumes = bool(thing.labels) and kind == "sata" and random.random() < 0.4
+        self.things.append(thing)
+        return thing
+
+    def _free_port(self, thing, random):
+        taken = {each.port for each in self.things if each.bus == thing.bus}
+        return random.choice([port for port in _PORTS if port not in taken])
+
+    @property
+    def devices(self):
+        return [*_BOARD, *(self._probed(d) for thing in self.things for d in thing.devices)]
+
+    @property
+    def host_cells(self):
+        """The host also owns the metadata of each LVM physical volume."""
+        metadata = {cell for each in self.devices for cell in each.cells if cell.endswith("/lvm")}
+        return metadata.union(*self.mounts.values(), *self.signatures)
+
+    def _probed(self, device):
+        if device.subsystem != "block" or device.cells not in self.signatures:
+            return device
+        return replace(
+            device, record={**device.record, "ID_FS_TYPE": self.signatures[device.cells]}
+        )
+
+    def plug(self, thing):
+        arrival = next(self._arrivals)
+        described = _DESCRIBERS[thing.kind](thing, lambda pool: self._number(thing, pool))
+        thing.devices = [replace(each, thing=thing.name, arrival=arrival) for each in described]
+
+    def unplug(self, thing):
+        for device in thing.devices:
+            self.mounts.pop(device.node, None)
+        thing.devices, thing.numbers = [], []
+
+    def move(self, thing, random):
+        """To a free port, or in exchange with another thing that has a serial of its own."""
+        others = [e for e in self.things if e.bus == thing.bus and e.serial and not e.is_twin]
+        other = random.choice(others)
+        self.unplug(thing)
+        self.unplug(other)
+        if other is thing:
+            thing.port = self._free_port(thing, random)
+        else:
+            thing.port, other.port = other.port, thing.port
+            self.plug(other)
+        self.plug(thing)
+
+    def exchange(self, thing):
+        """For a new one in the same port, with the same labels."""
+        paths, serial = [e for e in self.things if e.serial == thing.serial], next(self._serials)
+        for each in paths:
+            self.unplug(each)
+        for each in paths:
+            each.serial = serial
+            self.plug(each)
+
+    def relabel(self, thing, random):
+        """Rewriting the table makes the kernel remove and add each partition."""
+        old, arrival = list(thing.labels), next(self._arrivals)
+        thing.labels[:] = old[::-1] if random.random() < 0.5 else [next(self._labels), *old[1:]]
+        new = dict(zip(old, thing.labels, strict=True))
+        for each in (each for each in self.things if each.labels is thing.labels):
+            each.devices = [
+                replace(_labelled(device, new[device.label]), arrival=arrival)
+                if device.label
+                else device
+                for device in each.devices
+            ]
+
+    def boot(self, present):
+        """The order in which things are found gives their numbers."""
+        for thing in self.things:
+            self.unplug(thing)
+        self._addresses = itertools.count(2)
+        for thing in present:
+            self.plug(thing)
+
+    def _number(self, thing, pool):
+        if pool == "usb":  # Addresses are not used again until they wrap around.
+            return next(self._addresses)
+        taken = {each for other in self.things for each in other.numbers}
+        number = next(n for n in itertools.count() if (pool, n) not in taken)
+        thing.numbers.append((pool, number))
+        return number
+
+
+def _digits(text):
+    return f"{zlib.crc32(text.encode()):08x}"
+
+
+def _pci(syspath, model="8086:a0ed", **more):
+    vendor, product = model.split(":")
+    ids = {"vendor": f"0x{vendor}", "device": f"0x{product}", "class": "0x030000"}
+    return KernelDevice(syspath, "pci", attributes=ids, model=model, **more)
+
+
+def _labelled(device, label):
+    links = [each for each in device.links if "/by-partlabel/" not in each]
+    return replace(
+        device,
+        links=(*links, f"/dev/disk/by-partlabel/{label}"),
+        uevent={**device.uevent, "PARTNAME": label},
+        record={**device.record, "ID_PART_ENTRY_NAME": label},
+    )
+
+
+def _disk(thing, syspath, links, number, *, name=None, labels=None, **attributes):
+    """The disk first, and then its partitions and the volumes on those."""
+    name, labels = name or thing.name, thing.labels if labels is None else labels
+    kernel_name, below = syspath.rpartition("/")[2], []
+    for index, label in enumerate(labels, start=1):
+        child = f"{kernel_name}{'p' * kernel_name[-1].isdigit()}{index}"
+        uuid = _digits(f"{name}{index}")
+        partition = KernelDevice(
+            f"{syspath}/{child}",
+            "block",
+            "partition",
+            f"/dev/{child}",
+            frozenset({f"{name}/part{index}"}),
+            (*(f"{each}-part{index}" for each in links), f"/dev/disk/by-partuuid/{uuid}"),
+            {"partition": index},
+            uevent={"DEVTYPE": "partition"},
+            record={"ID_PART_ENTRY_UUID": uuid},
+        )
+        partition = _labelled(partition, label)
+        has_volumes = thing.has_volumes and index == len(labels)
+        below += _with_volumes(partition, uuid, number) if has_volumes else [partition]
+    cells = frozenset({f"{name}/table"}).union(*(each.cells for each in below))
+    node, uevent = f"/dev/{kernel_name}", {"DEVTYPE": "disk"}
+    return [
+        KernelDevice(syspath, "block", "disk", node, cells, links, attributes, {}, uevent),
+        *below,
+    ]
+
+
+def _with_volumes(partition, group, number):
+    (cell,), volumes = partition.cells, []
+    for name in ("lv0", "lv1"):
+        dm, uuid = f"dm-{number('dm')}", f"LVM-{group}{name}"
+        volumes.append(
+            KernelDevice(
+                f"/sys/devices/virtual/block/{dm}",
+                "block",
+                "volume",
+                f"/dev/{dm}",
+                frozenset({f"{cell}/{name}"}),
+                (f"/dev/mapper/vg{group}-{name}", f"/dev/disk/by-id/dm-uuid-{uuid}"),
+                {"dm/uuid": uuid, "dm/name": f"vg{group}-{name}"},
+                {f"slaves/{partition.node[5:]}": partition.syspath},
+                {"DEVTYPE": "disk"},
+                {"DM_VG_NAME": f"vg{group}", "DM_UUID": uuid},
+            )
+        )
+    physical = replace(
+        partition,
+        cells=frozenset({f"{cell}/lvm"}).union(*(each.cells for each in volumes)),
+        sysfs_links={f"holders/{each.node[5:]}": each.syspath for each in volumes},
+        record={**partition.record, "ID_FS_TYPE": "LVM2_member", "ID_FS_USAGE": "raid"},
+    )
+    return [physical, *volumes]
+
+
+def _scsi(thing, above, links, number, *, wwid="", remote=""):
+    host, sg = number("host"), f"sg{number('sg')}"
+    remote = remote and f"/rport-{host}:0-0"
+    scsi = f"{above}/host{host}{remote}/target{host}:0:0/{host}:0:0:0"
+    links += (f"/dev/disk/by-id/wwn-0x{wwid}",) * bool(wwid)
+    disk = _disk(thing, f"{scsi}/block/sd{chr(ord('a') + number('sd'))}", links, number)
+    attributes = {"state": "running", "model": "Disk", **({"wwid": f"naa.{wwid}"} if wwid else {})}
+    return [
+        KernelDevice(scsi, "scsi", attributes=attributes),
+        *disk,
+        KernelDevice(
+            f"{scsi}/scsi_generic/{sg}", "scsi_generic", "sg", f"/dev/{sg}", disk[0].cells
+        ),
+    ]
+
+
+def _sata(thing, number):
+    port = f"{_SATA}/ata{thing.port}"
+    links = (f"/dev/disk/by-path/pci-0000:00:17.0-ata-{thing.port}",)
+    return [
+        KernelDevice(
+            f"{port}/ata_port/ata{thing.port}", "ata_port", attributes={"port_no": thing.port}
+        ),
+        *_scsi(thing, port, links, number, wwid=thing.serial and _digits(thing.serial)),
+    ]
+
+
+def _lun(thing, number):
+    address = f"0000:00:2{thing.port}.0"
+    links = (f"/dev/disk/by-path/pci-{address}-fc-0x500-lun-0",)
+    path = _scsi(thing, f"{PCI}/{address}", links, number, wwid=_digits(thing.serial), remote="fc")
+    return [_pci(f"{PCI}/{address}"), *path]
+
+
+def _nvme(thing, number):
+    """Two namespaces, of which the first has the partitions."""
+    function, index = f"{PCI}/0000:00:3{thing.port}.0", number("nvme")
+    controller, below = f"{function}/nvme/nvme{index}", []
+    for nsid in (1, 2):
+        name, ng = f"{thing.name}/n{nsid}", f"ng{index}n{nsid}"
+        by_serial = f"/dev/disk/by-id/nvme-Drive_{thing.serial}"
+        disk = _disk(
+            thing,
+            f"{controller}/nvme{index}n{nsid}",
+            (by_serial, f"{by_serial}_{nsid}", f"/dev/disk/by-id/nvme-eui.{_digits(name)}"),
+            number,
+            name=name,
+            labels=thing.labels if nsid == 1 else [],
+            nsid=nsid,
+            wwid=f"eui.{_digits(name)}",
+        )
+        generic = KernelDevice(
+            f"{controller}/{ng}", "nvme-generic", "ng", f"/dev/{ng}", disk[0].cells
+        )
+        below += [*disk, generic]
+    cells = frozenset().union(*(each.cells for each in below))
+    facts = {"serial": thing.serial, "subsysnqn": f"nqn.{thing.serial}", "state": "live"}
+    return [
+        _pci(function),
+        KernelDevice(controller, "nvme", "controller", f"/dev/nvme{index}", cells, (), facts),
+        *below,
+    ]
+
+
+def _usb(thing, model, below, number):
+    vendor, product = model.split(":")
+    serial = {"serial": thing.serial} if thing.serial else {}
+    device = KernelDevice(
+        f"{_HUB}/1-{thing.port}",
+        "usb",
+        "usb",
+        f"/dev/bus/usb/001/{number('usb'):03}",
+        frozenset({f"{thing.name}/control"}).union(*(each.cells for each in below)),
+        attributes={"idVendor": vendor, "idProduct": product, **serial},
+        uevent={"DEVTYPE": "usb_device"},
+    )
+    return [replace(each, model=model) for each in (device, *below)]
+
+
+def _interface(thing, index):
+    syspath = f"{_HUB}/1-{thing.port}/1-{thing.port}:1.{index}"
+    return KernelDevice(syspath, "usb", uevent={"DEVTYPE": "usb_interface"})
+
+
+def _adapter(thing, number):
+    below = []
+    for index in (0, 1):
+        interface, name = _interface(thing, index), f"ttyUSB{number('tty')}"
+        links = (
+            f"/dev/serial/by-id/usb-Bridge_{thing.serial}-if0{index}-port0",
+            f"/dev/serial/by-path/pci-0000:00:14.0-usb-0:{thing.port}:1.{index}-port0",
+        )
+        port, cells = f"{interface.syspath}/{name}", frozenset({f"{thing.name}/line{index}"})
+        below += [
+            interface,
+            KernelDevice(port, "usb-serial", attributes={"port_number": 0}),
+            KernelDevice(f"{port}/tty/{name}", "tty", "tty", f"/dev/{name}", cells, links),
+        ]
+    return _usb(thing, ADAPTER, below, number)
+
+
+def _stick(thing, number):
+    interface = _interface(thing, 0)
+    links = (
+        f"/dev/disk/by-id/usb-Stick_{thing.serial}-0:0",
+        f"/dev/disk/by-path/pci-0000:00:14.0-usb-0:{thing.port}:1.0-scsi-0:0:0:0",
+    )
+    return _usb(thing, STICK, [interface, *_scsi(thing, interface.syspath, links, number)], number)
+
+
+def _gpu(thing, number):
+    """With its audio function, in one IOMMU group."""
+    group = number("group")
+    folder = f"/sys/kernel/iommu_groups/{group}"
+    functions = [
+        _pci(
+            f"{PCI}/0000:00:4{thing.port}.{index}",
+            model,
+            kind="function",
+            cells=frozenset({f"{thing.name}/function{index}"}),
+            sysfs_links={"iommu_group": folder},
+            uevent={"DRIVER": "vfio-pci"},
+        )
+        for index, model in enumerate((GPU, AUDIO))
+    ]
+    members = {f"devices/{each.syspath.rpartition('/')[2]}": each.syspath for each in functions}
+    cells = functions[0].cells | functions[1].cells
+    return [
+        *functions,
+        KernelDevice(folder, "", sysfs_links=members),
+        KernelDevice(
+            f"/sys/devices/virtual/vfio/{group}", "vfio", "group", f"/dev/vfio/{group}", cells
+        ),
+    ]
+
+
+_DESCRIBERS = {
+    "sata": _sata,
+    "lun": _lun,
+    "nvme": _nvme,
+    "adapter": _adapter,
+    "stick": _stick,
+    "gpu": _gpu,
+}
+_BOARD = [
+    _pci(_SATA),
+    _pci(_HUB.removesuffix("/usb1")),
+    KernelDevice(_HUB, "usb", attributes={"idVendor": "1d6b", "idProduct": "0002"}),
+    KernelDevice("/sys/devices/virtual/misc/vfio", "misc", node="/dev/vfio/vfio"),
+]
