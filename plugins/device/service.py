@@ -44,6 +44,9 @@ class Service(DevicePluginServicer):
         self.open_streams += 1
         try:
             while True:
+                # This connection is about to end, and a pod admitted through it would fail.
+                while self.options.pre_start_required != state.offer.resource.guard_starts:
+                    await state.bell.wait()
                 # The kubelet rewrites its checkpoint for every list, so send only changes.
                 is_asked_for = list_again != (list_again := state.offer.resource.list_again)
                 if is_asked_for or (

@@ -56,7 +56,7 @@ def test_a_by_id_path_keeps_its_id_and_its_adapter_under_another_tty(hardware, k
     link = "/dev/serial/by-id/usb-QEMU_QEMU_USB_SERIAL_TTY0001-if00-port0"
     assert not os.path.exists("/dev/serial")
     adapter = hardware.usb_serial("TTY0001", port=1)
-    kubelet.wait_for_list(MODEM, [id_of(link)])
+    assert kubelet.wait_for_list(MODEM, [id_of(link)]).options.pre_start_required
     (node,) = kubelet.admit("pod", MODEM).answer.devices
     assert (node.host_path, node.container_path, node.permissions) == (link, "/dev/modem", "mrw")
     hardware.assert_serial_reached_by(link, adapter)
