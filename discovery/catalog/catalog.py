@@ -174,9 +174,11 @@ class Catalog:
         self._candidates[resource] = found
         roster = self.memory.rosters.setdefault(resource, Roster())
         held: dict[str, set[Identity]] = {}
+        given: set[str] = set()  # IDs, by a rule that we know
         for grant in self.memory.withdrawn:
             if grant.unit[0] == resource:
                 held.setdefault(grant.unit[1], set()).update(grant.footprint.own)
+                given.update(grant.ids if grant.terms.rule else ())
         choice = choose(resource, candidates, roster, held)
         roster.rule = choice.rule
         units = fitting(resource, with_lasting_ids(choice.units, roster), roster, choice.notices)
@@ -192,7 +194,10 @@ class Catalog:
                 unit,
                 rules.get(choice.rule, candidates[0].rule).terms_of(unit),
             )
+            is_back = unit.name not in roster.entries and not given.isdisjoint(unit.ids)
             _see(roster, unit, now)
+            if is_back:  # Who came first was forgotten with its entry.
+                self._ownership.put_last((resource, unit.name))
         roster.drop_reused_ids()
         return True
 

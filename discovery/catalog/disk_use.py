@@ -4,7 +4,7 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from discovery.catalog.entries import Entry, Memory
-from discovery.catalog.grants import UnitKey
+from discovery.catalog.grants import ResourceIds
 from discovery.catalog.holders import Holders
 from discovery.hardware.host_use import HostUse
 from discovery.model import Unit
@@ -19,9 +19,12 @@ class DiskUse(NamedTuple):
 
 
 def judge_use(
-    key: UnitKey, entry: Entry, memory: Memory, holders: Holders | None, seen_free: Set[str]
+    held_as: ResourceIds, entry: Entry, memory: Memory, holders: Holders | None, seen_free: Set[str]
 ) -> DiskUse:
-    """Also notes in `memory` the signatures that it sees a holder write."""
+    """Also notes in `memory` the signatures that it sees a holder write.
+
+    `held_as` lacks the IDs that pods hold from the unit's former hardware.
+    """
     _forget_wiped_signatures(entry, memory)
     if not (uses := unexplained_uses(entry, memory)):
         return DiskUse()
@@ -35,9 +38,9 @@ def judge_use(
                 p.node for p in entry.unit.footprint.parts if p.identity.name in gained
             ),
         )
-    if holders is None or holders.show_free(key[0], entry.unit.ids, entry.in_use_since):
+    if holders is None or holders.show_free(*held_as, entry.in_use_since):
         return DiskUse(uses[0])
-    if not holders.of(key[0], entry.unit.ids):
+    if not holders.of(*held_as):
         # It may have a holder that we have yet to read of. But a pod that got it from now on would
         # pass for the writer of its signature, and for good.
         return DiskUse(next((use for use in uses if use.signature), None), awaits_holders=True)

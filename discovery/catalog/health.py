@@ -69,7 +69,7 @@ class Judge:
 
     def _of_present(self, key: UnitKey, entry: Entry, unit: Unit, standing: Standing) -> Unit:
         seen_free = self._memory.granted.get(key, standing).seen_free
-        use = judge_use(key, entry, self._memory, self._holders, seen_free)
+        use = judge_use((key[0], unit.ids), entry, self._memory, self._holders, seen_free)
         if use.awaits_holders:
             self.awaiting.add(key[0])
         in_use = f"{use.by_host.reason} (see allowHostUse)" if use.by_host else ""

@@ -43,7 +43,7 @@ class Ownership:
         self.present: dict[UnitKey, tuple[Unit, Terms]] = {}
         self.index: FootprintIndex[UnitKey] = FootprintIndex()  # of `present`
         self._changed: set[UnitKey] = set()
-        self._grown: set[UnitKey] = set()
+        self._put_last: set[UnitKey] = set()
         self._shared_names: set[str] = set()
 
     def locate(self, resource: str, candidates: Sequence[Candidate]) -> None:
@@ -117,10 +117,14 @@ class Ownership:
         latest = {(g.unit, g.ids, g.footprint.parts, g.is_partial): g for g in remaining if g.ids}
         self._memory.withdrawn = list(latest.values())
 
-    def take_grown(self) -> set[UnitKey]:
-        """The units that have gained hardware since the last call."""
-        grown, self._grown = self._grown, set()
-        return grown
+    def put_last(self, key: UnitKey) -> None:
+        """Its holders yield to any pod that has some of its hardware, which may have come first."""
+        self._memory.rosters[key[0]].entries[key[1]].first_holders = frozenset()
+        self._put_last.add(key)
+
+    def take_those_put_last(self) -> set[UnitKey]:
+        taken, self._put_last = self._put_last, set()
+        return taken
 
     def standings(self) -> dict[UnitKey, Standing]:
         found: defaultdict[UnitKey, Standing] = defaultdict(Standing)
@@ -223,9 +227,7 @@ class Ownership:
             if missing and missing == parts:
                 continue
             if not grant.is_partial and self._gained(grant, unit):
-                # Another pod may have had that first.
-                self._memory.rosters[key[0]].entries[key[1]].first_holders = frozenset()
-                self._grown.add(key)
+                self.put_last(key)
             self.grant(key)
             live = self._memory.granted[key]
             self._memory.granted[key] = replace(

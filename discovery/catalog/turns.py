@@ -62,7 +62,7 @@ class Turns:
         held = (key for key in self._neighbours if self._owners(key, holders))
         self._held_since = {key: self._held_since.get(key, since) for key in held}
         before, self._noted = self._noted, {*self._neighbours, *self._contested}
-        for key in before | self._noted | self._ownership.take_grown():
+        for key in before | self._noted | self._ownership.take_those_put_last():
             roster = self._memory.rosters.get(key[0])
             if entry := roster and roster.entries.get(key[1]):
                 entry.first_holders = self._first(key, entry, holders)

@@ -137,9 +137,10 @@ class Machine:
             self.plug(other)
         self.plug(thing)
 
-    def exchange(self, thing):
+    def exchange(self, thing, serial=None):
         """For a new one in the same port, with the same labels."""
-        paths, serial = [e for e in self.things if e.serial == thing.serial], next(self._serials)
+        paths = [each for each in self.things if each.serial == thing.serial]
+        serial = serial or next(self._serials)
         for each in paths:
             self.unplug(each)
         for each in paths:

@@ -173,3 +173,30 @@ def test_the_holder_of_an_outranked_unit_does_not_start_on_what_the_host_has_mou
     node.machine.mounts["/dev/sda1"] = frozenset({"S1/part1"})
     node.tell()
     assert "the host has sda1 mounted" in node.refusal()
+
+
+def test_a_signature_is_not_put_down_to_the_holder_of_a_shares_former_hardware():
+    disk = Thing("sata", "S1", 1)
+    group = {"paths": [{"path": "/dev/sda"}], "count": 2}
+    node = Node(disk, devices=[{"name": "a", "groups": [group]}])
+    node.admit(A)
+    node.machine.exchange(disk, "S2")
+    node.tell()
+    node.devherd.wait(1)
+    assert node.healthy(A)
+    node.machine.signatures[frozenset({"S2/table"})] = "ceph_bluestore"
+    node.tell()
+    node.devherd.wait(1)
+    assert node.healthy(A) == []
+
+
+def test_the_loser_of_a_turn_is_still_refused_when_its_entry_is_removed_and_put_back():
+    function = {"name": "a", "unit": "iommu-group", "match": {"pci": GPU}}
+    directory = _of_path("/dev/vfio", "b")
+    node = Node(Thing("gpu", "", 1), resources=[function], devices=[directory])
+    node.devherd.admit("first", A, node.healthy(A)[0])
+    node.devherd.wait(0.1)
+    node.devherd.admit("second", B, node.healthy(B)[0])
+    node.reload(resources=[function])
+    node.reload(resources=[function], devices=[directory])
+    assert "pod first holds" in node.refusal("second")
