@@ -16,6 +16,8 @@ from tests.rigs.kubelet import Kubelet
 from tests.rigs.service import Service
 from tests.rigs.udevd import Udevd
 
+SITE = Path(__file__).parents[1] / "rigs" / "guest" / "site"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def monitor():
@@ -45,6 +47,7 @@ def service(request, monitor, kubelet):
     if getattr(request.module, "WITH_UDEVD", True):
         request.getfixturevalue("udevd")
     with contextlib.closing(Service(kubelet.root.with_name("devherd"), kubelet.root)) as made:
+        made.environment["PYTHONPATH"] = str(SITE)
         try:
             made.configure(**request.module.CONFIG).start().wait_until_ready()
             yield made

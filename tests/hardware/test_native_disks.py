@@ -4,10 +4,9 @@ import contextlib
 import os
 from pathlib import Path
 
+from tests.hardware.disks import mounted, node_of, wait_for_problem
 from tests.rigs.guest_hardware import settle
 from tests.rigs.machine import run
-from tests.rigs.service import resource
-from tests.rigs.waiting import wait_until
 
 DISK = {"subsystem": "block", "devtype": "disk"}
 # Each has hardware of its own, as a rule leaves alone what an earlier one has taken.
@@ -19,24 +18,12 @@ MATCHES = {
     "scsi-generic": {"subsystem": "scsi_generic", "attributes": {"vendor": "GENERIC"}},
 }
 CONFIG = {
+    "isolation": "shared",  # Six plugin processes can swamp the guest.
     "resources": [
         *({"name": name, "match": match} for name, match in MATCHES.items()),
         {"name": "opted-in", "match": DISK | {"serial": "STICK0001"}, "allowHostUse": True},
-    ]
+    ],
 }
-
-
-@contextlib.contextmanager
-def mounted(node):
-    point = Path("/run/mounted", os.path.basename(node))
-    point.mkdir(parents=True, exist_ok=True)
-    run("mkfs.ext4", "-qF", node)
-    settle()  # A mount has no event, and the one from mkfs would hide that.
-    run("mount", node, point)
-    try:
-        yield f"the host has {point.name} mounted at {point}"
-    finally:
-        run("umount", point)
 
 
 @contextlib.contextmanager
@@ -61,27 +48,6 @@ def in_lvm(node):
     finally:
         settle()
         run("dmsetup", "remove", "--noudevsync", "--retry", name)
-
-
-def node_of(image):
-    wait_until(lambda: os.path.exists(image.link("data")), "the partition's link")
-    return os.path.realpath(image.link("data"))
-
-
-def wait_for_problem(service, kubelet, name, problem):
-    """Until the kubelet and the status agree on the resource's one unit. "" means Healthy."""
-    name = resource(name)
-
-    def has_it(status):
-        units = [unit for each in status.resources if each.name == name for unit in each.units]
-        problems = [unit["problem"] for unit in units]
-        return len(problems) == 1 and (problem in problems[0] if problem else not problems[0])
-
-    service.wait_for_status(has_it, f"{name} to have the problem {problem!r}")
-    wait_until(
-        lambda: list((kubelet.devices(name) or {}).values()) == [not problem],
-        lambda: f"the kubelet to agree; {name} is {kubelet.devices(name)}",
-    )
 
 
 def plug_scsi_disks(hardware, images):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.rigs.guest_hardware import nvme_function
 from tests.rigs.machine import run
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
@@ -36,16 +37,6 @@ def _vfio():
     run("modprobe", "--all", "vfio_pci", "vfio_iommu_type1")
 
 
-def function_of(serial):
-    def found():
-        serials = PCI.glob("devices/*/nvme/nvme*/serial")
-        return next(
-            (each.parents[2] for each in serials if each.read_text().strip() == serial), None
-        )
-
-    return wait_until(found, f"the controller {serial}")
-
-
 def bind(function, driver):
     (function / "driver_override").write_text(driver)
     if (function / "driver").exists():
@@ -73,7 +64,7 @@ def assert_opens(answer, root):
 
 def test_a_function_is_healthy_while_it_is_bound_to_vfio(hardware, kubelet, tmp_path):
     hardware.nvme(hardware.image("any"), "VFIO0001", numa_node=1)
-    function = function_of("VFIO0001")
+    function = nvme_function("VFIO0001")
     bind(function, "vfio-pci")
     connection = kubelet.wait_for_list(NAME, [group_of(function)])
     assert connection.lists[-1].devices[0].topology.nodes[0].ID == 1
@@ -88,7 +79,7 @@ def test_a_function_is_healthy_while_it_is_bound_to_vfio(hardware, kubelet, tmp_
 def test_new_virtual_functions_are_offered(hardware, kubelet, tmp_path):
     hardware.multipath_image("any")
     hardware.multipath_controller(virtual_functions=2)
-    physical = function_of("MULTI0001")
+    physical = nvme_function("MULTI0001")
     (physical / "sriov_drivers_autoprobe").write_text("0")
     (physical / "sriov_numvfs").write_text("2")
     virtual = [(physical / f"virtfn{number}").resolve() for number in range(2)]

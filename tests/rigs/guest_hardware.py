@@ -96,6 +96,17 @@ class Hardware:
             self.unplug("seed")
         return Image(self._monitor.folder / "multipath.img", labels)
 
+    def built_in_nvme(self, *labels):
+        """Probes the drive BUILTIN1 anew. Returns an image for each of its two namespaces."""
+        function = nvme_function("BUILTIN1")
+        (function / "driver" / "unbind").write_text(function.name)
+        settle()
+        images = [
+            Image(self._monitor.folder / f"namespace{number}.img", labels) for number in (1, 2)
+        ]
+        Path("/sys/bus/pci/drivers_probe").write_text(function.name)
+        return images
+
     def nvme(self, image, serial, *, numa_node=0):
         return self.plug("nvme", self._slot(numa_node), drive=self._drive(image), serial=serial)
 
@@ -192,6 +203,18 @@ class Hardware:
         file = {"driver": "file", "filename": str(image.path), "locking": "off"}
         self._monitor.call("blockdev-add", {"driver": "raw", "node-name": name, "file": file})
         return name
+
+
+def nvme_function(serial):
+    """The sysfs folder of a controller's PCI function."""
+
+    def found():
+        serials = Path("/sys/bus/pci").glob("devices/*/nvme/nvme*/serial")
+        return next(
+            (each.parents[2] for each in serials if each.read_text().strip() == serial), None
+        )
+
+    return wait_until(found, f"the controller {serial}")
 
 
 def settle():

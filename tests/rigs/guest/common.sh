@@ -5,6 +5,7 @@ set -euo pipefail
 RIG=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 CACHE=$(readlink -m "${DEVHERD_RIG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/devherd-rigs}")
 KERNEL=$CACHE/guest-kernel
+TOOLS=$CACHE/guest-tools
 PATH=$PATH:/usr/sbin:/sbin
 
 die() {

@@ -3,7 +3,7 @@
 # shellcheck shell=dash
 set -e
 /bin/busybox --install -s /bin
-{ read -r rig; read -r kernel; read -r state; } </folders
+{ read -r rig; read -r kernel; read -r tools; read -r state; } </folders
 while read -r module; do insmod "/modules/$module"; done </order
 
 shared=trans=virtio,version=9p2000.L,msize=512000
@@ -18,5 +18,7 @@ mount -t tmpfs run /guest/run
 mkdir -p /guest/dev/pts /guest/usr/lib/modules
 mount -t devpts pts /guest/dev/pts
 mount --bind "/guest$kernel/lib/modules" /guest/usr/lib/modules
+cp -a "/lower$tools/sbin" "/lower$tools/lib" /guest/usr/
+cp -a "/lower$tools/etc" /guest/
 mount -t 9p -o "$shared" state "/guest$state"
 exec switch_root /guest /bin/bash "$rig/boot.sh" "$state"

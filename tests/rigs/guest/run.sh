@@ -17,7 +17,7 @@ make_initrd() {
             cp "$module" "$tree/modules/"
             basename "$module"
         done >"$tree/order"
-    printf '%s\n' "$RIG" "$KERNEL" "$STATE" >"$tree/folders"
+    printf '%s\n' "$RIG" "$KERNEL" "$TOOLS" "$STATE" >"$tree/folders"
     (cd "$tree" && find . | cpio --create --format newc --quiet) >"$STATE/initrd.cpio"
     rm -r "$tree"
 }
@@ -44,14 +44,14 @@ finish() {
 }
 
 (($#)) || die "usage: run.sh COMMAND..."
-[[ -f $KERNEL/installed ]] || die "the kernel is not installed: run $RIG/install.sh"
+[[ -f $KERNEL/installed && -f $TOOLS/installed ]] || die "it is not installed: run $RIG/install.sh"
 STATE=$(mktemp -d /tmp/devherd-guest.XXXXXXXX)
 qemu=
 trap finish EXIT
 mkdir "$STATE/log"
 make_initrd
 write_command "$@" >"$STATE/command"
-truncate --size 16M "$STATE/multipath.img"
+truncate --size 16M "$STATE"/{multipath,namespace1,namespace2}.img
 : >"$STATE/log/output.log"
 
 options=(
@@ -92,6 +92,14 @@ options+=(
     -blockdev "file,node-name=namespace,filename=$STATE/multipath.img"
     -device nvme-ns,drive=namespace,bus=seed,shared=on
 )
+# Nor can a private one, so the drive that has two is built in.
+options+=(-device nvme,id=built-in,bus=pcie.0,serial=BUILTIN1)
+for number in 1 2; do
+    options+=(
+        -blockdev "file,node-name=namespace$number,filename=$STATE/namespace$number.img"
+        -device "nvme-ns,drive=namespace$number,bus=built-in,nsid=$number"
+    )
+done
 
 # No trap sees SIGKILL, so the kernel ends QEMU then.
 setpriv --pdeathsig KILL qemu-system-x86_64 "${options[@]}" </dev/null &

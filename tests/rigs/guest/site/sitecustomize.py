@@ -1,0 +1,5 @@
+"""On a busy machine the emulated guest stands still for longer than the watchdog allows."""
+
+from chassis import watchdog
+
+watchdog.TIMEOUT = 120
