@@ -4,12 +4,10 @@ import contextlib
 import fcntl
 import os
 import socket
-import time
 from pathlib import Path
 
 # sockaddr_un holds 107 bytes, but grpcio refuses more than 105.
 MAX_SOCKET_PATH = 105
-MOST_SET_ASIDE = 3
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = False) -> None:
@@ -39,14 +37,6 @@ def _replace(path: Path, data: bytes, *, durable: bool) -> None:
         with contextlib.suppress(OSError):
             draft.unlink()
         raise
-
-
-def set_aside(path: Path) -> None:
-    """Keep a file that is of no use beside its replacement, with the last few before it."""
-    path.rename(f"{path}.set-aside-{time.time_ns()}")
-    for old in sorted(path.parent.glob(f"{path.name}.set-aside-*"))[:-MOST_SET_ASIDE]:
-        with contextlib.suppress(OSError):
-            old.unlink()
 
 
 def list_directory(path: str | Path) -> list[str]:

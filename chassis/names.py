@@ -6,7 +6,6 @@ import re
 DISCOVERY = "discovery"
 DRA = "dra"  # the DRA driver, while a rule asks for it or a claim is prepared
 KEEPER = "keeper"
-NVML = "nvml"  # the helper that talks to NVIDIA's driver, while there is a GPU rule
 PLUGINS = "plugins"  # the one process that serves every resource, under `isolation: shared`
 SUPERVISORD = "supervisord"
 

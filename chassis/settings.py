@@ -41,38 +41,20 @@ def variable_of(option: str) -> str:
     return f"DEVHERD_{option.upper()}"
 
 
-@dataclass(frozen=True)
 class RuntimeDirectory:
     """The files through which the processes of one instance find each other."""
 
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.bus = path / "bus.sock"
+        self.requests = path / "requests.sock"
+        self.supervisor_socket = path / "supervisor.sock"
+        self.programs = path / "programs"
+        self.saved_config = path / "effective-config.yaml"
+        self.last_allocation = path / "last-allocation"
 
     def __str__(self) -> str:
         return str(self.path)
-
-    @property
-    def bus(self) -> Path:
-        return self.path / "bus.sock"
-
-    @property
-    def requests(self) -> Path:
-        return self.path / "requests.sock"
-
-    @property
-    def supervisor_socket(self) -> Path:
-        return self.path / "supervisor.sock"
-
-    @property
-    def programs(self) -> Path:
-        return self.path / "programs"
-
-    @property
-    def saved_config(self) -> Path:
-        return self.path / "effective-config.yaml"
-
-    @property
-    def last_allocation(self) -> Path:
-        return self.path / "last-allocation"
 
     def lock(self, name: str) -> Path:
         return self.path / f"{name}.lock"
@@ -148,12 +130,9 @@ class Settings:
         settings._validate()
         return settings
 
-    def as_flags(self) -> dict[str, str]:
-        values = {**vars(self), "device": SEPARATOR.join(self.device)}
-        return {option: str(value) for option, value in values.items()}
-
     def as_environment(self) -> dict[str, str]:
-        return {variable_of(option): value for option, value in self.as_flags().items()}
+        values = {**vars(self), "device": SEPARATOR.join(self.device)}
+        return {variable_of(option): str(value) for option, value in values.items()}
 
     @property
     def pod_resources_socket(self) -> Path:

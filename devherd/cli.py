@@ -12,7 +12,7 @@ from chassis.errors import UsageError, UserError
 from chassis.settings import DEFAULTS, LOG_LEVELS, SEPARATOR, Settings, variable_of
 from chassis.text import from_device, printable, suggestion
 from devherd import __version__
-from devherd.borrowed_flags import with_command
+from devherd.commands.borrowed_flags import with_command
 from plugins.dra import API_VERSIONS
 
 # Imports make many objects and little garbage. The service's processes set their own.
@@ -158,7 +158,7 @@ def _with_switch_values(words: list[str]) -> list[str]:
 
 def _dispatch(words: list[str]) -> int:
     if words[:1] == ["process"]:
-        from devherd.processes import run_under_plain_supervisord
+        from devherd.launcher.roles import run_under_plain_supervisord
 
         return run_under_plain_supervisord(words[1:])
     words = _with_switch_values(with_command(words))

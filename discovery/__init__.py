@@ -1,6 +1,6 @@
 """Discovery alone reads the config, the hardware and the kubelet's list of holders.
 
-    sources -> inventory -> rules -> catalog -> publishing
+    hardware -> rules (from config and kinds) -> catalog (with holders) -> output
 
-`sources` do the I/O, `main` turns the loop, and the steps between are plain logic.
+`main` turns the loop. `pipeline` joins the rules and the catalog, which do no I/O.
 """

@@ -21,12 +21,12 @@ def hand_over(resource: Resource, units: list[Unit], taken: set[str]) -> Contain
     nodes = ((n.host_path, n.container_path, n.permissions) for u in units for n in u.nodes)
     for host_path, wanted, permissions in dict.fromkeys(nodes):
         answer.devices.add(
-            host_path=host_path, container_path=_claim(wanted, taken), permissions=permissions
+            host_path=host_path, container_path=_free_path(wanted, taken), permissions=permissions
         )
     mounts = ((m.host_path, m.container_path, m.read_only) for u in units for m in u.mounts)
     for host_path, wanted, read_only in dict.fromkeys(mounts):
         answer.mounts.add(
-            host_path=host_path, container_path=_claim(wanted, taken), read_only=read_only
+            host_path=host_path, container_path=_free_path(wanted, taken), read_only=read_only
         )
     for name in dict.fromkeys(name for unit in units for name in unit.cdi_devices):
         answer.cdi_devices.add(name=name)
@@ -47,10 +47,10 @@ def _add_second_paths(
         for spec in [each for each in specs if each.container_path in resource.contested_paths]:
             second = specs.add()
             second.MergeFromString(spec.SerializeToString())
-            second.container_path = _claim(f"{spec.container_path}-{name}", taken)
+            second.container_path = _free_path(f"{spec.container_path}-{name}", taken)
 
 
-def _claim(path: str, taken: set[str]) -> str:
+def _free_path(path: str, taken: set[str]) -> str:
     """`path`, or `path-2` and so on: of two devices at one path the kubelet silently drops one."""
     numbered = (f"{path}-{number}" for number in itertools.count(2))
     free = next(choice for choice in itertools.chain([path], numbered) if choice not in taken)

@@ -9,10 +9,11 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from chassis.checkpoint import UnreadableCheckpoint, read_checkpoint
-from chassis.claims import UnreadableClaims, read_claims
-from chassis.owners import ById, owners_by_id
+from chassis.kubelet.checkpoint import UnreadableCheckpoint, read_checkpoint
+from chassis.kubelet.owners import ById, owners_by_id
 from chassis.settings import Settings
+from chassis.state.claims import read_claims
+from chassis.state.file import UnusableState
 from protos.bus_pb2 import KernelNode, Unit
 
 AFRESH = "delete the pod to allocate afresh"
@@ -67,6 +68,6 @@ def _owners(settings: Settings) -> ById:
     checkpoint = claims = None
     with contextlib.suppress(UnreadableCheckpoint):
         checkpoint = read_checkpoint(settings.plugin_directory)
-    with contextlib.suppress(UnreadableClaims):
+    with contextlib.suppress(UnusableState):
         claims = read_claims(settings.state_dir)
     return owners_by_id(checkpoint.allocations if checkpoint else (), (claims or {}).values())

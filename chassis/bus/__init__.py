@@ -1,11 +1,20 @@
 """The ZeroMQ bus from discovery to everybody else.
 
-A message holds the whole state of one topic, so only the latest matters. It carries the
-publisher's epoch and a per-topic sequence number, and a heartbeat repeats both, so that even the
-loss of the last message is noticed. Subscribing again asks for a replay.
+Discovery alone publishes: a topic for each resource, and one for the catalog of them. It binds
+only once every topic has its state. A message holds the whole state of one topic, so only the
+latest matters. It carries the publisher's epoch and a per-topic sequence number, and a heartbeat
+repeats both, so that even the loss of the last message is noticed.
+
+A subscriber may assume that both ends run the same release. It must expect any message to be lost,
+and ask for a replay by subscribing again. While discovery is silent, it serves the last state that
+it had and reports itself out of sync.
 
 `sequence` is the logic; `publisher` and `subscriber` put it on sockets.
 """
+
+from loguru import logger
+
+from protos.bus_pb2 import Envelope
 
 CATALOG_TOPIC = "catalog"  # No resource has this name: theirs hold a slash.
 HEARTBEAT_INTERVAL = 2.0
@@ -17,3 +26,9 @@ QUEUE_LENGTH = 8
 def topic_frame(topic: str) -> bytes:
     """ZeroMQ matches topics by prefix, so each ends in a NUL."""
     return topic.encode() + b"\0"
+
+
+def trace(event: str, topic: str, message: Envelope) -> None:
+    """The epoch and the sequence number follow a message from one process's log to another's."""
+    numbers = {"epoch": message.epoch, "sequence": message.sequence}
+    logger.debug(event, topic=topic, **numbers, heartbeat=not message.HasField("state"))

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import zmq
 
-from chassis.bell import Bell
-from chassis.bus import HEARTBEAT_INTERVAL, QUEUE_LENGTH, topic_frame
+from chassis.bus import HEARTBEAT_INTERVAL, QUEUE_LENGTH, topic_frame, trace
 from chassis.bus.sequence import Journal
+from chassis.process.wakeup import Wakeup
 from protos.bus_pb2 import Envelope
 
 _SUBSCRIBE = b"\x01"
@@ -22,7 +22,7 @@ class Publisher:
     def __init__(self, path: Path) -> None:
         self.journal = Journal(epoch=secrets.token_hex(6))
         self._path = path
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         # XPUB drops rather than blocks, so a send needs none of zmq.asyncio's futures.
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.XPUB)
         self._socket.setsockopt(zmq.XPUB_VERBOSE, 1)  # Report repeated subscriptions too.
@@ -34,7 +34,7 @@ class Publisher:
         """Bind once every topic has its state, or early subscriptions would go unanswered."""
         self._socket.bind(f"ipc://{self._path}")
         loop = asyncio.get_running_loop()
-        loop.add_reader(self._socket.fileno(), self._bell.ring)
+        loop.add_reader(self._socket.fileno(), self._wakeup.notify)
         try:
             yield
         finally:
@@ -51,7 +51,7 @@ class Publisher:
             try:
                 request = self._socket.recv(zmq.DONTWAIT)
             except zmq.Again:
-                await self._bell.wait()
+                await self._wakeup.wait()
                 continue
             if request.startswith(_SUBSCRIBE):
                 topic = request[1:-1].decode(errors="replace")
@@ -67,4 +67,5 @@ class Publisher:
     def _send(self, topic: str, message: Envelope) -> None:
         self._socket.send(topic_frame(topic), zmq.SNDMORE)
         self._socket.send(message.SerializeToString())
-        self._bell.ring()  # A send can take the sign of a subscription off the descriptor.
+        trace("bus message sent", topic, message)
+        self._wakeup.notify()  # A send can take the sign of a subscription off the descriptor.

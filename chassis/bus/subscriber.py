@@ -7,7 +7,7 @@ from pathlib import Path
 import zmq
 from loguru import logger
 
-from chassis.bus import QUEUE_LENGTH, STALE_AFTER, topic_frame
+from chassis.bus import QUEUE_LENGTH, STALE_AFTER, topic_frame, trace
 from chassis.bus.sequence import Follower
 from protos.bus_pb2 import Envelope
 
@@ -24,6 +24,7 @@ class Subscriber:
         self.silent = False
         self.gaps = 0
         self._path = path
+        self._name = topic
         self._topic = topic_frame(topic)
         self._on_change = on_change
         self._silence: asyncio.TimerHandle | None = None
@@ -102,6 +103,7 @@ class Subscriber:
         gaps_before = self.gaps
         for frame in batch:
             message = Envelope.FromString(frame)
+            trace("bus message received", self._name, message)
             had = self.follower.sequence
             if gap := self.follower.receive(message):
                 self.gaps += 1

@@ -6,10 +6,11 @@ from pathlib import Path
 from chassis.errors import UsageError, UserError
 from chassis.files import connect_error
 from chassis.settings import Settings
+from chassis.state.file import UnusableState
 from chassis.text import some_of
-from discovery.gpus import Gpu
-from discovery.nvml.faults import FaultFile, UnusableFaults
-from discovery.nvml.report import read_nvml_report
+from discovery.kinds.nvidia.nvml.faults import FaultFile
+from discovery.kinds.nvidia.nvml.report import read_nvml_report
+from discovery.kinds.nvidia.readings import Gpu
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
@@ -27,8 +28,8 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
         if chosen & file.read().keys():
             with file.editing() as faults:
                 cleared = [faults.pop(uuid) for uuid in sorted(chosen & faults.keys())]
-    except UnusableFaults as error:
-        raise UserError(f"cannot use {file.path}: {error}; delete it to clear all") from error
+    except UnusableState as error:
+        raise UserError(f"{error}; delete it to clear all") from error
     except OSError as error:
         raise UserError(f"cannot change {file.path}: {error.strerror}") from error
     for gpu in cleared:

@@ -14,10 +14,10 @@ from pathlib import Path
 from chassis.errors import UserError
 from chassis.names import process_name
 from chassis.settings import RuntimeDirectory, Settings
-from devherd.control import Supervisord
+from devherd.commands.views.terminal import BOLD, DIM, print_line
 from devherd.demo.kubelet import Rejected, StandInKubelet
-from devherd.status import collect_status
-from devherd.terminal import BOLD, DIM, print_line
+from devherd.keeper.status import collect_status
+from devherd.keeper.supervisord import Supervisord
 
 _ZERO, _RANDOM, _HOTPLUG = _RESOURCES = [
     f"demo.example/{name}" for name in ("zero", "random", "hotplug")
@@ -197,13 +197,8 @@ class _Demo:
 
 
 def _devherd(command: str) -> list[str]:
-    return [
-        sys.executable,
-        "-P",
-        "-m",
-        "devherd",
-        command,
-    ]  # -P: nothing from the working directory
+    # -P: nothing is imported from the working directory.
+    return [sys.executable, "-P", "-m", "devherd", command]
 
 
 def _elapsed(since: float) -> str:

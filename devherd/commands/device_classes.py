@@ -13,7 +13,7 @@ import yaml
 from chassis.errors import UserError
 from chassis.names import dns_name
 from chassis.settings import Settings
-from devherd.setup import read_setup
+from discovery.config.setup import read_setup
 from discovery.rules.ruleset import RuleSet
 from plugins.dra import API_GROUP
 from plugins.dra.devices import attribute_text
@@ -22,7 +22,7 @@ _MOST_NAME = 253
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
-    rules = RuleSet(read_setup(vars(arguments)).loaded.config)
+    rules = RuleSet.of(read_setup(vars(arguments)).loaded.config)
     if not rules.dra_driver:
         raise UserError("the config offers nothing through DRA; add 'api: dra' to a resource")
     classes = device_classes(rules, arguments.api_version)
@@ -32,7 +32,9 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
 
 def device_classes(rules: RuleSet, api_version: str) -> Iterator[dict[str, Any]]:
     driver = json.dumps(rules.dra_driver)
-    families = (family for rule in rules.rules if rule.through_dra for family in rule.families)
+    families = (
+        family for rule in rules.rules if rule.policy.through_dra for family in rule.families
+    )
     for family in dict.fromkeys(families):
         test = f"device.attributes[{driver}].family == {json.dumps(attribute_text(family))}"
         yield {

@@ -3,20 +3,25 @@
 import argparse
 import json
 import re
+import sys
 from typing import Any
 
 import yaml
 
 from chassis.errors import UsageError, UserError
 from chassis.names import name_fault
-from chassis.settings import Settings
+from chassis.settings import Given, Settings
 from chassis.text import suggestion
-from devherd.descriptions import DEVICE_KEYS, describe_device
-from devherd.node_view import NodeView, look_at_node
-from devherd.terminal import BOLD, DIM, print_line, print_table
-from discovery.globs import escape_glob
+from devherd.commands.views.node import asks_service, moment_without_service, names_config
+from devherd.commands.views.terminal import BOLD, DIM, print_line, print_table
+from discovery.config.problems import ConfigError
 from discovery.hardware.devices import Device
+from discovery.hardware.globs import escape_glob
 from discovery.hardware.sysfs import Ancestry
+from discovery.hardware.view import Needs
+from discovery.output.node_view import DEVICE_KEYS, NodeView, describe_device, read_all_devices
+from discovery.output.requests import ask_discovery
+from discovery.output.store import Store
 from discovery.rules.values import value_of
 
 # Dozens of these are on every machine, and nobody hands one to a pod by its attributes.
@@ -26,7 +31,7 @@ _CONSOLE = re.compile(r"tty\d+|vcs[au]?\d*")
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     if arguments.rule and not arguments.name:
         raise UsageError("--rule needs a device, as in `devherd devices /dev/ttyUSB0 --rule`")
-    view = look_at_node(vars(arguments), needs_config=False)
+    view = _look_at_node(vars(arguments), settings)
     if not arguments.name:
         _list(view, arguments.subsystem, as_json=arguments.json)
         return 0
@@ -41,6 +46,20 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
     else:
         _show(device, view, as_json=arguments.json)
     return 0
+
+
+def _look_at_node(flags: Given, settings: Settings) -> NodeView:
+    units: dict[str, Any] = {}
+    try:
+        if not asks_service(flags, settings):
+            return moment_without_service(flags)
+        units = ask_discovery(settings.runtime_dir, "units")
+    except UsageError as error:
+        if names_config(flags):
+            raise
+        if isinstance(error, ConfigError):
+            print(f"devherd: resources are not shown: {error.lines[0]}", file=sys.stderr)
+    return NodeView(read_all_devices(Needs(), Store(settings.state_dir).records), units)
 
 
 def _described(device: Device, view: NodeView) -> dict[str, Any]:

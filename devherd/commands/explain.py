@@ -1,18 +1,33 @@
 """`devherd explain NAME`. Exits 0 if a pod could get it now, else 1."""
 
 import argparse
+import base64
 import json
+import os
+import time
 from typing import Any
 
 from chassis.settings import Settings
 from chassis.text import counted
-from devherd.explaining import explain
-from devherd.node_view import look_at_node
-from devherd.terminal import BOLD, DIM, GREEN, RED, YELLOW, Styled, print_line, print_table
+from devherd.commands.views import terminal
+from devherd.commands.views.descriptions import describe_resource, summary_of
+from devherd.commands.views.node import asks_service, moment_without_service
+from devherd.commands.views.terminal import Styled, print_line, print_table
+from discovery.output.explaining import explain
+from discovery.output.requests import ask_discovery
+from protos.bus_pb2 import Resource
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
-    explained = explain(arguments.name, look_at_node(vars(arguments), needs_config=True))
+    flags, name = vars(arguments), arguments.name
+    if "/" in name and os.path.lexists(name):
+        name = os.path.abspath(name)  # The service has another working directory.
+    if is_live := asks_service(flags, settings):
+        explained = ask_discovery(settings.runtime_dir, "explain", name)
+    else:
+        explained = explain(name, moment_without_service(flags))
+    explained["resources"] = list(map(_described, explained["resources"]))
+    explained = {"subject": explained["subject"], "live": is_live, **explained}
     if arguments.json:
         print(json.dumps(explained, indent=2))
     else:
@@ -20,30 +35,40 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
     return 0 if explained["offered"] else 1
 
 
+def _described(resource: dict[str, Any]) -> dict[str, Any]:
+    message = Resource.FromString(base64.b64decode(resource["message"]))
+    described, units = describe_resource(message, resource["rule"]), []
+    for unit in described["units"]:
+        if details := resource["units"].get(unit["name"]):
+            at = details["since"]
+            since = at and time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
+            units.append({**unit, "since": since, "holders": details["holders"]})
+    return {**described, "units": units}
+
+
 def _print(explained: dict[str, Any]) -> None:
     if not explained["resources"]:
-        print_line(f"{explained['subject']} is not offered.", BOLD)
+        print_line(f"{explained['subject']} is not offered.", terminal.BOLD)
     for resource in explained["resources"]:
-        health = f"{resource['healthy']} of {resource['total']} healthy"
-        summary = health if resource["units"] else "nothing matches"
-        summary += ", through DRA" if resource["api"] == "dra" else ""
-        print_line(f"{resource['name']}: {summary} (rule: {resource['rule']})", BOLD)
+        print_line(f"{summary_of(resource)} (rule: {resource['rule']})", terminal.BOLD)
         for unit in resource["units"]:
             _print_unit(unit)
     for miss in explained["misses"]:
         _print_miss(miss)
     print()
     for note in explained["notes"]:
-        print_line(f"note: {note}", YELLOW)
+        print_line(f"note: {note}", terminal.YELLOW)
     source = "the running service" if explained["live"] else "the config, without the service"
-    print_line(f"From {source}.", DIM)
+    print_line(f"From {source}.", terminal.DIM)
 
 
 def _print_unit(unit: dict[str, Any]) -> None:
     print()
     since = f" since {unit['since']}" if unit["since"] else ""
     health = f"Healthy{since}" if unit["healthy"] else f"Unhealthy{since}: {unit['reason']}"
-    print_line(f"{unit['name']}: {health}", GREEN if unit["healthy"] else RED, indent=2)
+    print_line(
+        f"{unit['name']}: {health}", terminal.GREEN if unit["healthy"] else terminal.RED, indent=2
+    )
     ids, holders = unit["ids"], unit["holders"]
     facts = [f"ID: {ids[0]}" + f", of {counted(len(ids), 'share')}" * (len(ids) > 1)] if ids else []
     facts.append(f"held by: {'unknown' if holders is None else ', '.join(holders) or 'nobody'}")
@@ -83,7 +108,7 @@ def _print_miss(miss: dict[str, Any]) -> None:
             each["key"],
             each["wanted"],
             each["found"] or "(none)",
-            Styled("yes", GREEN) if each["holds"] else Styled("no", RED),
+            Styled("yes", terminal.GREEN) if each["holds"] else Styled("no", terminal.RED),
         ]
         for each in miss["conditions"]
     ]

@@ -12,12 +12,12 @@ from typing import Any, BinaryIO
 
 from chassis.files import connect_error
 from chassis.names import SUPERVISORD
-from chassis.records import STANDARD_FIELDS, as_json_line
+from chassis.process.log_records import STANDARD_FIELDS, as_json_line
 from chassis.settings import RuntimeDirectory, Settings
 from chassis.text import printable
-from devherd.control import Supervisord
-from devherd.targets import Target, find_target
-from devherd.terminal import DIM, RED, YELLOW, paint
+from devherd.commands.targets import Target, find_target
+from devherd.commands.views.terminal import DIM, RED, YELLOW, paint
+from devherd.keeper.supervisord import Supervisord
 
 _LOOK_EVERY = 0.1
 _COLOURS = {"error": RED, "warning": YELLOW, "debug": DIM}

@@ -6,8 +6,8 @@ import sys
 
 from chassis.settings import Settings
 from chassis.text import printable
-from devherd.control import Supervisord
-from discovery.requests import ask_discovery
+from devherd.keeper.supervisord import Supervisord
+from discovery.output.requests import ask_discovery
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:

@@ -5,12 +5,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from supervisor.xmlrpc import Faults
+
 from chassis.errors import UserError
 from chassis.names import DISCOVERY, PLUGINS, process_name
-from chassis.reports import read_report
+from chassis.process.reports import read_report
 from chassis.settings import RuntimeDirectory, Settings
-from devherd import control
-from devherd.targets import find_target
+from devherd.commands.targets import find_target
+from devherd.keeper.supervisord import Supervisord
 
 _KILL_AFTER = 1.0
 _GIVE_UP_AFTER = 15.0
@@ -18,7 +20,7 @@ _LOOK_EVERY = 0.01
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
-    supervisord = control.Supervisord(settings.runtime_dir)
+    supervisord = Supervisord(settings.runtime_dir)
     programs = supervisord.programs()
     target = find_target(arguments.name, settings.runtime_dir, list(programs))
     if target.process not in programs:
@@ -54,7 +56,7 @@ def _register_again(runtime: RuntimeDirectory, resource: str) -> None:
         time.sleep(_LOOK_EVERY)
 
 
-def _replace(supervisord: control.Supervisord, name: str, old_pid: int) -> int:
+def _replace(supervisord: Supervisord, name: str, old_pid: int) -> int:
     """By a signal, not stop and start: if we are interrupted, nothing is left stopped."""
     started = time.monotonic()
     signals = [("TERM", 0.0), ("KILL", _KILL_AFTER)]
@@ -63,10 +65,10 @@ def _replace(supervisord: control.Supervisord, name: str, old_pid: int) -> int:
         if pid and pid != old_pid:
             return pid
         if not pid:  # It was stopped by hand, or is backing off.
-            supervisord.call("startProcess", name, False, ignoring=(control.ALREADY_STARTED,))
+            supervisord.call("startProcess", name, False, ignoring=(Faults.ALREADY_STARTED,))
         elif signals and waited >= signals[0][1]:
             supervisord.call(
-                "signalProcess", name, signals.pop(0)[0], ignoring=(control.NOT_RUNNING,)
+                "signalProcess", name, signals.pop(0)[0], ignoring=(Faults.NOT_RUNNING,)
             )
         time.sleep(_LOOK_EVERY)
     raise UserError(f"{name} has not come back; see `devherd logs {name}`")

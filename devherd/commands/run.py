@@ -7,22 +7,15 @@ import signal
 import sys
 
 from chassis.errors import UsageError, UserError
-from chassis.memory import Budget, memory_limit_mib
 from chassis.names import SUPERVISORD
-from chassis.records import json_line
+from chassis.process.log_records import json_line
+from chassis.process.memory import DRA_DRIVER, Budget, memory_limit_mib
 from chassis.settings import Given, Settings
-from discovery.config.outline import (
-    OPEN_LISTS,
-    count_entries,
-    count_fixed_resources,
-    has_dra,
-    has_gpus,
-    outline,
-    value_of,
-)
+from discovery.config.document import value_of
+from discovery.config.last_good import read_last_good
 from discovery.config.problems import ConfigError
 from discovery.config.source import ConfigText, file_of, find_config, read_config
-from discovery.last_good import read_last_good
+from discovery.kinds.table import adapted, least_needed
 
 # Kubernetes shows this file in the pod's status.
 _TERMINATION_LOG = "/dev/termination-log"
@@ -64,23 +57,20 @@ def _start(flags: Given, source: str, text: ConfigText) -> int:
     # Under a small limit, the imports below would already be killed, with no word of why.
     _check_memory(text, Settings.resolve(flags), flags)
     from devherd.launcher.start import launch
-    from devherd.setup import setup_from
+    from discovery.config.setup import setup_from
 
     return launch(setup_from(flags, source, text))
 
 
 def _check_memory(text: ConfigText, settings: Settings, flags: Given) -> None:
-    fixed, helpers, dra, has_open_rules = 1, 0, False, False
-    with contextlib.suppress(ConfigError):  # Told in full, once we know that there is room to.
-        document = outline(text, settings)
-        helpers, dra = int(has_gpus(document)), has_dra(document)
-        fixed = max(count_fixed_resources(document) + helpers, not dra)
-        has_open_rules = bool(count_entries(document, OPEN_LISTS))
-        if (isolation := value_of(document, "isolation")) and str(
-            isolation.data
-        ).lower() == "shared":
-            settings = Settings.resolve(flags, {"isolation": "shared"})
-    budget = Budget(memory_limit_mib(), settings.is_shared, helpers, dra)
-    if not budget.fits(fixed):
-        more = "; `devherd check` also counts what this node's hardware adds" * has_open_rules
-        raise UserError(budget.shortfall(fixed) + more)
+    try:
+        document = adapted(text, settings)
+    except ConfigError:  # It is shown in full, once we know that there is room to.
+        document = adapted(ConfigText(text.name, ""), None)
+    plugins, helpers, is_open = least_needed(document)
+    if (isolation := value_of(document, "isolation")) and str(isolation.data).lower() == "shared":
+        settings = Settings.resolve(flags, {"isolation": "shared"})
+    budget = Budget(memory_limit_mib(), settings.is_shared, helpers)
+    if not budget.fits(plugins := max(plugins, int(DRA_DRIVER not in helpers))):
+        more = "; `devherd check` also counts what this node's hardware adds" * is_open
+        raise UserError(budget.shortfall(plugins) + more)

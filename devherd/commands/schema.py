@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from chassis.settings import Settings
-from discovery.config.schema import Config
+from discovery.config.loading import config_model
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
@@ -16,7 +16,7 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
 def config_schema() -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **_as_people_write(Config.model_json_schema()),
+        **_as_people_write(config_model().model_json_schema()),
         "title": "devherd config",
         "patternProperties": {"^(x-|\\.)": {"description": "A place for YAML anchors."}},
     }

@@ -11,14 +11,15 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any, NoReturn
 
-from chassis.names import DISCOVERY, DRA, KEEPER, NVML, PLUGINS
+from chassis.names import DISCOVERY, KEEPER, PLUGINS
 from chassis.settings import Settings
 from chassis.text import counted, some_of
-from devherd.control import NotRunning
-from devherd.descriptions import api_name
-from devherd.status import ResourceStatus, Status, collect_status
-from devherd.terminal import DIM, GREEN, RED, YELLOW, Styled, print_line, print_table
-from discovery.sources.kubelet import POD_RESOURCES, ask_kubelet
+from devherd.commands.views.descriptions import api_name
+from devherd.commands.views.terminal import DIM, GREEN, RED, YELLOW, Styled, print_line, print_table
+from devherd.keeper.status import ResourceStatus, Status, collect_status
+from devherd.keeper.supervisord import NotRunning
+from discovery.holders.kubelet import POD_RESOURCES, ask_kubelet
+from discovery.kinds.table import helpers
 
 _WATCH_EVERY = 0.5
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -166,7 +167,7 @@ def _print(described: dict[str, Any]) -> None:
     others = (
         each
         for each in described["processes"]
-        if each["name"] in (DISCOVERY, DRA, KEEPER, NVML, PLUGINS)
+        if each["name"] in (DISCOVERY, KEEPER, PLUGINS, *helpers())
     )
     lives = (
         f"{p['name']}: pid {p['pid'] or '-'}, {counted(p['restarts'], 'restart')}" for p in others

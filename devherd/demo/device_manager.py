@@ -12,7 +12,7 @@ from pathlib import Path
 
 import grpc
 
-from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS, HEALTHY, MAX_LIST_BYTES
+from chassis.kubelet.api import API_VERSION, CHANNEL_OPTIONS, HEALTHY, MAX_LIST_BYTES
 from chassis.names import resource_fault
 from protos import deviceplugin_pb2 as api
 from protos.deviceplugin_pb2_grpc import DevicePluginStub, RegistrationServicer
@@ -34,15 +34,10 @@ class Connection:
 
 
 class DeviceManager(RegistrationServicer):
-    """`slot_per_endpoint` is how 1.37 tracks plugins. Up to 1.35 a resource has a single slot."""
+    slot_per_endpoint = False  # as 1.37 tracks plugins. Up to 1.35 a resource has a single slot.
 
     def __init__(
-        self,
-        directory: Path,
-        changed: threading.Condition,
-        save_checkpoint: Callable[[], None],
-        *,
-        slot_per_endpoint: bool,
+        self, directory: Path, changed: threading.Condition, save_checkpoint: Callable[[], None]
     ) -> None:
         self.devices: dict[str, dict[str, bool]] = {}  # whether healthy, by resource and ID
         self.connections: list[Connection] = []  # all there have been
@@ -50,7 +45,6 @@ class DeviceManager(RegistrationServicer):
         self._directory = directory
         self._changed = changed
         self._save_checkpoint = save_checkpoint
-        self._slot_per_endpoint = slot_per_endpoint
         self._readers: list[threading.Thread] = []
         self._stopped = False
 
@@ -70,7 +64,7 @@ class DeviceManager(RegistrationServicer):
             context.abort(grpc.StatusCode.UNKNOWN, f"the resource name is invalid: {fault}")
         with self._changed:
             endpoints = [each.endpoint for each in self._slots.get(resource, [])]
-        if self._slot_per_endpoint and request.endpoint in endpoints:
+        if self.slot_per_endpoint and request.endpoint in endpoints:
             context.abort(grpc.StatusCode.UNKNOWN, "device plugin already connected")
         options = (*CHANNEL_OPTIONS, ("grpc.max_receive_message_length", MAX_LIST_BYTES))
         channel = grpc.insecure_channel(f"unix:{self._directory / request.endpoint}", options)
@@ -88,7 +82,7 @@ class DeviceManager(RegistrationServicer):
             connection = Connection(resource, request.endpoint, channel, plugin, dial.result())
         except (grpc.RpcError, grpc.FutureCancelledError):
             channel.close()
-            if not self._slot_per_endpoint and (live := self.connection(resource)):
+            if not self.slot_per_endpoint and (live := self.connection(resource)):
                 live.is_tracked = False  # The failed one had taken its slot.
             context.abort(grpc.StatusCode.UNKNOWN, "failed to dial device plugin")
         self.connect(connection)
@@ -99,7 +93,7 @@ class DeviceManager(RegistrationServicer):
             if self._stopped:
                 connection.channel.close()
                 return
-            others = self._slots.get(connection.resource, []) if self._slot_per_endpoint else []
+            others = self._slots.get(connection.resource, []) if self.slot_per_endpoint else []
             self._slots[connection.resource] = [*others, connection]
             self.connections.append(connection)
             self._readers.append(threading.Thread(target=self._read_lists, args=[connection]))
@@ -139,7 +133,7 @@ class DeviceManager(RegistrationServicer):
             if not all(each.is_tracked for each in slots):
                 self._changed.notify_all()
                 return
-            if self._slot_per_endpoint:
+            if self.slot_per_endpoint:
                 self._slots[resource] = [each for each in slots if each is not connection]
             else:  # Whichever stream ends, the connection in the slot is the one closed.
                 closing, self._slots[resource] = [connection, *slots], []

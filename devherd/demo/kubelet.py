@@ -14,9 +14,9 @@ from typing import TypeVar
 
 import grpc
 
-from chassis import checkpoint
 from chassis.files import write_atomically
-from chassis.kubelet import KUBELET_SOCKET
+from chassis.kubelet import checkpoint
+from chassis.kubelet.api import KUBELET_SOCKET
 from devherd.demo.device_manager import Connection, DeviceManager
 from protos import deviceplugin_pb2 as api
 from protos import podresources_pb2 as pod_api
@@ -43,17 +43,11 @@ class Pod:
 
 
 class StandInKubelet(PodResourcesListerServicer):
-    manager_class = DeviceManager
-
-    def __init__(
-        self, root: Path, *, slot_per_endpoint: bool = False, serves_pod_resources: bool = True
-    ) -> None:
+    def __init__(self, root: Path) -> None:
         self.root = root
         self.plugin_directory = root / "device-plugins"
         self.pods: dict[str, Pod] = {}  # They outlast a restart, as containers do.
         self.changed = threading.Condition()
-        self._slot_per_endpoint = slot_per_endpoint
-        self._serves_pod_resources = serves_pod_resources
         self._servers: dict[Path, tuple[grpc.Server, ThreadPoolExecutor]] = {}
         self.manager = self._new_manager()
 
@@ -63,10 +57,12 @@ class StandInKubelet(PodResourcesListerServicer):
             if path.is_socket():
                 path.unlink(missing_ok=True)
         self.manager = self._new_manager()
-        if self._serves_pod_resources:
-            path = self.root / "pod-resources" / KUBELET_SOCKET
-            self._serve(path, lambda server: add_PodResourcesListerServicer_to_server(self, server))
+        self._serve_pod_resources()
         self.serve_registration()
+
+    def _serve_pod_resources(self) -> None:
+        path = self.root / "pod-resources" / KUBELET_SOCKET
+        self._serve(path, lambda server: add_PodResourcesListerServicer_to_server(self, server))
 
     def serve_registration(self) -> None:
         path = self.plugin_directory / KUBELET_SOCKET
@@ -124,11 +120,6 @@ class StandInKubelet(PodResourcesListerServicer):
                 raise _rejection(error) from error
         return pod.answer
 
-    def delete_pod(self, name: str) -> None:
-        with self.changed:
-            del self.pods[name]
-            self._save_checkpoint()
-
     def List(
         self, request: pod_api.ListPodResourcesRequest, context: grpc.ServicerContext
     ) -> pod_api.ListPodResourcesResponse:
@@ -151,12 +142,7 @@ class StandInKubelet(PodResourcesListerServicer):
         return response
 
     def _new_manager(self) -> DeviceManager:
-        return self.manager_class(
-            self.plugin_directory,
-            self.changed,
-            self._save_checkpoint,
-            slot_per_endpoint=self._slot_per_endpoint,
-        )
+        return DeviceManager(self.plugin_directory, self.changed, self._save_checkpoint)
 
     def _connection(self, resource: str) -> Connection:
         if (connection := self.manager.connection(resource)) is None:

@@ -15,9 +15,9 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from chassis.errors import UserError
 from chassis.settings import RuntimeDirectory
 from chassis.text import printable
-from devherd.control import Supervisord
 from devherd.keeper.metrics import render_metrics
-from devherd.status import collect_status
+from devherd.keeper.status import collect_status
+from devherd.keeper.supervisord import Supervisord
 
 _TEXT = "text/plain; charset=utf-8"
 _MOST_CLIENTS = 64

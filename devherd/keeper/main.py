@@ -4,16 +4,17 @@ import asyncio
 
 from loguru import logger
 
-from chassis.bell import Bell
 from chassis.bus import CATALOG_TOPIC
 from chassis.bus.subscriber import Subscriber
 from chassis.errors import UserError
-from chassis.names import DRA, KEEPER, NVML
-from chassis.reports import KeeperReport, Reporter
+from chassis.names import KEEPER
+from chassis.process.reports import KeeperReport, Reporter
+from chassis.process.wakeup import Wakeup
 from chassis.settings import Settings
-from devherd.control import NotRunning
 from devherd.keeper.http import HttpServer
 from devherd.keeper.programs import Programs
+from devherd.keeper.supervisord import NotRunning
+from discovery.kinds import table
 from protos.bus_pb2 import Catalog
 
 _RETRY_AFTER = 0.5
@@ -25,7 +26,7 @@ _RECONCILE_EVERY = 15.0
 class Keeper:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._subscriber = Subscriber(settings.runtime_dir.bus, CATALOG_TOPIC, self._on_bus_change)
         self._programs = Programs(settings)
         self._port: int | None = None
@@ -39,7 +40,7 @@ class Keeper:
             await self._keep_programs()
 
     def _on_bus_change(self) -> None:
-        self._bell.ring()
+        self._wakeup.notify()
         self._reporter.touch()
 
     async def _keep_programs(self) -> None:
@@ -52,9 +53,8 @@ class Keeper:
                     catalog = Catalog.FromString(state)
                     if not await asyncio.to_thread(self._programs.reconcile, catalog):
                         pause = _NEXT_STEP_AFTER
-                    refused = self._programs.refused_helpers
-                    self._warn("GPUs are not offered", refused.get(NVML))
-                    self._warn("the DRA driver is not started", refused.get(DRA))
+                    for helper in table.helpers().values():
+                        self._warn(helper.without_it, self._programs.refused_helpers.get(helper))
                     self._reporter.touch()
             except NotRunning:
                 pause = _RETRY_AFTER
@@ -66,7 +66,7 @@ class Keeper:
             await self._wait_for_other_state_than(state, pause)
 
     async def _wait_for_other_state_than(self, state: bytes | None, timeout: float) -> None:
-        await self._bell.wait_for(lambda: self._subscriber.follower.state != state, timeout)
+        await self._wakeup.wait_for(lambda: self._subscriber.follower.state != state, timeout)
 
     async def _serve_http(self) -> None:
         settings = self._settings

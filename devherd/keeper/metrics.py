@@ -1,36 +1,34 @@
 """The status as Prometheus metrics."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, cast
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from chassis.bus import CATALOG_TOPIC
 from devherd import __version__
-from devherd.status import Status
-
-_Samples = Iterable[tuple[list[str], float]]
+from devherd.keeper.status import Status
 
 
 def render_metrics(status: Status) -> bytes:
-    registry = CollectorRegistry(auto_describe=False)
-    registry.register(_StatusCollector(status))
-    return generate_latest(registry)
+    return generate_latest(_StatusCollector(status))
 
 
-def _gauge(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
-    family = GaugeMetricFamily(name, meaning, labels=labels)
-    for values, value in samples:
-        family.add_metric(values, value)
-    return family
+def _metric(kind: Any, name: str, meaning: str, values: Any, *labels: str) -> Metric:
+    """`values` is a number, within one mapping for each label."""
+    samples: list[tuple[tuple[str, ...], Any]] = [((), values)]
+    for _ in labels:
+        samples = [((*keys, key), v) for keys, inner in samples for key, v in inner.items()]
+    family = kind(name, meaning, labels=labels)
+    for keys, value in samples:
+        family.add_metric(keys, value)
+    return cast(Metric, family)
 
 
-def _counter(name: str, meaning: str, labels: list[str], samples: _Samples) -> Metric:
-    family = CounterMetricFamily(name, meaning, labels=labels)
-    for values, value in samples:
-        family.add_metric(values, value)
-    return family
+_gauge, _counter = partial(_metric, GaugeMetricFamily), partial(_metric, CounterMetricFamily)
 
 
 class _StatusCollector(Collector):
@@ -38,170 +36,76 @@ class _StatusCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._of_the_instance()
-        yield from self._of_resources()
-        yield from self._of_plugins()
-        yield from self._of_the_driver()
-        yield from self._of_generic_device_plugin()
+        for part in (_of_the_instance, _of_resources, _of_the_driver, _of_generic_device_plugin):
+            yield from part(self._status)
 
-    def _of_the_instance(self) -> Iterator[Metric]:
-        status, discovery = self._status, self._status.discovery
-        yield _gauge("devherd_build_info", "The release.", ["version"], [([__version__], 1)])
-        yield _gauge("devherd_ready", "1 when /readyz answers 200.", [], [([], status.ready)])
-        yield _gauge(
-            "devherd_warnings",
-            "Warnings that `devherd status` shows.",
-            [],
-            [([], len(status.warnings))],
-        )
-        yield _counter(
-            "devherd_respawns",
-            "Starts of a process after its first.",
-            ["process"],
-            (([process.name], process.restarts) for process in status.processes),
-        )
-        yield _counter(
-            "devherd_log_lines_dropped",
-            "Lines left out because nobody read stdout.",
-            [],
-            [([], status.dropped_log_lines)],
-        )
-        if discovery is not None:
-            yield _gauge(
-                "devherd_config_valid",
-                "0 while the config file is bad, and the last good one is in force.",
-                [],
-                [([], not discovery["config_errors"])],
-            )
-            yield _counter(
-                "devherd_config_reloads",
-                "Readings of the config after the first.",
-                ["result"],
-                (([result], discovery["reloads"].get(result, 0)) for result in ("ok", "refused")),
-            )
-            yield _counter(
-                "devherd_drift",
-                "Changes that only a periodic scan found.",
-                [],
-                [([], discovery["drift"])],
-            )
-            yield _counter(
-                "devherd_scans",
-                "Whole scans of the devices.",
-                ["cause"],
-                (([cause], count) for cause, count in discovery["scans"].items()),
-            )
 
-    def _of_resources(self) -> Iterator[Metric]:
-        resources = self._status.resources
-        yield _gauge(
-            "devherd_units",
-            "Units by health. A shared unit counts once.",
-            ["resource", "health"],
-            (
-                (
-                    [each.name, health],
-                    sum(bool(u["problem"]) == is_bad for u in each.units if u["ids"]),
-                )
-                for each in resources
-                for health, is_bad in (("healthy", False), ("unhealthy", True))
-            ),
-        )
-        yield _gauge(
-            "devherd_in_sync",
-            "1 when the plugin has fresh state and an open stream to the kubelet.",
-            ["resource"],
-            (([each.name], not each.out_of_sync) for each in resources),
-        )
-        yield _gauge(
-            "devherd_stale_holders",
-            "Pods that hold a unit whose hardware has gone or has passed to another ID.",
-            ["resource"],
-            (([each.name], len(each.stale_holders)) for each in resources),
-        )
+def _of_the_instance(status: Status) -> Iterator[Metric]:
+    yield _gauge("devherd_build_info", "The release.", {__version__: 1}, "version")
+    yield _gauge("devherd_ready", "1 when /readyz answers 200.", status.ready)
+    yield _gauge("devherd_warnings", "Warnings that `devherd status` shows.", len(status.warnings))
+    restarts = {process.name: process.restarts for process in status.processes}
+    yield _counter("devherd_respawns", "Starts of a process after its first.", restarts, "process")
+    meaning = "Lines left out because nobody read stdout."
+    yield _counter("devherd_log_lines_dropped", meaning, status.dropped_log_lines)
+    if (discovery := status.discovery) is None:
+        return
+    meaning = "0 while the config file is bad, and the last good one is in force."
+    yield _gauge("devherd_config_valid", meaning, not discovery["config_errors"])
+    meaning, reloads = "Readings of the config after the first.", {"ok": 0, "refused": 0}
+    yield _counter("devherd_config_reloads", meaning, reloads | discovery["reloads"], "result")
+    yield _counter("devherd_drift", "Changes that only a periodic scan found.", discovery["drift"])
+    yield _counter("devherd_scans", "Whole scans of the devices.", discovery["scans"], "cause")
 
-    def _of_plugins(self) -> Iterator[Metric]:
-        plugins = [(each.name, each.plugin) for each in self._status.resources if each.plugin]
-        yield _counter(
-            "devherd_registrations",
-            "Registrations with the kubelet, by what made them necessary.",
-            ["resource", "cause"],
-            (
-                ([name, cause], count)
-                for name, plugin in plugins
-                for cause, count in plugin["registrations"].items()
-            ),
-        )
-        yield _counter(
-            "devherd_bus_gaps",
-            "Gaps in the messages from discovery, each answered with a replay.",
-            ["topic"],
-            [
-                *(([name], plugin["gaps"]) for name, plugin in plugins),
-                ([CATALOG_TOPIC], self._status.catalog_gaps),
-            ],
-        )
-        yield _counter(
-            "devherd_allocations",
-            "Containers that asked for devices.",
-            ["resource", "result"],
-            (
-                ([name, result], count)
-                for name, plugin in plugins
-                for result, count in (
-                    ("ok", plugin["allocations"]),
-                    ("refused", plugin["allocation_errors"]),
-                )
-            ),
-        )
-        yield _counter(
-            "devherd_refused_starts",
-            "Container starts refused because the stored answer led to other hardware or none.",
-            ["resource"],
-            (([name], plugin["refused_starts"]) for name, plugin in plugins),
-        )
 
-    def _of_the_driver(self) -> Iterator[Metric]:
-        if (driver := self._status.driver) is None:
-            return
-        yield _gauge(
-            "devherd_dra_claims", "Claims that are prepared.", [], [([], driver["claims"])]
-        )
-        yield _gauge(
-            "devherd_dra_publishing",
-            "1 when this instance is the one that writes the ResourceSlices.",
-            [],
-            [([], driver["publishes"])],
-        )
-        for name, meaning, counts in (
-            ("devherd_dra_calls", "Claims that the kubelet asked about.", driver["calls"]),
-            ("devherd_dra_api_calls", "Requests to the API server.", driver["api_calls"]),
-        ):
-            samples = (([v, result], n) for v in counts for result, n in counts[v].items())
-            yield _counter(name, meaning, ["verb", "result"], samples)
+def _of_resources(status: Status) -> Iterator[Metric]:
+    sick = {r.name: [bool(u["problem"]) for u in r.units if u["ids"]] for r in status.resources}
+    units = {n: {"healthy": s.count(False), "unhealthy": s.count(True)} for n, s in sick.items()}
+    meaning = "Units by health. A shared unit counts once."
+    yield _gauge("devherd_units", meaning, units, "resource", "health")
+    in_sync = {each.name: not each.out_of_sync for each in status.resources}
+    meaning = "1 when the plugin has fresh state and an open stream to the kubelet."
+    yield _gauge("devherd_in_sync", meaning, in_sync, "resource")
+    stale = {each.name: len(each.stale_holders) for each in status.resources}
+    meaning = "Pods that hold a unit whose hardware has gone or has passed to another ID."
+    yield _gauge("devherd_stale_holders", meaning, stale, "resource")
+    meaning = "Registrations with the kubelet, by what made them necessary."
+    causes = _of_plugins(status, "registrations")
+    yield _counter("devherd_registrations", meaning, causes, "resource", "cause")
+    gaps = {**_of_plugins(status, "gaps"), CATALOG_TOPIC: status.catalog_gaps}
+    meaning = "Gaps in the messages from discovery, each answered with a replay."
+    yield _counter("devherd_bus_gaps", meaning, gaps, "topic")
+    given, refused = _of_plugins(status, "allocations"), _of_plugins(status, "allocation_errors")
+    asked = {name: {"ok": given[name], "refused": refused[name]} for name in given}
+    meaning = "Containers that asked for devices."
+    yield _counter("devherd_allocations", meaning, asked, "resource", "result")
+    meaning = "Container starts refused because the stored answer led to other hardware or none."
+    starts = _of_plugins(status, "refused_starts")
+    yield _counter("devherd_refused_starts", meaning, starts, "resource")
 
-    def _of_generic_device_plugin(self) -> Iterator[Metric]:
-        """Under its names, so that its users' dashboards keep working."""
-        resources = self._status.resources
-        plugins = [(each.name, each.plugin) for each in resources if each.plugin]
-        yield _gauge(
-            "generic_device_plugin_devices",
-            "Healthy device IDs.",
-            ["resource"],
-            (([each.name], len(each.healthy_ids)) for each in resources),
-        )
-        yield _counter(
-            "generic_device_plugin_allocations",
-            "Containers that were given devices.",
-            ["resource"],
-            (([name], plugin["allocations"]) for name, plugin in plugins),
-        )
-        yield _counter(
-            "generic_device_plugin_restarts",
-            "Registrations after the first.",
-            ["resource"],
-            (
-                ([name], max(sum(plugin["registrations"].values()) - 1, 0))
-                for name, plugin in plugins
-            ),
-        )
+
+def _of_the_driver(status: Status) -> Iterator[Metric]:
+    if (driver := status.driver) is None:
+        return
+    yield _gauge("devherd_dra_claims", "Claims that are prepared.", driver["claims"])
+    meaning = "1 when this instance is the one that writes the ResourceSlices."
+    yield _gauge("devherd_dra_publishing", meaning, driver["publishes"])
+    meaning = "Claims that the kubelet asked about."
+    yield _counter("devherd_dra_calls", meaning, driver["calls"], "verb", "result")
+    meaning = "Requests to the API server."
+    yield _counter("devherd_dra_api_calls", meaning, driver["api_calls"], "verb", "result")
+
+
+def _of_generic_device_plugin(status: Status) -> Iterator[Metric]:
+    """Under its names, so that its users' dashboards keep working."""
+    healthy = {each.name: len(each.healthy_ids) for each in status.resources}
+    yield _gauge("generic_device_plugin_devices", "Healthy device IDs.", healthy, "resource")
+    meaning, given = "Containers that were given devices.", _of_plugins(status, "allocations")
+    yield _counter("generic_device_plugin_allocations", meaning, given, "resource")
+    meaning, causes = "Registrations after the first.", _of_plugins(status, "registrations")
+    restarts = {name: max(sum(each.values()) - 1, 0) for name, each in causes.items()}
+    yield _counter("generic_device_plugin_restarts", meaning, restarts, "resource")
+
+
+def _of_plugins(status: Status, key: str) -> Mapping[str, Any]:
+    return {each.name: each.plugin.get(key) for each in status.resources if each.plugin}

@@ -4,13 +4,15 @@ import configparser
 from pathlib import Path
 
 from loguru import logger
+from supervisor.xmlrpc import Faults
 
-from chassis.admission import Admission
 from chassis.files import write_atomically
-from chassis.memory import Budget, memory_limit_mib
-from chassis.names import DISCOVERY, DRA, KEEPER, NVML, PLUGINS, process_name
+from chassis.names import DISCOVERY, DRA, KEEPER, PLUGINS, process_name
+from chassis.process.admission import Admission
+from chassis.process.memory import DRA_DRIVER, Budget, Helper, memory_limit_mib
 from chassis.settings import Settings
-from devherd import control
+from devherd.keeper.supervisord import SUPERVISOR_CONF, Supervisord
+from discovery.kinds import table
 from protos.bus_pb2 import Catalog
 
 # It finishes the kubelet's calls first. A pod has 30 s to stop by default.
@@ -20,12 +22,12 @@ _DRIVER_STOP_WAIT = "20"
 class Programs:
     def __init__(self, settings: Settings) -> None:
         self.admission = Admission(shared=False)
-        self.refused_helpers: dict[str, str] = {}  # why, by role
+        self.refused_helpers: dict[Helper, str] = {}  # with the reason
         self._is_shared = settings.is_shared
         self._runtime = settings.runtime_dir
-        self._supervisord = control.Supervisord(self._runtime)
+        self._supervisord = Supervisord(self._runtime)
         tree = configparser.ConfigParser(interpolation=None)
-        tree.read(control.SUPERVISOR_CONF)
+        tree.read(SUPERVISOR_CONF)
         self._model = dict(tree[f"program:{KEEPER}"])
 
     def reconcile(self, catalog: Catalog) -> bool:
@@ -34,8 +36,10 @@ class Programs:
         A program without its file is on its way out, so a keeper that takes over midway carries on.
         """
         resources = list(catalog.resources)
-        helpers = self._affordable(list(catalog.helpers), len(resources))
-        wanted = self._wanted(resources, helpers) | dict.fromkeys(helpers, "")
+        helpers = self._affordable(
+            [table.helpers()[role] for role in catalog.helpers], len(resources)
+        )
+        wanted = self._wanted(resources, helpers) | {each.role: "" for each in helpers}
         self._runtime.programs.mkdir(exist_ok=True)
         for file in self._runtime.programs.glob("*.conf"):
             if file.stem not in wanted:
@@ -52,20 +56,20 @@ class Programs:
             self._add({name: wanted[name] for name in missing})
         return not leaving
 
-    def _affordable(self, helpers: list[str], resources: int) -> list[str]:
+    def _affordable(self, helpers: list[Helper], resources: int) -> list[Helper]:
         """A reload can ask for a helper that would get the whole tree killed for memory."""
         self.refused_helpers = {}
-        running = [name for name in helpers if self._file(name).exists()]
+        running = [each for each in helpers if self._file(each.role).exists()]
         if running == helpers:
             return helpers
-        budget = Budget.beside(helpers, memory_limit_mib(), shared=self._is_shared)
-        resources += NVML in helpers  # The GPUs' own comes only once that helper runs.
+        budget = Budget(memory_limit_mib(), self._is_shared, helpers)
+        resources += len({*helpers} - {DRA_DRIVER})  # A kind's resource comes once its helper runs.
         if budget.fits(resources):
             return helpers
         self.refused_helpers = dict.fromkeys({*helpers} - {*running}, budget.shortfall(resources))
         return running
 
-    def _wanted(self, resources: list[str], helpers: list[str]) -> dict[str, str]:
+    def _wanted(self, resources: list[str], helpers: list[Helper]) -> dict[str, str]:
         """Each program's resource, or nothing for the one that serves them all."""
         if self._is_shared:
             return {PLUGINS: ""}
@@ -88,17 +92,17 @@ class Programs:
         self._supervisord.call("reloadConfig")  # It parses every file, so once for the whole batch.
         for name, resource in resources.items():
             added = self._supervisord.call(
-                "addProcessGroup", name, ignoring=(control.ALREADY_ADDED,)
+                "addProcessGroup", name, ignoring=(Faults.ALREADY_ADDED,)
             )
             if added and resource:
                 logger.info("plugin added", resource=resource, program=name)
 
     def _remove(self, name: str) -> None:
-        gone = (control.BAD_NAME, control.NOT_RUNNING)
+        gone = (Faults.BAD_NAME, Faults.NOT_RUNNING)
         self._supervisord.call("stopProcess", name, False, ignoring=gone)
-        if self._supervisord.call("removeProcessGroup", name, ignoring=(control.STILL_RUNNING,)):
+        if self._supervisord.call("removeProcessGroup", name, ignoring=(Faults.STILL_RUNNING,)):
             self._runtime.remove_files_of(name)
-            if name in (NVML, DRA):
+            if name in table.helpers():
                 logger.info("helper removed", program=name, reason="no rule needs it")
             else:
                 reason = "its resource is no longer offered"

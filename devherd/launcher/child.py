@@ -12,9 +12,9 @@ from typing import NoReturn
 
 from inotify_simple import INotify
 
-from chassis.process import COLLECT_AFTER
+from chassis.process.lifecycle import COLLECT_AFTER
 from chassis.settings import Settings
-from devherd.processes import run_role
+from devherd.launcher.roles import run_role
 
 _MOST_DESCRIPTORS = 32  # The template has a handful.
 _PRELOADED = ("plugins.device.host", "discovery.main", "devherd.keeper.main")

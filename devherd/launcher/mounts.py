@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from chassis.mounts import MountEntry, read_mounts
+from chassis.process.mounts import MountEntry, read_mounts
 
 
 class PluginMount:

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from chassis.names import SUPERVISORD
-from chassis.records import as_json_line, json_line
+from chassis.process.log_records import as_json_line, json_line
 
 _MOST_PENDING = 256 * 1024
 _LONGEST_LINE = 128 * 1024
@@ -25,14 +25,14 @@ class Stdout:
         self.descriptor = descriptor
         self.dropped = 0
         self.pending = bytearray()
-        self._untold = 0
+        self._unreported = 0
         self._poll = select.poll()
         self._poll.register(descriptor, select.POLLOUT)
 
     def write(self, line: bytes) -> None:
-        if self._untold or len(self.pending) > _MOST_PENDING:
+        if self._unreported or len(self.pending) > _MOST_PENDING:
             self.dropped += 1
-            self._untold += 1
+            self._unreported += 1
         else:
             self.pending += line
         self.flush()
@@ -47,11 +47,13 @@ class Stdout:
             except OSError:  # The reader has gone, or the disk is full.
                 self.dropped += self.pending.count(b"\n")
                 self.pending.clear()
-                self._untold = 0
-            if self._untold and not self.pending:
+                self._unreported = 0
+            if self._unreported and not self.pending:
                 message = "log lines were dropped because nobody read them"
-                self.pending += json_line("warning", SUPERVISORD, message, {"count": self._untold})
-                self._untold = 0
+                self.pending += json_line(
+                    "warning", SUPERVISORD, message, {"count": self._unreported}
+                )
+                self._unreported = 0
 
 
 def append_to_log(path: Path, line: bytes) -> None:

@@ -7,7 +7,7 @@ import asyncio
 import gc
 import sys
 
-from chassis.watchdog import LIBC
+from chassis.process.watchdog import LIBC
 
 _M_ARENA_MAX = -8
 _SMALLEST_BLOCK = 24

@@ -7,7 +7,7 @@ import time
 from loguru import logger
 
 from chassis.names import DISCOVERY, process_name
-from chassis.reports import DiscoveryReport, read_report
+from chassis.process.reports import DiscoveryReport, read_report
 from chassis.settings import RuntimeDirectory
 from chassis.text import some_of
 
@@ -21,7 +21,7 @@ class SystemdNotifier:
         self._runtime = runtime
         self._address = os.environ.pop("NOTIFY_SOCKET", "")  # Not for the children.
         self._scanned_at: float | None = None
-        self._told_of: list[str] = []
+        self._logged: list[str] = []
 
     @property
     def is_awaited(self) -> bool:
@@ -33,16 +33,16 @@ class SystemdNotifier:
         self._scanned_at = self._scanned_at or time.monotonic()
         if awaited := self._awaited(discovery):
             if time.monotonic() < self._scanned_at + _PATIENCE:
-                self._tell_of(awaited)
+                self._log_waiting(awaited)
                 return
             logger.warning(
                 "letting the kubelet start, though pods may fail", lacking=some_of(awaited)
             )
         self._send_ready()
 
-    def _tell_of(self, awaited: list[str]) -> None:
-        if awaited != self._told_of:
-            self._told_of = awaited
+    def _log_waiting(self, awaited: list[str]) -> None:
+        if awaited != self._logged:
+            self._logged = awaited
             logger.info("keeping the kubelet waiting", lacking=some_of(awaited))
 
     def _send_ready(self) -> None:
@@ -57,7 +57,7 @@ class SystemdNotifier:
 
     def _awaited(self, discovery: DiscoveryReport) -> list[str]:
         """Plugins that are not yet watching for the kubelet, and devices that pods hold."""
-        awaited = [] if discovery["has_asked_kubelet"] else ["the kubelet's checkpoint"]
+        awaited: list[str] = []
         for name, published in discovery["resources"].items():
             # DRA's pods wait, and its API server may need the kubelet.
             if published["through_dra"]:

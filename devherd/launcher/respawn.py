@@ -4,7 +4,7 @@ import os
 import signal
 from collections import deque
 
-from chassis.backoff import Backoff
+from chassis.process.backoff import Backoff
 
 _LONGEST_DELAY = 10.0
 _FORGIVEN_AFTER = 30.0

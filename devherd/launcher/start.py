@@ -14,21 +14,21 @@ from pathlib import Path
 from loguru import logger
 from setproctitle import setproctitle
 
-from chassis import logs
 from chassis.errors import UserError
 from chassis.files import connect_error, remove_dead_sockets, try_lock, write_atomically
-from chassis.mounts import read_mounts
 from chassis.names import SUPERVISORD
+from chassis.process import logs
+from chassis.process.mounts import read_mounts
+from chassis.process.watchdog import Watchdog
 from chassis.settings import RuntimeDirectory, Settings
-from chassis.watchdog import Watchdog
 from devherd import __version__
-from devherd.control import SUPERVISOR_CONF
+from devherd.keeper.supervisord import SUPERVISOR_CONF
 from devherd.launcher import child
 from devherd.launcher.hooks import run_supervisord
 from devherd.launcher.mounts import PluginMount
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
 from devherd.launcher.readiness import SystemdNotifier
-from devherd.setup import Setup
+from discovery.config.setup import Setup
 from discovery.config.source import ConfigText, file_of
 from plugins.device.directory import SOCKET_PREFIX, room_for_names
 

@@ -14,9 +14,9 @@ from typing import NoReturn
 
 from setproctitle import setproctitle
 
-from chassis.process import die_with_parent
+from chassis.process.lifecycle import die_with_parent
+from chassis.process.watchdog import LIBC
 from chassis.settings import Settings
-from chassis.watchdog import LIBC
 from devherd.launcher import child, pages
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -105,19 +105,19 @@ def _serve(descriptor: int) -> NoReturn:
 
 def _fork_orphan(request: bytes, settings: Settings, stdin: int, stdout: int, gate: int) -> bytes:
     """Its pid, once the process between us has gone. Nothing if a fork has failed."""
-    told, tell = os.pipe()
+    reader, writer = os.pipe()
     if not (between := os.fork()):
         try:
             if pid := os.fork():
-                os.write(tell, b"%d" % pid)
+                os.write(writer, b"%d" % pid)
                 os._exit(0)
-            os.close(tell)
+            os.close(writer)
             if os.read(gate, 2):
                 child.become(request.decode().split(), settings, stdin, stdout)
         finally:
             os._exit(0)
-    os.close(tell)
+    os.close(writer)
     os.waitpid(between, 0)
-    answer = os.read(told, 16)
-    os.close(told)
+    answer = os.read(reader, 16)
+    os.close(reader)
     return answer

@@ -1,7 +1,7 @@
-"""From what rules find now to what the kubelet is told, which also depends on the past.
+"""What the past adds to the rules' candidates. `deciding` has the contract.
 
-`entries` remembers units, `clashes` chooses among devices with one name, and `limits` refuses what
-would not fit. `grants` are what pods may hold, `ownership` keeps that from a second owner, `turns`
-and `disk_use` withhold what a neighbour or the host has, and `catalog` brings them together. None
-of them does I/O or reads a clock: times are CLOCK_MONOTONIC seconds, passed in.
+`memory` is what one decision hands to the next, with the units in `known`. `intake` brings those
+up to date: `clashes` chooses among devices with one name, and `limits` refuses what would not fit.
+`grants` are what pods may hold, and `ownership` keeps that from a second owner. `health` gives each
+unit's verdict, with `turns` and `disk_use`. `stored` and `migration` are the state file's formats.
 """

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from chassis.text import some_of
-from discovery.catalog.entries import Roster
+from discovery.catalog.known import KnownResource
 from discovery.hardware.footprints import Footprint, overlaps
 from discovery.hardware.identity import Identity
-from discovery.model import Alias, Notice, Unit
-from discovery.rules.base import Candidate
+from discovery.rules.rule import Candidate
+from discovery.rules.unit import Alias, Notice, Unit
 
 
 @dataclass
@@ -22,35 +22,38 @@ class Choice:
 
 
 def choose(
-    resource: str, candidates: list[Candidate], roster: Roster, held: Mapping[str, Set[Identity]]
+    resource: str,
+    candidates: list[Candidate],
+    known: KnownResource,
+    held: Mapping[str, Set[Identity]],
 ) -> Choice:
     """`held` has, by unit name, the hardware that a pod may still hold under that name."""
     by_rule: dict[str, list[Unit]] = {}
     for candidate in candidates:
         by_rule.setdefault(candidate.rule.label, []).append(candidate.unit)
     if not by_rule:
-        return Choice(roster.rule)
+        return Choice(known.rule)
     rules = list(by_rule)
-    choice = Choice(roster.rule if roster.rule in rules else rules[0])
+    choice = Choice(known.rule if known.rule in rules else rules[0])
     units = by_rule[choice.rule]
     # Overlapping rules that agree on every unit are no clash.
     if any(others != units for others in by_rule.values()):
         clash = " and ".join(rules)
         choice.notices.add(Notice("two rules give one resource name", clash, resource))
-        if roster.rule not in rules:
+        if known.rule not in rules:
             names = {unit.name: unit for each in by_rule.values() for unit in each}
             choice.rule = ""
             choice.units = [_withheld(u, f"{clash} both give it") for u in names.values()]
             return choice
-    for name, rivals in _by_name(_named_apart(units, roster)).items():
-        if len(rivals) == 1:
-            choice.units.append(rivals[0])
+    for name, namesakes in _by_name(_named_apart(units, known)).items():
+        if len(namesakes) == 1:
+            choice.units.append(namesakes[0])
             continue
-        nodes = some_of(sorted(node for rival in rivals for node in rival.footprint.nodes))
+        nodes = some_of(sorted(node for unit in namesakes for node in unit.footprint.nodes))
         choice.notices.add(Notice("two devices have one ID", f"'{name}' is {nodes}", resource))
-        last = roster.entries[name].unit if name in roster.entries else None
-        incumbent = _incumbent(rivals, held.get(name, frozenset()), last)
-        choice.units.append(incumbent or _withheld(rivals[0], f"{nodes} all have this ID"))
+        last = known.units[name].unit if name in known.units else None
+        incumbent = _incumbent(namesakes, held.get(name, frozenset()), last)
+        choice.units.append(incumbent or _withheld(namesakes[0], f"{nodes} all have this ID"))
     return choice
 
 
@@ -62,11 +65,11 @@ def _by_name(units: list[Unit]) -> dict[str, list[Unit]]:
     return groups
 
 
-def _named_apart(units: list[Unit], roster: Roster) -> list[Unit]:
+def _named_apart(units: list[Unit], known: KnownResource) -> list[Unit]:
     return [
         unit
         for namesakes in _by_name(units).values()
-        for unit in _with_own_names(_each_once(namesakes), roster)
+        for unit in _with_own_names(_each_once(namesakes), known)
     ]
 
 
@@ -99,7 +102,7 @@ def _aliases(unit: Unit) -> tuple[Alias, Alias, Alias]:
     return plain, unit.as_sibling or plain, unit.as_twin or unit.as_sibling or plain
 
 
-def _with_own_names(namesakes: list[Unit], roster: Roster) -> list[Unit]:
+def _with_own_names(namesakes: list[Unit], known: KnownResource) -> list[Unit]:
     """Each keeps the name that it had. A new one gets the shortest that nothing else wants."""
     if not any(unit.as_sibling or unit.as_twin for unit in namesakes):
         return namesakes
@@ -107,8 +110,8 @@ def _with_own_names(namesakes: list[Unit], roster: Roster) -> list[Unit]:
     chosen: dict[int, Alias] = {}
 
     def last_of(alias: Alias) -> frozenset[Identity]:
-        entry = roster.entries.get(alias.name)
-        return entry.unit.footprint.own if entry else frozenset()
+        record = known.units.get(alias.name)
+        return record.unit.footprint.own if record else frozenset()
 
     def is_free(alias: Alias) -> bool:
         return all(alias.name != other.name for other in chosen.values())
@@ -118,7 +121,7 @@ def _with_own_names(namesakes: list[Unit], roster: Roster) -> list[Unit]:
             each for each in aliases[index] if last_of(each) & unit.footprint.own and is_free(each)
         ]
         if had:
-            chosen[index] = min(had, key=lambda a: roster.entries[a.name].gone_since is not None)
+            chosen[index] = min(had, key=lambda a: known.units[a.name].gone_since is not None)
     for length in (0, 1):
         wanted = {i: each[length] for i, each in enumerate(aliases) if i not in chosen}
         for index, alias in wanted.items():
@@ -139,12 +142,12 @@ def _with_own_names(namesakes: list[Unit], roster: Roster) -> list[Unit]:
     return named
 
 
-def _incumbent(rivals: list[Unit], held: Set[Identity], last: Unit | None) -> Unit | None:
-    for known in (held, last.footprint.own if last else frozenset()):
-        names = {each.name for each in known}
+def _incumbent(namesakes: list[Unit], held: Set[Identity], last: Unit | None) -> Unit | None:
+    for had in (held, last.footprint.own if last else frozenset()):
+        names = {each.name for each in had}
         # Clones have one name, but the first has kept its place.
-        same = [rival for rival in rivals if rival.footprint.own & known] or [
-            rival for rival in rivals if any(each.name in names for each in rival.footprint.own)
+        same = [unit for unit in namesakes if unit.footprint.own & had] or [
+            unit for unit in namesakes if any(each.name in names for each in unit.footprint.own)
         ]
         if same:
             return same[0] if len(same) == 1 else None

@@ -1,13 +1,15 @@
 """Whether a disk's use is the host's, or that of a pod which holds or held it."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
-from discovery.catalog.entries import Entry, Memory
 from discovery.catalog.grants import ResourceIds
 from discovery.catalog.holders import Holders
+from discovery.catalog.known import KnownUnit
 from discovery.hardware.host_use import HostUse
-from discovery.model import Unit
+from discovery.rules.unit import Unit
+
+Signatures = Mapping[str, frozenset[str]]  # as `Memory.own_signatures`
 
 
 class DiskUse(NamedTuple):
@@ -16,40 +18,44 @@ class DiskUse(NamedTuple):
     is_taken_over: bool = False
     awaits_holders: bool = False
     barred: frozenset[str] = frozenset()  # nodes in use that the unit has gained since then
+    written: Signatures | None = None  # by its holder, as this reading shows
 
 
 def judge_use(
-    held_as: ResourceIds, entry: Entry, memory: Memory, holders: Holders | None, seen_free: Set[str]
+    held_as: ResourceIds,
+    record: KnownUnit,
+    own: Signatures,
+    holders: Holders | None,
+    seen_free: Set[str],
 ) -> DiskUse:
-    """Also notes in `memory` the signatures that it sees a holder write.
-
-    `held_as` lacks the IDs that pods hold from the unit's former hardware.
-    """
-    _forget_wiped_signatures(entry, memory)
-    if not (uses := unexplained_uses(entry, memory)):
+    """`held_as` lacks the IDs that pods hold from the unit's former hardware."""
+    if not (uses := unexplained_uses(record.unit, own)):
         return DiskUse()
     certain = [use for use in uses if use.is_certain]
     if by_host := certain + [use for use in uses if use.signature and use.of not in seen_free]:
         gained = {use.of for use in by_host if seen_free and not use.is_presumed} - seen_free
         return DiskUse(
             by_host[0],
-            any(_is_take_over(use, entry.unit, seen_free) for use in by_host),
+            any(_is_take_over(use, record.unit, seen_free) for use in by_host),
             barred=frozenset(
-                p.node for p in entry.unit.footprint.parts if p.identity.name in gained
+                p.node for p in record.unit.footprint.parts if p.identity.name in gained
             ),
         )
-    if holders is None or holders.show_free(*held_as, entry.in_use_since):
+    if holders is None or holders.show_free(*held_as, record.in_use_since):
         return DiskUse(uses[0])
     if not holders.of(*held_as):
         # It may have a holder that we have yet to read of. But a pod that got it from now on would
         # pass for the writer of its signature, and for good.
         return DiskUse(next((use for use in uses if use.signature), None), awaits_holders=True)
-    if holders.asked_at < entry.in_use_since:
+    if holders.asked_at < record.in_use_since:
         return DiskUse(awaits_holders=True)
-    for name in {use.of for use in uses if use.signature}:
-        on_it = (use.signature for use in entry.unit.host_uses if use.of == name)
-        memory.own_signatures[name] = frozenset(filter(None, on_it))
-    return DiskUse()
+    on_disks = [use for use in record.unit.host_uses if use.signature]
+    return DiskUse(
+        written={
+            name: frozenset(use.signature for use in on_disks if use.of == name)
+            for name in {use.of for use in uses if use.signature}
+        }
+    )
 
 
 def _is_take_over(use: HostUse, unit: Unit, seen_free: Set[str]) -> bool:
@@ -63,10 +69,10 @@ def _is_take_over(use: HostUse, unit: Unit, seen_free: Set[str]) -> bool:
     return has_come_along and (use.is_certain or bool(use.signature))
 
 
-def unexplained_uses(entry: Entry, memory: Memory) -> list[HostUse]:
+def unexplained_uses(unit: Unit, signatures: Signatures) -> list[HostUse]:
     """Without the signatures that a holder wrote, nor the idle volumes that those lead to."""
-    uses = entry.unit.host_uses
-    own = [use for use in uses if use.signature in memory.own_signatures.get(use.of, ())]
+    uses = unit.host_uses
+    own = [use for use in uses if use.signature in signatures.get(use.of, ())]
     signed = {use.of for use in own}
     return [
         use
@@ -75,14 +81,15 @@ def unexplained_uses(entry: Entry, memory: Memory) -> list[HostUse]:
     ]
 
 
-def _forget_wiped_signatures(entry: Entry, memory: Memory) -> None:
+def without_wiped_signatures(
+    unit: Unit, own: dict[str, frozenset[str]]
+) -> dict[str, frozenset[str]]:
     """Without a UUID, the host's next signature would look the same.
 
     One with a UUID stays: udevd may record it only at the next boot.
     """
-    present = {(use.of, use.signature) for use in entry.unit.host_uses}
-    names = {each.name for each in entry.unit.footprint.by_identity}
-    for name in memory.own_signatures.keys() & names:
-        kept = {s for s in memory.own_signatures.pop(name) if " " in s or (name, s) in present}
-        if kept:
-            memory.own_signatures[name] = frozenset(kept)
+    present = {(use.of, use.signature) for use in unit.host_uses}
+    if not (names := own.keys() & {each.name for each in unit.footprint.by_identity}):
+        return own
+    kept = {n: frozenset(s for s in own[n] if " " in s or (n, s) in present) for n in names}
+    return {name: each for name, each in (own | kept).items() if each}

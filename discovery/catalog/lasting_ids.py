@@ -3,19 +3,19 @@
 import hashlib
 from dataclasses import replace
 
-from discovery.catalog.entries import SURPLUS, Roster
-from discovery.model import Unit
+from discovery.catalog.known import SURPLUS, KnownResource
+from discovery.rules.unit import Unit
 
 
-def with_lasting_ids(units: list[Unit], roster: Roster) -> list[Unit]:
+def with_lasting_ids(units: list[Unit], known: KnownResource) -> list[Unit]:
     if all(unit.ids and not unit.keeps_ids for unit in units):
         return units
-    owners = {i: name for name, entry in roster.entries.items() for i in entry.unit.ids}
-    return [_with_ids(unit, roster, owners) for unit in units]
+    owners = {i: name for name, record in known.units.items() for i in record.unit.ids}
+    return [_with_ids(unit, known, owners) for unit in units]
 
 
-def _with_ids(unit: Unit, roster: Roster, owners: dict[str, str]) -> Unit:
-    former = roster.entries[unit.name].unit if unit.name in roster.entries else Unit("", ())
+def _with_ids(unit: Unit, known: KnownResource, owners: dict[str, str]) -> Unit:
+    former = known.units[unit.name].unit if unit.name in known.units else Unit("", ())
     if not unit.ids:  # A link that is down has no speed, but pods still hold its shares.
         return replace(unit, ids=former.ids, numa_node=former.numa_node)
     if not unit.keeps_ids:

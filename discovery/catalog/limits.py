@@ -2,13 +2,13 @@
 
 from collections.abc import Set
 
-from chassis.kubelet import MAX_LIST_BYTES
+from chassis.kubelet.api import MAX_LIST_BYTES
 from chassis.names import resource_fault
 from chassis.text import some_of
-from discovery.catalog.entries import Roster
+from discovery.catalog.known import KnownResource
 from discovery.config.schema import MAX_RESOURCES
-from discovery.model import Notice, Unit
-from discovery.rules.base import Candidate
+from discovery.rules.rule import Candidate
+from discovery.rules.unit import Notice, Unit
 
 # Tags and lengths, "Unhealthy" and a NUMA hint.
 _BYTES_BESIDE_AN_ID = 23
@@ -24,14 +24,16 @@ def refusal(resource: str, candidates: list[Candidate], placed: Set[str]) -> Not
     return None
 
 
-def fitting(resource: str, units: list[Unit], roster: Roster, notices: set[Notice]) -> list[Unit]:
+def fitting(
+    resource: str, units: list[Unit], known: KnownResource, notices: set[Notice]
+) -> list[Unit]:
     """The units that fit in one message to the kubelet, those already listed first."""
     if not units:
         return []
-    listed = {device_id for entry in roster.entries.values() for device_id in entry.unit.ids}
+    listed = {device_id for record in known.units.values() for device_id in record.unit.ids}
     room = MAX_LIST_BYTES - _list_bytes(listed)
     taken = []
-    for unit in sorted(units, key=lambda unit: (unit.name not in roster.entries, unit.name)):
+    for unit in sorted(units, key=lambda unit: (unit.name not in known.units, unit.name)):
         if (growth := _list_bytes(set(unit.ids) - listed)) <= room:
             taken.append(unit)
             room -= growth

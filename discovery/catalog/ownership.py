@@ -2,62 +2,44 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from discovery.catalog.entries import Memory
-from discovery.catalog.grants import Grant, ResourceIds, UnitKey
+from discovery.catalog.grants import Grant, UnitKey
 from discovery.catalog.holders import Holders
-from discovery.catalog.whereabouts import Heir, Whereabouts
+from discovery.catalog.memory import Memory, Standing
 from discovery.hardware.footprints import Footprint, FootprintIndex, Overlap, Part, Role, overlaps
 from discovery.hardware.sharing import Sharing, Terms, sharing, tolerates
-from discovery.model import Unit
-from discovery.rules.base import Candidate
+from discovery.rules.rule import Candidate
+from discovery.rules.unit import Unit
 
 # Of a holder that we know only from the kubelet. It may have been given one share of many.
 _UNKNOWN_TERMS = Terms(has_shares=True)
 
 
-@dataclass
-class Standing:
-    """What withdrawn grants mean for one unit."""
-
-    blocker: Grant | None = None  # has its hardware
-    displaced: list[Grant] = field(default_factory=list)  # have its IDs, and other hardware
-    # Of a departed unit: its own grants, each with whatever has the hardware now.
-    heirs: list[tuple[Grant, Heir | None]] = field(default_factory=list)
-    # Of an outranked unit, whose grant stays withdrawn: the nodes that it has gained since, and
-    # the grant's `seen_free`.
-    gained: set[str] = field(default_factory=set)
-    seen_free: frozenset[str] = frozenset()
-    # IDs that lead to some of its hardware, though one of the two is no longer on offer.
-    contested_by: set[ResourceIds] = field(default_factory=set)
-
-
 class Ownership:
+    """For one decision. It works on that decision's draft of the memory."""
+
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
-        self._whereabouts = Whereabouts()
-        self._granted: FootprintIndex[UnitKey] = FootprintIndex()
-        for key, grant in memory.granted.items():
-            self._granted.file(key, grant.footprint)
-        self.present: dict[UnitKey, tuple[Unit, Terms]] = {}
-        self.index: FootprintIndex[UnitKey] = FootprintIndex()  # of `present`
+        self._whereabouts = memory.last.whereabouts
+        self._granted = memory.last.granted_index
+        self._present = memory.last.present
+        self._index = memory.last.present_index
         self._changed: set[UnitKey] = set()
-        self._put_last: set[UnitKey] = set()
         self._shared_names: set[str] = set()
 
     def locate(self, resource: str, candidates: Sequence[Candidate]) -> None:
         self._shared_names |= self._whereabouts.file(resource, candidates)
 
     def see(self, key: UnitKey, unit: Unit, terms: Terms) -> None:
-        if self.present.get(key) != (unit, terms):
-            self.present[key] = unit, terms
-            self.index.file(key, unit.footprint)
+        if self._present.get(key) != (unit, terms):
+            self._present[key] = unit, terms
+            self._index.file(key, unit.footprint)
             self._changed.add(key)
 
     def lose(self, key: UnitKey) -> None:
-        if self.present.pop(key, None) or key in self._memory.granted:
-            self.index.file(key, Footprint())
+        if self._present.pop(key, None) or key in self._memory.granted:
+            self._index.file(key, Footprint())
             self._changed.add(key)
 
     def finish_changes(self, now: float) -> set[UnitKey]:
@@ -65,8 +47,7 @@ class Ownership:
 
         Changes are simultaneous: in a relabel, the two units never shared the hardware.
         """
-        changed, self._changed = self._changed, set()
-        granted = self._memory.granted
+        changed, granted = self._changed, self._memory.granted
         ended = [granted[key] for key in sorted(changed) if key in granted]
         self._memory.withdrawn += [
             replace(each, since=now, alongside=frozenset(self._alongside(each))) for each in ended
@@ -75,7 +56,6 @@ class Ownership:
             del granted[each.unit]
             self._granted.file(each.unit, Footprint())
         if names := self._shared_names:
-            self._shared_names = set()
             for key in {key for name in names for key in self._granted.naming(name)}:
                 granted[key] = self._with_twins(granted[key])
             self._memory.withdrawn = list(map(self._with_twins, self._memory.withdrawn))
@@ -83,7 +63,7 @@ class Ownership:
 
     def grant(self, key: UnitKey, seen_free: frozenset[str] | None = None) -> None:
         """A pod may get the unit as it is now."""
-        unit, terms = self.present[key]
+        unit, terms = self._present[key]
         grant = self._memory.granted.get(key)
         if grant is None:
             grant = self._with_twins(Grant(key, unit.ids, Footprint(unit.footprint.parts), terms))
@@ -92,8 +72,8 @@ class Ownership:
             grant if seen_free is None else replace(grant, seen_free=seen_free)
         )
 
-    def adopt(self, holders: Holders, undecided: set[str]) -> list[Grant]:
-        """Makes grants for held IDs that have none, as after another plugin. Returns those."""
+    def adopt(self, holders: Holders, now: float) -> None:
+        """Makes grants for held IDs that have none, as after another plugin."""
         known = {
             (grant.unit[0], each)
             for grant in (*self._memory.granted.values(), *self._memory.withdrawn)
@@ -101,30 +81,32 @@ class Ownership:
             for each in holders.held_of(grant.unit[0], grant.ids)
         }
         adopted: list[Grant] = []
-        for resource in sorted({*holders.pods, *holders.claims} - undecided):
+        for resource in sorted({*holders.pods, *holders.claims} - self._memory.last.undecided):
             held = {*holders.pods.get(resource, ()), *holders.claims.get(resource, ())}
             if unknown := {each for each in held if (resource, each) not in known}:
                 adopted += self._adopted(resource, unknown, holders)
         self._memory.withdrawn += adopted
-        return adopted
+        for grant in adopted:
+            resource, name = grant.unit
+            if resource in self._memory.resources:
+                units = (edited := self._memory.edit(resource)).units
+                listed = {each for record in units.values() for each in record.unit.ids}
+                if name not in units and listed.isdisjoint(grant.ids):
+                    edited.keep_departed(name, grant.ids, None, now)
 
-    def settle(self, holders: Holders | None, healthy_ids: Callable[[str], set[str]]) -> None:
+    def settle(self, holders: Holders | None) -> None:
         """Ends each withdrawn grant whose hardware is back, or that nobody can have any more."""
         remaining = [rest for grant in self._memory.withdrawn for rest in self._renewed(grant)]
         if holders is not None:
-            remaining = [_narrowed(grant, holders, healthy_ids) for grant in remaining]
+            remaining = [_narrowed(grant, holders, self._healthy_ids) for grant in remaining]
         # A device that keeps coming and going leaves the same grant again and again.
         latest = {(g.unit, g.ids, g.footprint.parts, g.is_partial): g for g in remaining if g.ids}
         self._memory.withdrawn = list(latest.values())
 
-    def put_last(self, key: UnitKey) -> None:
-        """Its holders yield to any pod that has some of its hardware, which may have come first."""
-        self._memory.rosters[key[0]].entries[key[1]].first_holders = frozenset()
-        self._put_last.add(key)
-
-    def take_those_put_last(self) -> set[UnitKey]:
-        taken, self._put_last = self._put_last, set()
-        return taken
+    def _healthy_ids(self, resource: str) -> set[str]:
+        outcome = self._memory.last.outcomes.get(resource)
+        units = outcome.listing.units if outcome else ()
+        return {device_id for unit in units if not unit.problem for device_id in unit.ids}
 
     def standings(self) -> dict[UnitKey, Standing]:
         found: defaultdict[UnitKey, Standing] = defaultdict(Standing)
@@ -135,12 +117,12 @@ class Ownership:
             index.file(position, footprint)
         for grant, footprint in zip(withdrawn, footprints, strict=True):
             with_its_ids = list(self._with_ids_of(grant))
-            near = self.index.near(footprint)
+            near = self._index.near(footprint)
             for key in with_its_ids:
-                if key not in self.present:
+                if key not in self._present:
                     if not grant.is_partial:
                         found[key].heirs.append((grant, self._whereabouts.heir_of(grant)))
-                elif self._is_displaced(grant, unit := self.present[key][0]):
+                elif self._is_displaced(grant, unit := self._present[key][0]):
                     found[key].displaced.append(grant)
                 else:
                     near.discard(key)
@@ -160,13 +142,13 @@ class Ownership:
                     found[key].blocker = grant
                     if key not in with_its_ids:
                         found[key].contested_by.add((grant.unit[0], grant.ids))
-                        opponents.add((key[0], self.present[key][0].ids))
+                        opponents.add((key[0], self._present[key][0].ids))
             for key in with_its_ids if opponents and not grant.is_partial else ():
                 found[key].contested_by |= opponents
         return dict(found)
 
     def _blocks(self, grant: Grant, footprint: Footprint, key: UnitKey) -> bool:
-        unit, terms = self.present[key]
+        unit, terms = self._present[key]
         if key == grant.unit and len(unit.ids) > 1 and not self._is_displaced(grant, unit):
             return False  # It has fewer shares than it had.
         return _clash(grant, key, terms, overlaps(footprint, unit.footprint))
@@ -194,9 +176,9 @@ class Ownership:
 
     def _with_ids_of(self, grant: Grant) -> Iterator[UnitKey]:
         resource, ids = grant.unit[0], set(grant.ids)
-        roster = self._memory.rosters.get(resource)
-        for name, entry in roster.entries.items() if roster else ():
-            if not ids.isdisjoint(entry.unit.ids):
+        known = self._memory.resources.get(resource)
+        for name, record in known.units.items() if known else ():
+            if not ids.isdisjoint(record.unit.ids):
                 yield resource, name
 
     def _is_displaced(self, grant: Grant, unit: Unit) -> bool:
@@ -217,7 +199,7 @@ class Ownership:
         """Gives its IDs back to units that have both them and its hardware. Yields the rest."""
         ids = grant.ids
         for key in self._with_ids_of(grant):
-            unit = self.present[key][0] if key in self.present else None
+            unit = self._present[key][0] if key in self._present else None
             if unit is None or unit.outranked or self._is_displaced(grant, unit):
                 continue
             parts = grant.footprint.parts
@@ -227,7 +209,8 @@ class Ownership:
             if missing and missing == parts:
                 continue
             if not grant.is_partial and self._gained(grant, unit):
-                self.put_last(key)
+                # Its holders yield to any pod that has some of that, which may have come first.
+                self._memory.note_first_holders(key, frozenset())
             self.grant(key)
             live = self._memory.granted[key]
             self._memory.granted[key] = replace(
@@ -242,14 +225,14 @@ class Ownership:
 
     def _adopted(self, resource: str, unknown: set[str], holders: Holders) -> Iterator[Grant]:
         """The best witness is a unit with the ID, and next the kubelet's stored answer."""
-        listed = (each for key, each in self.present.items() if key[0] == resource)
+        listed = (each for key, each in self._present.items() if key[0] == resource)
         unlisted = ((c.unit, c.terms) for c in self._whereabouts.of(resource) if not c.is_listed)
         for unit, terms in (*listed, *unlisted):
             if unit.footprint.parts and (ids := _in_order(unknown.intersection(unit.ids))):
                 unknown.difference_update(ids)
                 grant = Grant((resource, unit.name), ids, Footprint(unit.footprint.parts), terms)
                 yield self._with_twins(grant)
-        is_foreign = resource not in self._memory.rosters
+        is_foreign = resource not in self._memory.resources
         for given, footprint in holders.reached.get(resource, {}).items():
             # Every plugin hands out /dev/kvm and the like, to any number of pods.
             parts = tuple(p for p in footprint.parts if p.identity.is_lasting or not is_foreign)

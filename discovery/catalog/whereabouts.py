@@ -7,7 +7,7 @@ from typing import NamedTuple
 from discovery.catalog.grants import Grant
 from discovery.hardware.footprints import Footprint, FootprintIndex, KernelNode, Part, Role
 from discovery.hardware.identity import Identity
-from discovery.rules.base import Candidate
+from discovery.rules.rule import Candidate
 
 
 class Heir(NamedTuple):
@@ -27,6 +27,11 @@ class Whereabouts:
         self._places: dict[str, Counter[str]] = {}  # by identity name
         self._seen_beside: dict[Identity, frozenset[Identity]] = {}  # see `Footprint.twins`
 
+    def copy(self) -> "Whereabouts":
+        made = Whereabouts()
+        vars(made).update({name: each.copy() for name, each in vars(self).items()})
+        return made
+
     def of(self, resource: str) -> Sequence[Candidate]:
         return self._candidates.get(resource, ())
 
@@ -35,7 +40,7 @@ class Whereabouts:
         for position, candidate in enumerate(self._candidates.pop(resource, ())):
             self._index.file((resource, position), Footprint())
             for name, place in _all_of(candidate.unit.footprint):
-                self._places[name] -= Counter([place])
+                self._places[name] = self._places[name] - Counter([place])  # A copy shares it.
                 if place not in self._places[name]:
                     self._seen_beside.pop(Identity(name, place), None)
                 if not self._places[name]:
@@ -45,7 +50,7 @@ class Whereabouts:
             self._candidates[resource] = candidates
             self._index.file((resource, position), candidate.unit.footprint)
             for name, place in _all_of(candidate.unit.footprint):
-                self._places.setdefault(name, Counter())[place] += 1
+                self._places[name] = self._places.get(name, Counter()) + Counter([place])
                 if twins := frozenset(t for t in candidate.unit.footprint.twins if t.name == name):
                     self._seen_beside[Identity(name, place)] = twins
                 if twins or len(self._places[name]) > 1:

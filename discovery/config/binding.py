@@ -70,6 +70,10 @@ class Binding:
                 text = f"{path_of((*location, key))} has no value; give it one, or remove the key"
                 self.errors.append(Problem(entry.position, text))
                 self.meant.add((*location[:3], key))
+            elif entry.value.data is None and offers_when_empty(known.get(key)):
+                text = f"{key} has no value; write '{key}: {{}}'"
+                self.errors.append(Problem(entry.value.position, text))
+                self.meant.add((*location, key))
             elif entry.value.data is not None:
                 plain[key] = self.bind(entry.value, known.get(key), (*location, key))
         return plain
@@ -90,6 +94,10 @@ class Binding:
         (self.warnings if tolerant else self.errors).append(problem)
         if meant and not tolerant:
             self.meant.add((*location, meant))
+
+
+def offers_when_empty(annotation: Any) -> bool:
+    return bool((section := _section_in(annotation)) and section.offers_when_empty)
 
 
 def _section_in(annotation: Any) -> type[Section] | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
@@ -22,7 +22,6 @@ MAX_VALUES = 100_000  # with aliases expanded
 _NULLS = ("", "~", "null", "Null", "NULL")
 _NO_BREAK_SPACE = re.compile(r"(?m)(?<=[:-])\xa0|^ *\xa0")
 _MERGE_KEY = "<<"
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def parse(config: ConfigText) -> Value:
 class _Builder:
     def __init__(self, config: ConfigText) -> None:
         self._file = config.name
-        self._events: Iterator[Any] = yaml.parse(config.text, Loader=_LOADER)
+        self._events: Iterator[Any] = yaml.parse(config.text, Loader=yaml.CSafeLoader)
         self._anchors: dict[str, Value] = {}
         self._count = 0
 
@@ -106,6 +105,15 @@ def entries_of(value: Value) -> list[Entry]:
 
 def items_of(value: Value) -> list[Value]:
     return [item for item in value.data or () if isinstance(item, Value)]
+
+
+def value_of(mapping: Value, key: str) -> Value | None:
+    return next((e.value for e in entries_of(mapping) if e.key.lower() == key.lower()), None)
+
+
+def with_value(mapping: Value, key: str, value: Value) -> Value:
+    others = [entry for entry in entries_of(mapping) if entry.key.lower() != key]
+    return replace(mapping, data=[Entry(key, value.position, value), *others])
 
 
 def _entries(items: list[Value]) -> list[Entry]:

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from discovery.config.values import AnyCase
+from discovery.config.values import AbsolutePath, AnyCase
 
 Api = Annotated[Literal["device-plugin", "dra"], AnyCase]
 
@@ -14,6 +14,7 @@ class Section(BaseModel):
 
     # The tools that we replace ignore unknown keys, so their users' files have some.
     tolerates_unknown_keys: ClassVar[bool] = False
+    offers_when_empty: ClassVar[bool] = False  # `{}` is then not the same as no value.
 
 
 class Guarded(Section):
@@ -37,3 +38,9 @@ class BorrowedSection(Section):
     """A section in another tool's dialect."""
 
     tolerates_unknown_keys = True
+
+
+class ExtraMount(Section):
+    path: AbsolutePath = Field(description="On the host.")
+    container_path: AbsolutePath | None = Field(None, alias="containerPath")
+    read_only: bool = Field(True, alias="readOnly")

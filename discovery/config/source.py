@@ -1,6 +1,6 @@
 """Fetching a config's text: from `PATH`, `file:PATH`, `env:VARIABLE` or `stdin`."""
 
-import codecs
+import json
 import os
 import sys
 from collections.abc import Mapping
@@ -19,14 +19,6 @@ DEFAULT_PATHS = (
     "/etc/udev-manager/config.yaml",
     *(f"/etc/generic-device-plugin/config{end}" for end in (".json", ".yaml", ".yml", "")),
     "config.yaml",
-)
-
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
 )
 
 
@@ -80,7 +72,7 @@ def read_config(source: str) -> ConfigText:
 
 
 def _decoded(data: bytes, name: str) -> str:
-    encoding = _encoding_of(data)
+    encoding = json.detect_encoding(data)  # YAML has JSON's rules for this.
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -89,13 +81,3 @@ def _decoded(data: bytes, name: str) -> str:
         byte = error.object[error.start]
         text = f"byte 0x{byte:02x} is not valid {error.encoding.upper()}; save the file as UTF-8"
         raise ConfigError(Problem(position, text)) from None
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # YAML starts with an ASCII character, so a zero byte gives away UTF-16 without a mark.
-    if b"\0" in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"

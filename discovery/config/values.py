@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from chassis.names import domain_fault, driver_fault, name_fault, resource_fault
 from chassis.settings import parse_address
-from discovery.globs import parse_glob
-from discovery.patterns import Pattern
+from discovery.config.patterns import Pattern
+from discovery.hardware.globs import parse_glob
 
 MAX_SHARES = 10_000
 
@@ -60,6 +60,10 @@ def _usb_id(text: str) -> str:
     if match := re.fullmatch(r"(?:0x)?([0-9a-f]{1,4})", text.strip().lower()):
         return match[1].zfill(4)
     raise ValueError("write up to four hex digits, as lsusb shows them, such as 0403")
+
+
+def as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
 
 
 def _if_text(change: Callable[[str], str]) -> BeforeValidator:

@@ -39,9 +39,7 @@ class Device:
     # Of the other USB devices that had its serial when it was read. No event tells of a change.
     twin_ports: frozenset[str] = field(default=frozenset(), compare=False)
     function: str = ""  # which part of its hardware it is, such as "if01" or "n1-part2"
-    sibling: str = (
-        ""  # what tells it from other nodes of its kind and function, if there can be any
-    )
+    sibling: str = ""  # what tells it from other nodes of its kind and function, if it can have any
     hardware_path: str = ""  # the syspath of that hardware; empty for a virtual device
     transport: str = ""  # of storage: LOCAL, or the kind of network volume
     whole: Device | None = None  # the nearest device that reaches all of this one

@@ -14,7 +14,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from discovery.hardware.devices import Device, PathMatch
 from discovery.hardware.identity import Identity, backing_of, identity_of, slot_of, wholes_of
-from discovery.index import Index
+from discovery.hardware.index import Index
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -201,6 +201,11 @@ class FootprintIndex(Generic[Key]):
         """An empty footprint removes the key."""
         self._having.file(key, (identity.name for identity in filed.by_identity))
         self._within.file(key, (identity.name for identity in filed.by_whole))
+
+    def copy(self) -> "FootprintIndex[Key]":
+        made: FootprintIndex[Key] = FootprintIndex()
+        made._having, made._within = self._having.copy(), self._within.copy()
+        return made
 
     def naming(self, name: str) -> set[Key]:
         return {*self._having.under(name), *self._within.under(name)}

@@ -35,9 +35,6 @@ class HostUses:
     def __hash__(self) -> int:
         return hash(self._footprint.parts)
 
-    def __bool__(self) -> bool:
-        return bool(self._uses)
-
     def touching(self, unit: Footprint) -> tuple[HostUse, ...]:
         """The certain ones first."""
         found = (

@@ -3,8 +3,8 @@
 import re
 
 from discovery.hardware.devices import Device
-from discovery.model import Attributes
-from discovery.rules.base import Needs
+from discovery.hardware.view import Needs
+from discovery.rules.unit import Attributes
 from discovery.rules.values import value_of
 
 NEEDS = Needs(attributes=frozenset({("block", "size"), ("", "model")}))

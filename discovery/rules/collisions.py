@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from chassis.text import some_of
-from discovery.model import Notice
-from discovery.rules.base import Candidate
+from discovery.rules.rule import Candidate
+from discovery.rules.unit import Notice
 
 
 class Collisions(NamedTuple):

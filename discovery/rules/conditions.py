@@ -1,26 +1,13 @@
 """What a rule asks of a device, in a form that can also say why a device fell short."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from discovery.config.native import Match
-from discovery.globs import parse_glob
+from discovery.config.patterns import Pattern
 from discovery.hardware.devices import Device
-from discovery.patterns import Pattern
+from discovery.hardware.globs import parse_glob
 from discovery.rules.values import value_of
-
-_PLAIN_KEYS = (
-    "subsystem",
-    "devtype",
-    "usb",
-    "pci",
-    "driver",
-    "name",
-    "serial",
-    "port",
-    "transport",
-)
 
 
 @dataclass(frozen=True)
@@ -77,19 +64,3 @@ def path_is(glob: str) -> Condition:
         )
 
     return Condition("path", glob, lambda device: [device.node, *device.links], accepts)
-
-
-def selector_of(match: Match) -> Selector:
-    def conditions() -> Iterator[Condition]:
-        for key in _PLAIN_KEYS:
-            if (pattern := getattr(match, key)) is not None:
-                yield value_is(key, pattern)
-        if match.link is not None:
-            accepts = Pattern(match.link).matches_whole
-            yield Condition("link", match.link, lambda device: device.links, accepts)
-        if match.path is not None:
-            yield path_is(match.path)
-        yield from (value_is(f"properties.{k}", v) for k, v in match.properties.items())
-        yield from (value_is(f"attributes.{k}", v) for k, v in match.attributes.items())
-
-    return tuple(conditions())

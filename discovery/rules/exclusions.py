@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Member, Overlap, Role, footprint, overlaps
-from discovery.model import Hardware
+from discovery.hardware.view import Hardware
 from discovery.rules.conditions import Selector, selects
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from chassis.text import some_of
-from discovery.index import Index
-from discovery.model import Notice
-from discovery.rules.base import Candidate, Finding, Poll, Rule, Undecided
+from discovery.hardware.index import Index
 from discovery.rules.collisions import collisions
 from discovery.rules.precedence import Contender, Precedence
+from discovery.rules.rule import Candidate, Poll, Result, Rule, Undecided
+from discovery.rules.unit import Notice
 
 _KUBEVIRTS_OWN = "devices.kubevirt.io/"
 
@@ -21,9 +21,10 @@ class Evaluation(NamedTuple):
     group: str = ""  # of its devices; see `Rule.group_of`
 
 
-class _Review(NamedTuple):
+class Review(NamedTuple):
     notices: set[Notice]
-    idle_rules: list[Rule]
+    idle_rules: list[Rule]  # those that give no unit
+    # Each with the earlier candidate that has its hardware. That is by design, so no notice.
     overruled: list[tuple[Candidate, Candidate]]
     contested_paths: dict[str, set[str]]
     has_disks: bool
@@ -31,13 +32,16 @@ class _Review(NamedTuple):
 
 class Findings:
     def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules = tuple(rules)
+        self.rules_for = functools.lru_cache(maxsize=1024)(
+            lambda resource: [rule for rule in rules if rule.covers(resource)]
+        )
         self._ranks = {rule: rank for rank, rule in enumerate(rules)}
-        self._fixed = {rule.fixed_resource for rule in rules if rule.fixed_resource}
-        # By resource, in the order of the rules. Some are not to be listed.
-        self.candidates: dict[str, list[Candidate]] = {name: [] for name in self._fixed}
-        self.changed: set[str] = set()  # resources whose candidates may have; the owner clears it
-        self.has_new_polls = False  # Likewise.
-        self._results: dict[Evaluation, list[Finding]] = {}
+        self.fixed = {rule.fixed_resource for rule in rules if rule.fixed_resource}
+        # By resource, in the order of the rules. Some are not to be listed. A list is replaced,
+        # never changed, so whoever keeps one can tell at once whether it still holds.
+        self.candidates: dict[str, list[Candidate]] = {name: [] for name in self.fixed}
+        self._results: dict[Evaluation, list[Result]] = {}
         self._contenders_of: dict[Evaluation, list[Contender]] = {}
         self._precedence = Precedence()
         self._by_resource: Index[str, Contender] = Index()
@@ -53,29 +57,7 @@ class Findings:
     def undecided(self) -> list[Rule]:
         return sorted({each.rule for each in self._undecided}, key=self._ranks.__getitem__)
 
-    @property
-    def notices(self) -> set[Notice]:
-        return self._review.notices
-
-    @property
-    def idle_rules(self) -> list[Rule]:
-        """Those that give no unit."""
-        return self._review.idle_rules
-
-    @property
-    def overruled(self) -> list[tuple[Candidate, Candidate]]:
-        """Each with the earlier candidate that has its hardware. By design, so no notice."""
-        return self._review.overruled
-
-    @property
-    def contested_paths(self) -> dict[str, set[str]]:
-        return self._review.contested_paths
-
-    @property
-    def has_disks(self) -> bool:
-        return self._review.has_disks
-
-    def replace(self, results: Mapping[Evaluation, list[Finding]]) -> None:
+    def replace(self, results: Mapping[Evaluation, list[Result]]) -> None:
         """The results of all other evaluations stand."""
         gone: list[Contender] = []
         new: list[Contender] = []
@@ -88,18 +70,18 @@ class Findings:
         for contender in (judged := self._precedence.replace(gone, new)):
             self._by_resource.file(contender, [contender.candidate.resource])
         for resource in {contender.candidate.resource for contender in (*gone, *judged)}:
-            self.changed.add(resource)
             contenders = sorted(
                 self._by_resource.under(resource), key=lambda contender: contender.rank
             )
-            if contenders or resource in self._fixed:
+            if contenders or resource in self.fixed:
                 self.candidates[resource] = [contender.judged for contender in contenders]
             else:
                 self.candidates.pop(resource, None)
 
-    def _take_in(self, evaluation: Evaluation, found: list[Finding]) -> list[Contender]:
-        vars(self).pop("_review", None)
-        rule, polled_before = evaluation.rule, self._polled.pop(evaluation, set())
+    def _take_in(self, evaluation: Evaluation, found: list[Result]) -> list[Contender]:
+        vars(self).pop("review", None)
+        rule = evaluation.rule
+        self._polled.pop(evaluation, None)
         self._undecided.discard(evaluation)
         if not found:
             del self._results[evaluation], self._contenders_of[evaluation]
@@ -107,7 +89,6 @@ class Findings:
         if not rule.only_reserves:
             if polled := {each.syspath for each in found if isinstance(each, Poll)}:
                 self._polled[evaluation] = polled
-                self.has_new_polls |= not polled <= polled_before
             if any(isinstance(each, Undecided) for each in found):
                 self._undecided.add(evaluation)
         self._results[evaluation] = found
@@ -126,7 +107,7 @@ class Findings:
         return self._contenders_of[evaluation]
 
     @functools.cached_property
-    def _review(self) -> _Review:
+    def review(self) -> Review:
         """What only the operator is told. It takes in everything, so it waits until asked for."""
         contenders = sorted(
             itertools.chain(*self._contenders_of.values()), key=lambda contender: contender.rank
@@ -154,7 +135,7 @@ class Findings:
             notices.update(_notices_of(rule, units[rule], sorted(owners.get(rule, ()))))
         collided = collisions(offered if any(r.yields_to_others for r in self._ranks) else ())
         active = {*self.undecided, *(contender.candidate.rule for contender in contenders)}
-        return _Review(
+        return Review(
             notices | collided.notices,
             [rule for rule in rules if rule not in active],
             overruled,

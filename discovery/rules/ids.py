@@ -2,7 +2,7 @@
 
 import re
 
-from chassis.kubelet import MAX_ID
+from chassis.kubelet.api import MAX_ID
 from chassis.names import digest, shortened
 from discovery.hardware.devices import Device
 from discovery.hardware.identity import kind_of
@@ -85,3 +85,7 @@ def unit_name(text: str) -> str:
 def share_ids(name: str, shares: int) -> tuple[str, ...]:
     """The first has no suffix, so that a change of `shares` keeps the IDs that pods hold."""
     return (name, *(f"{name}#{number}" for number in range(1, shares)))
+
+
+def variable_name(text: str) -> str:
+    return text.upper().replace(".", "_").replace("-", "_")

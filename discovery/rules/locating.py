@@ -6,21 +6,22 @@ from dataclasses import replace
 from discovery.hardware.devices import LOCAL, Device
 from discovery.hardware.footprints import Member, Role, footprint
 from discovery.hardware.host_use import HostUse
-from discovery.model import Hardware, Notice
+from discovery.hardware.view import Hardware
 from discovery.rules.attributes import attributes_of
-from discovery.rules.base import Candidate, Finding, Rule
 from discovery.rules.exclusions import Excluded
 from discovery.rules.network_volumes import asks_for
+from discovery.rules.rule import Candidate, Finding, Proposal, Result, Rule
+from discovery.rules.unit import Notice
 
 # Their contents do not outlast a reboot, or their number is the user's own choice.
 _NEED_NO_IDENTITY = ("loop", "ram", "zram", "drbd")
 
 
-def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iterator[Finding]:
+def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iterator[Result]:
     """Gives each unit its footprint and its host use, and drops any that reaches the excluded."""
     excluded = Excluded(rule.exclusions, hardware)
     for finding in findings:
-        if not isinstance(finding, Candidate):
+        if not isinstance(finding, Proposal):
             yield finding
             continue
         unit, members = finding.unit, finding.unit.members
@@ -29,13 +30,16 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
         reach = footprint(members)
         own = [each.device for each in members if each.device and each.role is Role.OWN]
         uses: tuple[HostUse, ...] = ()
-        if not rule.allows_host_use and any(m.device and m.device.reaches_disks for m in members):
+        if not rule.policy.allows_host_use and any(
+            m.device and m.device.reaches_disks for m in members
+        ):
             uses = (*hardware.host_use().touching(reach), *_unasked_volumes(rule, members))
         attributes = unit.attributes
-        if rule.through_dra and attributes is None:
+        if rule.policy.through_dra and attributes is None:
             attributes = attributes_of(sorted(own, key=lambda device: device.node))
         unit = replace(unit, members=(), footprint=reach, host_uses=uses, attributes=attributes)
-        yield replace(finding, unit=replace(unit, is_quota=any(each.quota for each in members)))
+        unit = replace(unit, is_quota=any(each.quota for each in members))
+        yield Candidate(finding.resource, rule, unit, finding.order)
         for part in reach.parts:
             if not part.identity.is_lasting and any(_lacks_identity(d, part.node) for d in own):
                 detail = f"after a reboot, {part.node} may be another disk under the same ID"

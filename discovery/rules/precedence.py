@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from discovery.hardware.footprints import Footprint, FootprintIndex, Overlap, overlaps
 from discovery.hardware.sharing import Sharing, sharing
-from discovery.model import Notice
-from discovery.rules.base import Candidate
+from discovery.rules.rule import Candidate
+from discovery.rules.unit import Notice
 
 
 class Predecessor(NamedTuple):
@@ -45,7 +45,9 @@ class Contender:
         both = (owner, self.candidate)
         if owner.resource == self.candidate.resource or not overlap.ours.node:
             return None
-        if any(each.rule.allows_overlap for each in both) or all(e.terms.has_shares for e in both):
+        if any(each.rule.policy.allows_overlap for each in both) or all(
+            e.terms.has_shares for e in both
+        ):
             return None
         detail = f"{overlap.ours.node} belongs to {owner.resource} too"
         return Notice("two pods can get one device", detail, self.candidate.resource)
@@ -87,7 +89,7 @@ class Precedence:
             if met := overlaps(ours.unit.footprint, theirs.unit.footprint):
                 how = sharing(ours.terms, theirs.terms, met)
                 # We cannot take turns with another plugin.
-                if theirs.rule.only_reserves and not ours.rule.allows_overlap:
+                if theirs.rule.only_reserves and not ours.rule.policy.allows_overlap:
                     how = Sharing.NEVER
                 found.append(Predecessor(theirs, met[0], how))
         if ours.rule.only_reserves:

@@ -5,6 +5,7 @@ import re
 from chassis.text import from_device
 from discovery.hardware.devices import Device
 
+PLAIN_KEYS = ("subsystem", "devtype", "usb", "pci", "driver", "name", "serial", "port", "transport")
 _ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
 
 

@@ -7,12 +7,13 @@ import time
 import grpc
 from loguru import logger
 
-from chassis.bell import until_tick
-from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS, SERVER_OPTIONS
+from chassis.kubelet.api import API_VERSION, CHANNEL_OPTIONS, SERVER_OPTIONS, Loss
+from chassis.kubelet.tracing import interceptors, traced
+from chassis.process.wakeup import until_tick
 from plugins.device.directory import PinnedFile, PluginDirectory
 from plugins.device.rivals import DISPUTED, Patience, Rivals
 from plugins.device.service import Service
-from plugins.device.state import Loss, PluginState
+from plugins.device.state import PluginState
 from protos.deviceplugin_pb2 import RegisterRequest
 from protos.deviceplugin_pb2_grpc import RegistrationStub, add_DevicePluginServicer_to_server
 
@@ -41,7 +42,7 @@ class Cycle:
 
     async def run(self, cause: str) -> Loss:
         self._directory.remove_dead_sockets()
-        server = grpc.aio.server(options=SERVER_OPTIONS)
+        server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=interceptors())
         add_DevicePluginServicer_to_server(self._service, server)
         try:
             server.add_insecure_port(f"unix:{self._socket}")
@@ -53,7 +54,7 @@ class Cycle:
         finally:
             # With any grace, the open stream would be waited for in full.
             await asyncio.shield(server.stop(None))
-            await self._state.bell.wait_for(lambda: not self._service.open_streams)
+            await self._state.wakeup.wait_for(lambda: not self._service.open_streams)
 
     async def _register(self) -> Loss | None:
         state = self._state
@@ -66,18 +67,21 @@ class Cycle:
         )
         target = f"unix:{self._directory.kubelet_socket}"
         async with grpc.aio.insecure_channel(target, CHANNEL_OPTIONS) as channel:
-            call = RegistrationStub(channel).Register(request, timeout=DEADLINE)
-            call.add_done_callback(lambda _: state.bell.ring())
-            await state.bell.wait_for(lambda: call.done() or self._directory_loss())
-            if not call.done():
-                return self._directory_loss()
             try:
-                await call
+                with traced("Registration/Register"):
+                    call = RegistrationStub(channel).Register(request, timeout=DEADLINE)
+                    call.add_done_callback(lambda _: state.wakeup.notify())
+                    await state.wakeup.wait_for(lambda: call.done() or self._directory_loss())
+                    if not call.done():
+                        raise ConnectionAbortedError
+                    await call
+            except ConnectionAbortedError:
+                return self._directory_loss()
             except grpc.aio.AioRpcError as error:
                 if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
                     return Loss("register_failed", f"Register was not answered in {DEADLINE:g} s")
                 return Loss("register_failed", f"Register failed: {error.details()}")
-        opened = await state.bell.wait_for(
+        opened = await state.wakeup.wait_for(
             lambda: self._service.listed_at or self._connection_loss(), DEADLINE
         )
         if not opened:
@@ -92,7 +96,7 @@ class Cycle:
         while not (loss := self._connection_loss() or self._rivals.loss()):
             state.set_disconnected(DISPUTED if self._rivals.disputed else "")
             is_unsettled = self._rivals.unsettled
-            await state.bell.wait(
+            await state.wakeup.wait(
                 _LOOK_AGAIN_SOON if is_unsettled else until_tick(LOOK_AGAIN_AFTER)
             )
         return loss

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from chassis.errors import UsageError
 from chassis.files import MAX_SOCKET_PATH, list_directory, remove_dead_sockets
-from chassis.kubelet import KUBELET_SOCKET
+from chassis.kubelet.api import KUBELET_SOCKET
 from chassis.names import digest
 
 SOCKET_PREFIX = "devherd-"

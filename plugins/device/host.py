@@ -6,14 +6,14 @@ from collections.abc import Set
 import grpc
 from loguru import logger
 
-from chassis.admission import Admission
-from chassis.bell import Bell
 from chassis.bus import CATALOG_TOPIC
 from chassis.bus.subscriber import Subscriber
 from chassis.names import PLUGINS, process_name
-from chassis.reports import Reporter
+from chassis.process.admission import Admission
+from chassis.process.reports import Reporter
+from chassis.process.wakeup import Wakeup
+from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
-from chassis.watching import DirectoryWatcher
 from plugins.device.directory import SOCKET_PREFIX
 from plugins.device.plugin import Plugin
 from protos.bus_pb2 import Catalog
@@ -63,9 +63,9 @@ async def serve_one(settings: Settings, resource: str) -> None:
 
 
 async def serve_all(settings: Settings) -> None:
-    runtime, bell = settings.runtime_dir, Bell()
+    runtime, wakeup = settings.runtime_dir, Wakeup()
     host, admission = _Host(settings), Admission(shared=True)
-    catalog = Subscriber(runtime.bus, CATALOG_TOPIC, bell.ring)
+    catalog = Subscriber(runtime.bus, CATALOG_TOPIC, wakeup.notify)
     reporter = Reporter(
         runtime, PLUGINS, lambda: {"not_started": admission.refused, "gaps": catalog.gaps}
     )
@@ -88,5 +88,5 @@ async def serve_all(settings: Settings) -> None:
                     running[resource] = tasks.create_task(host.serve(resource), name=resource)
                     logger.info("plugin added", resource=resource)
             while catalog.follower.state == state:
-                await bell.wait()
+                await wakeup.wait()
                 reporter.touch()

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable
 
-from chassis.kubelet import device_list
+from chassis.kubelet.api import device_list
 from plugins.hand_over import Refusal, check_count, hand_over
 from protos.bus_pb2 import Ids, Resource, Unit
 from protos.deviceplugin_pb2 import ContainerAllocateResponse, ContainerPreferredAllocationRequest

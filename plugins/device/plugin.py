@@ -6,9 +6,9 @@ from collections.abc import Set
 
 from chassis.bus.subscriber import Subscriber
 from chassis.names import process_name
-from chassis.reports import PluginReport, Reporter
+from chassis.process.reports import PluginReport, Reporter
+from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
-from chassis.watching import DirectoryWatcher
 from plugins.device.directory import PluginDirectory, is_stranger
 from plugins.device.offer import Offer
 from plugins.device.registration import stay_registered
@@ -30,8 +30,10 @@ class Plugin:
         with contextlib.closing(self._reporter):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._subscriber.follow(), name="subscriber")
-                # Never announce ignorance: an empty list would tell the kubelet that all is gone.
-                await self._state.bell.wait_for(lambda: self._subscriber.follower.state is not None)
+                # An empty list would tell the kubelet that all is gone.
+                await self._state.wakeup.wait_for(
+                    lambda: self._subscriber.follower.state is not None
+                )
                 await stay_registered(self._state, self.directory)
 
     def _report_soon(self) -> None:
@@ -44,13 +46,13 @@ class Plugin:
                 del resource.units[:]
             self._watcher.catch_up()  # Whether a rival came before this list or after it matters.
             self._state.offer = Offer(resource)
-            self._state.bell.ring()
+            self._state.wakeup.notify()
         self._reporter.touch()
 
     def on_directory_change(self, names: Set[str]) -> None:
         self._state.directory_changed = True
         self._state.strangers_heard_of.update(filter(is_stranger, names))
-        self._state.bell.ring()
+        self._state.wakeup.notify()
         if self._watching != self._watcher.method:
             self._watching = self._watcher.method
             self._reporter.touch()

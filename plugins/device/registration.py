@@ -4,8 +4,8 @@ import time
 
 from loguru import logger
 
-from chassis.backoff import Backoff
 from chassis.files import connect_error
+from chassis.process.backoff import Backoff
 from plugins.device.cycle import LOOK_AGAIN_AFTER, Cycle
 from plugins.device.directory import PinnedFile, PluginDirectory
 from plugins.device.rivals import Patience
@@ -40,7 +40,7 @@ async def stay_registered(state: PluginState, directory: PluginDirectory) -> Non
                 reason=loss.reason,
                 retry_in=round(delay, 3),
             )
-            await state.bell.wait_for(kubelet.replaced, delay)
+            await state.wakeup.wait_for(kubelet.replaced, delay)
             former, kubelet = kubelet, await _wait_for_kubelet(state, directory)
             if former.replaced():
                 cause = "kubelet_restarted"
@@ -71,6 +71,6 @@ async def _wait_for_kubelet(state: PluginState, directory: PluginDirectory) -> P
         state.set_disconnected(f"waiting for the kubelet ({reason})")
         state.directory_changed = False
         state.strangers_heard_of.clear()
-        await state.bell.wait(LOOK_AGAIN_AFTER if absent else probes.next_delay())
+        await state.wakeup.wait(LOOK_AGAIN_AFTER if absent else probes.next_delay())
         if state.directory_changed:  # A new socket exists a moment before it listens.
             probes.reset()

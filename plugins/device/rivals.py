@@ -1,7 +1,8 @@
 """Signs that somebody else has registered our resource. The kubelet never says so.
 
 Up to 1.35, when a later plugin leaves, the kubelet keeps our stream open and believes our lists,
-but never calls us again. Only a new registration cures that.
+but never calls us again. Only a new registration cures that. A rival is any plugin that has our
+resource: a peer, which is another devherd, or one of the strangers, which are all other sockets.
 """
 
 import time
@@ -9,15 +10,16 @@ from pathlib import Path
 
 from loguru import logger
 
-from chassis.backoff import Backoff
 from chassis.files import connect_error
+from chassis.kubelet.api import Loss
+from chassis.process.backoff import Backoff
 from plugins.device.directory import PluginDirectory
 from plugins.device.service import Service
-from plugins.device.state import Loss, PluginState
+from plugins.device.state import PluginState
 
 DISPUTED = "the kubelet has another list than ours; another plugin may have this resource"
-# Long enough for a twin that is only between two registrations to be back.
-_TWIN_GONE_AFTER = 0.3
+# Long enough for another devherd that is only between two registrations to be back.
+_PEER_GONE_AFTER = 0.3
 # Long enough for a plugin that has bound its socket to have registered.
 _STRANGER_SETTLED_AFTER = 1.0
 _LIST_TAKEN_IN_AFTER = 0.25
@@ -67,24 +69,24 @@ class Rivals:
         self._other_plugin_changed_at = float("-inf")
         self._listening: set[str] = set()  # strangers, as of our last list
         self._probed_for: float | None = None
-        self._twin_seen_at: float | None = None
+        self._peer_seen_at: float | None = None
         self._due: tuple[float, Loss] | None = None
         self.disputed = False
 
     @property
     def unsettled(self) -> bool:
-        return bool(self._twin_seen_at or self._due or self._recent_strangers(time.monotonic()))
+        return bool(self._peer_seen_at or self._due or self._recent_strangers(time.monotonic()))
 
     def loss(self) -> Loss | None:
         """We keep serving until it is time to register again."""
         now = time.monotonic()
-        if self._state.directory_changed or self._twin_seen_at:
+        if self._state.directory_changed or self._peer_seen_at:
             self._state.directory_changed = False
-            self._look_for_twins(now)
+            self._look_for_peers(now)
             self._look_for_strangers(now)
         self._probe_new_strangers(now)
         self._look_for_dead_strangers()
-        if self._twin_seen_at and now - self._twin_seen_at > _TWIN_GONE_AFTER:
+        if self._peer_seen_at and now - self._peer_seen_at > _PEER_GONE_AFTER:
             return Loss("rival_left", "another devherd served this resource and has left")
         # A dispute stands until we have registered: our next list would only hide it.
         if not self.disputed and self._kubelet_believes_another():
@@ -139,13 +141,13 @@ class Rivals:
             return True
         return 0 < (self._service.listed_at or 0) - self._other_plugin_changed_at < _AUDITED_WITHIN
 
-    def _look_for_twins(self, now: float) -> None:
-        twins = self._directory.sockets_besides(self._socket)
-        if twins and not self._twin_seen_at:
+    def _look_for_peers(self, now: float) -> None:
+        peers = self._directory.sockets_besides(self._socket)
+        if peers and not self._peer_seen_at:
             logger.warning("another devherd serves this resource", resource=self._state.resource)
-            self._twin_seen_at = now
-        elif any(connect_error(twin) is None for twin in twins):
-            self._twin_seen_at = now
+            self._peer_seen_at = now
+        elif any(connect_error(peer) is None for peer in peers):
+            self._peer_seen_at = now
 
     def _kubelet_believes_another(self) -> bool:
         """So discovery says. It counts only if we had sent this very list by then."""

@@ -46,7 +46,7 @@ class Service(DevicePluginServicer):
             while True:
                 # This connection is about to end, and a pod admitted through it would fail.
                 while self.options.pre_start_required != state.offer.resource.guard_starts:
-                    await state.bell.wait()
+                    await state.wakeup.wait()
                 # The kubelet rewrites its checkpoint for every list, so send only changes.
                 is_asked_for = list_again != (list_again := state.offer.resource.list_again)
                 if is_asked_for or (
@@ -56,10 +56,10 @@ class Service(DevicePluginServicer):
                     await context.write(sent)
                     sending = False
                     self.listed, self.listed_at = sent, time.monotonic()
-                    state.bell.ring()
+                    state.wakeup.notify()
                 else:
                     sent = state.offer.listing
-                    await state.bell.wait()
+                    await state.wakeup.wait()
         except asyncio.CancelledError:
             # A write that is cut off either raises or is cancelled, whichever gRPC gets to first.
             during = "sending the list failed: " if sending else ""
@@ -69,7 +69,7 @@ class Service(DevicePluginServicer):
             self.stream_end = f"sending the list failed: {type(error).__name__}: {error}"
         finally:
             self.open_streams -= 1
-            state.bell.ring()
+            state.wakeup.notify()
 
     async def GetPreferredAllocation(
         self, request: api.PreferredAllocationRequest, context: grpc.aio.ServicerContext[Any, Any]

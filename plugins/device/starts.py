@@ -2,7 +2,7 @@
 
 from loguru import logger
 
-from chassis.checkpoint import StoredAllocation, UnreadableCheckpoint, read_checkpoint
+from chassis.kubelet.checkpoint import StoredAllocation, UnreadableCheckpoint, read_checkpoint
 from chassis.settings import Settings
 from chassis.text import some_of
 from plugins.device.offer import Offer

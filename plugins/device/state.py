@@ -4,17 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from chassis.bell import Bell
+from chassis.process.wakeup import Wakeup
 from chassis.settings import Settings
 from plugins.device.offer import Offer
-
-
-@dataclass(frozen=True)
-class Loss:
-    """Why a registration ended."""
-
-    cause: str  # a metric label
-    reason: str
 
 
 @dataclass
@@ -23,8 +15,8 @@ class PluginState:
     resource: str
     offer: Offer
     report_soon: Callable[[], None]
-    # Rung for a new offer, a change in the plugin directory and a change of the stream.
-    bell: Bell = field(default_factory=Bell)
+    # Notified of a new offer, a change in the plugin directory and a change of the stream.
+    wakeup: Wakeup = field(default_factory=Wakeup)
     disconnected: str = "starting"  # why the kubelet does not have our list; empty if it has
     directory_changed: bool = True
     strangers_heard_of: set[str] = field(default_factory=set)  # since we last looked

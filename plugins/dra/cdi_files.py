@@ -6,15 +6,13 @@ from pathlib import Path
 
 from loguru import logger
 
-from chassis.bell import Bell
-from chassis.claims import ClaimedDevice, PreparedClaim
 from chassis.files import list_directory, write_atomically
 from chassis.names import MAX_NAME, dns_name
-from chassis.settings import Settings
+from chassis.state.claims import ClaimedDevice, PreparedClaim
+from plugins.dra.claim_store import ClaimStoreFailure
 from plugins.dra.edits import ClaimEdits, edits_of
-from plugins.dra.feed import Feed
-from plugins.dra.lead import Lead
-from plugins.dra.ledger import Ledger, LedgerFailure
+from plugins.dra.leader_lock import LeaderLock
+from plugins.dra.shared import Shared
 
 # For what the bus does not tell of: a removed file, a late link, the other instance's claims.
 _LOOK_AGAIN_AFTER = 1.0
@@ -22,18 +20,12 @@ _LOCK_PATIENCE = 0.5
 
 
 class CdiFiles:
-    def __init__(
-        self, driver: str, settings: Settings, *, feed: Feed, ledger: Ledger, lead: Lead, bell: Bell
-    ) -> None:
+    def __init__(self, driver: str, shared: Shared) -> None:
         self.trouble = ""
-        self._driver = driver
-        self._settings = settings
-        self._directory = settings.cdi_dir
-        self._prefix = f"{driver}-device_"
-        self._feed = feed
-        self._ledger = ledger
-        self._lead = lead
-        self._bell = bell
+        self._driver, self._prefix = driver, f"{driver}-device_"
+        self._settings, self._directory = shared.settings, shared.settings.cdi_dir
+        self._feed, self._store, self._wakeup = shared.feed, shared.store, shared.wakeup
+        self._leader_lock = LeaderLock(shared.settings.state_dir / f"cdi-{driver}.lock")
         self._meant: dict[Path, bytes | None] = {}  # as of our last look
         self._lacking: dict[str, dict[ClaimedDevice, str]] = {}  # by claim UID
 
@@ -49,7 +41,7 @@ class CdiFiles:
         self._set(self._path(uid), None)
 
     async def keep_true(self) -> None:
-        with contextlib.closing(self._lead):
+        with contextlib.closing(self._leader_lock):
             while True:
                 version, trouble = self._feed.version, ""
                 try:
@@ -60,22 +52,22 @@ class CdiFiles:
                     if trouble:
                         logger.warning("cannot write CDI files; will keep trying", reason=trouble)
                     self.trouble = trouble
-                    self._bell.ring()
+                    self._wakeup.notify()
                 await self._wait_for_other_version_than(version)
 
     async def _wait_for_other_version_than(self, version: int) -> None:
-        await self._bell.wait_for(lambda: self._feed.version != version, _LOOK_AGAIN_AFTER)
+        await self._wakeup.wait_for(lambda: self._feed.version != version, _LOOK_AGAIN_AFTER)
 
     async def _look(self) -> None:
         self._directory.mkdir(parents=True, exist_ok=True)
-        self._ledger.read()
+        self._store.read()
         meant = self._should_be()
-        if self._ledger.needs_mending or self._to_change(meant):
+        if self._store.needs_mending or self._to_change(meant):
             async with contextlib.AsyncExitStack() as stack:
                 # Bad news must get out even if the state directory fails or hangs.
-                with contextlib.suppress(LedgerFailure):
-                    await stack.enter_async_context(self._ledger.locked(_LOCK_PATIENCE))
-                self._ledger.read()
+                with contextlib.suppress(ClaimStoreFailure):
+                    await stack.enter_async_context(self._store.locked(_LOCK_PATIENCE))
+                self._store.read()
                 meant = self._should_be()
                 self._set_all({path: meant[path] for path in self._to_change(meant)})
         self._meant = meant
@@ -91,8 +83,8 @@ class CdiFiles:
             raise failure
 
     def _to_change(self, meant: dict[Path, bytes | None]) -> list[Path]:
-        """Two instances may disagree, so one that is not in the lead acts only on news."""
-        leads = self._lead.take() or self._lead.trouble
+        """Two instances may disagree, so one that is not the leader acts only on news."""
+        leads = self._leader_lock.take() or self._leader_lock.trouble
         return [
             path
             for path, content in meant.items()
@@ -100,11 +92,11 @@ class CdiFiles:
         ]
 
     def _should_be(self) -> dict[Path, bytes | None]:
-        names = [] if self._ledger.trouble else list_directory(self._directory)
+        names = [] if self._store.trouble else list_directory(self._directory)
         ours = (name for name in names if name.startswith(self._prefix) and name.endswith(".json"))
         meant: dict[Path, bytes | None] = dict.fromkeys(self._directory / name for name in ours)
         before, self._lacking = self._lacking, {}
-        for claim in self._ledger.of_driver(self._driver).values():
+        for claim in self._store.of_driver(self._driver).values():
             meant.pop(self._path(claim.uid), None)
         claims = self._known_claims()
         by_uid = edits_of(claims, self._feed, self._settings)
@@ -119,7 +111,7 @@ class CdiFiles:
         """Those of whose devices discovery has told us."""
         return [
             claim
-            for claim in self._ledger.of_driver(self._driver).values()
+            for claim in self._store.of_driver(self._driver).values()
             if not any(self._feed.is_awaited(device.resource) for device in claim.devices)
         ]
 

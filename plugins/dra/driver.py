@@ -7,49 +7,36 @@ from typing import Any
 
 from loguru import logger
 
-from chassis.bell import Bell
-from chassis.settings import Settings
-from plugins.dra.api import Api, Object
+from plugins.dra.api import Object
 from plugins.dra.cdi_files import CdiFiles
-from plugins.dra.feed import Feed
 from plugins.dra.health import problems_by_device
-from plugins.dra.lead import Lead
-from plugins.dra.ledger import Ledger
 from plugins.dra.preparing import Preparer
 from plugins.dra.registration import Registration
 from plugins.dra.runtime import why_cdi_is_off
 from plugins.dra.service import Service
+from plugins.dra.shared import Shared
 from plugins.dra.slices import Slices
 
 _CDI_IS_OFF = "the container runtime has CDI off, so pods would get no devices"
 
 
 class Driver:
-    def __init__(
-        self, name: str, settings: Settings, *, api: Api, feed: Feed, ledger: Ledger, bell: Bell
-    ) -> None:
+    def __init__(self, name: str, shared: Shared) -> None:
         self.name = name
         self.runtime_warning = ""
-        self._settings = settings
-        self._feed = feed
-        self._ledger = ledger
+        self._shared = shared
         self._tasks = asyncio.TaskGroup()
-        node, state = settings.node_name, settings.state_dir
-        self.lead = Lead(state / f"slices-{name}.lock")
-        self.slices = Slices(
-            name, node, api=api, feed=feed, lead=self.lead, bell=bell, on_node=self._on_node
-        )
-        cdi_lead = Lead(state / f"cdi-{name}.lock")
-        self._files = CdiFiles(name, settings, feed=feed, ledger=ledger, lead=cdi_lead, bell=bell)
-        self.preparer = Preparer(name, node, api=api, feed=feed, ledger=ledger, files=self._files)
-        self.service = Service(node, self.preparer, self._problems, bell=bell, start=self._start)
-        self.registration = Registration(name, settings, self.service, bell)
+        self.slices = Slices(name, shared, self._on_node)
+        self._files = CdiFiles(name, shared)
+        self.preparer = Preparer(name, shared, self._files)
+        self.service = Service(shared, self.preparer, self._problems, self._start)
+        self.registration = Registration(name, shared.settings, self.service, shared.wakeup)
 
     @property
     def out_of_sync(self) -> str:
         return (
             self.registration.disconnected
-            or self._ledger.trouble
+            or self._shared.store.trouble
             or self._files.trouble
             or self.slices.out_of_sync
         )
@@ -67,9 +54,7 @@ class Driver:
             return self._tasks.create_task(work)
 
     def _problems(self) -> dict[str, str]:
-        return problems_by_device(
-            self.name, self._feed, self._ledger.of_driver(self.name), self._settings
-        )
+        return problems_by_device(self.name, self._shared)
 
     def _on_node(self, node: Object) -> None:
         info = (node.get("status") or {}).get("nodeInfo") or {}

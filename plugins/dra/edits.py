@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from chassis.claims import ClaimedDevice, PreparedClaim
 from chassis.names import MAX_NAME, dns_name
 from chassis.settings import Settings
+from chassis.state.claims import ClaimedDevice, PreparedClaim
 from plugins.dra.devices import OfferedDevice
 from plugins.dra.feed import Feed
 from plugins.hand_over import hand_over

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Set
 from pathlib import Path
 
-from chassis.bell import Bell
 from chassis.bus import CATALOG_TOPIC
 from chassis.bus.subscriber import Subscriber
+from chassis.process.wakeup import Wakeup
 from plugins.dra.damping import Damper
 from plugins.dra.devices import OfferedDevice, devices_of
 from protos.bus_pb2 import Catalog, Resource
@@ -20,16 +20,16 @@ _UNDECIDED_PATIENCE = 20.0
 class Feed:
     """Also follows a resource that has left DRA, for as long as a claim holds a device of it."""
 
-    def __init__(self, bus: Path, bell: Bell, claimed: Callable[[], Set[str]]) -> None:
+    def __init__(self, bus: Path, wakeup: Wakeup, claimed: Callable[[], Set[str]]) -> None:
         self.catalog = Catalog()
-        self.is_known = False  # Never announce ignorance: nothing is done until this is True.
+        self.is_known = False  # Nothing is done until this is True.
         self.version = 0  # grows with each change of content
         self.damper = Damper()
         self.subscribers: dict[str, Subscriber] = {}
         self.catalog_subscriber = Subscriber(bus, CATALOG_TOPIC, self._on_catalog)
         self._patient_until = time.monotonic() + _UNDECIDED_PATIENCE
         self._bus = bus
-        self._bell = bell
+        self._wakeup = wakeup
         self._claimed = claimed
         self._resources: dict[str, Resource] = {}
         self._by_id: dict[str, dict[str, OfferedDevice]] = {}  # by resource, then ID
@@ -59,7 +59,7 @@ class Feed:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.catalog_subscriber.follow(), name="catalog")
             while True:
-                await self._bell.wait_for(lambda: self._wanted() != running.keys())
+                await self._wakeup.wait_for(lambda: self._wanted() != running.keys())
                 wanted = self._wanted()
                 for name in running.keys() - wanted:
                     running.pop(name).cancel()
@@ -84,7 +84,7 @@ class Feed:
     def _on_resource(self, name: str) -> None:
         state = self.subscribers[name].follower.state
         if state is None or (resource := Resource.FromString(state)) == self._resources.get(name):
-            self._bell.ring()  # Only its freshness has changed.
+            self._wakeup.notify()  # Only its freshness has changed.
             return
         self._resources[name] = resource
         self._by_id[name] = {device.id: device for device in devices_of(resource)}
@@ -107,4 +107,4 @@ class Feed:
         has_catalog = self.catalog_subscriber.follower.state is not None
         is_decided = not self.catalog.dra_undecided or time.monotonic() >= self._patient_until
         self.is_known |= has_catalog and is_decided and self._wanted() <= self._resources.keys()
-        self._bell.ring()
+        self._wakeup.notify()

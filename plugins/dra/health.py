@@ -3,10 +3,8 @@
 import itertools
 import time
 
-from chassis.claims import Claims
-from chassis.settings import Settings
 from plugins.dra.edits import why_lost
-from plugins.dra.feed import Feed
+from plugins.dra.shared import Shared
 from protos import drahealth_pb2 as api
 
 # The kubelet turns a device Unknown after 30 s of silence, and when any instance's stream ends.
@@ -14,12 +12,10 @@ RESEND_EVERY = 5.0
 _MOST_DEVICES = 16_384  # The kubelet keeps no more.
 
 
-def problems_by_device(
-    driver: str, feed: Feed, claims: Claims, settings: Settings
-) -> dict[str, str]:
+def problems_by_device(driver: str, shared: Shared) -> dict[str, str]:
     """Claimed devices come first, and stay when they are no longer offered."""
-    problems = {}
-    for claim in claims.values():
+    problems, feed, settings = {}, shared.feed, shared.settings
+    for claim in shared.store.of_driver(driver).values():
         for device in claim.devices:
             if not feed.is_awaited(device.resource):
                 found = feed.find(device.resource, device.id)

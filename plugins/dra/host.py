@@ -6,16 +6,13 @@ import contextlib
 from collections import Counter
 from collections.abc import Mapping
 
-from chassis.bell import Bell
 from chassis.names import DRA
-from chassis.reports import DriverReport, PluginReport, Reporter
+from chassis.process.reports import DriverReport, PluginReport, Reporter
+from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
-from chassis.watching import DirectoryWatcher
-from plugins.dra.api import Api
 from plugins.dra.damping import QUIET
 from plugins.dra.driver import Driver
-from plugins.dra.feed import Feed
-from plugins.dra.ledger import Ledger
+from plugins.dra.shared import Shared
 
 # Within what supervisord allows.
 _FINISH_CALLS_WITHIN = 15.0
@@ -24,13 +21,10 @@ _WITHDRAW_WITHIN = 2.0
 
 class _Host:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._bell = Bell()
-        self._api = Api(settings.kubeconfig, settings.node_name)
-        self._ledger = Ledger(settings.state_dir, self._bell)
-        self._ledger.read()
-        self._feed = Feed(settings.runtime_dir.bus, self._bell, self._ledger.resources)
-        self._watcher = DirectoryWatcher(settings.runtime_dir, lambda names: self._bell.ring())
+        self._shared = shared = Shared(settings)
+        self._wakeup, self._api = shared.wakeup, shared.api
+        self._store, self._feed = shared.store, shared.feed
+        self._watcher = DirectoryWatcher(settings.runtime_dir, lambda names: self._wakeup.notify())
         self._watcher.watch({settings.plugin_registry: lambda name: name.endswith(".sock")})
         self._drivers: dict[str, Driver] = {}
         self._reporter = Reporter(settings.runtime_dir, DRA, self._report)
@@ -43,7 +37,7 @@ class _Host:
             while True:
                 wanted = self._wanted_names()
                 for name in wanted - running.keys():
-                    self._drivers[name] = self._new_driver(name)
+                    self._drivers[name] = Driver(name, self._shared)
                     running[name] = tasks.create_task(self._drivers[name].run(), name=name)
                 for name in running.keys() - wanted:
                     driver = self._drivers[name]
@@ -51,22 +45,12 @@ class _Host:
                         running.pop(name).cancel()
                         del self._drivers[name]
                 self._reporter.touch()
-                await self._bell.wait()
-
-    def _new_driver(self, name: str) -> Driver:
-        return Driver(
-            name,
-            self._settings,
-            api=self._api,
-            feed=self._feed,
-            ledger=self._ledger,
-            bell=self._bell,
-        )
+                await self._wakeup.wait()
 
     def _wanted_names(self) -> set[str]:
         if not self._feed.is_known:
             return set()
-        with_claims = {driver for driver, _ in self._ledger.claims}
+        with_claims = {driver for driver, _ in self._store.claims}
         return {self._feed.catalog.dra_driver, *with_claims} - {""}
 
     async def wind_down(self) -> None:
@@ -82,17 +66,17 @@ class _Host:
             former = (d for d in self._drivers.values() if d.name != self._feed.catalog.dra_driver)
             return not any(driver.slices.out_of_sync for driver in former)
 
-        await self._bell.wait_for(have_withdrawn, _WITHDRAW_WITHIN)
-        await self._bell.wait_for(calls_have_ended, _FINISH_CALLS_WITHIN)
+        await self._wakeup.wait_for(have_withdrawn, _WITHDRAW_WITHIN)
+        await self._wakeup.wait_for(calls_have_ended, _FINISH_CALLS_WITHIN)
 
     def _report(self) -> DriverReport:
         feed, drivers = self._feed, self._drivers.values()
         current = self._drivers.get(feed.catalog.dra_driver)
         waiting = "" if feed.is_known else "waiting for discovery"
-        troubles = [waiting, self._ledger.trouble, *(driver.out_of_sync for driver in drivers)]
+        troubles = [waiting, self._store.trouble, *(driver.out_of_sync for driver in drivers)]
         out_of_sync = feed.catalog_subscriber.staleness or next(filter(None, troubles), "")
         warnings = [
-            self._ledger.warning,
+            self._store.warning,
             *{driver.runtime_warning for driver in drivers},
             *(
                 f"{resource}: '{unit}' keeps failing; it is offered after {QUIET:g} s of health"
@@ -107,8 +91,8 @@ class _Host:
                 if current and name in feed.subscribers
             },
             api_version=self._api.version,
-            publishes=bool(current and current.lead.is_ours),
-            claims=len(self._ledger.claims),
+            publishes=bool(current and current.slices.leader_lock.is_ours),
+            claims=len(self._store.claims),
             api_calls=_nested(self._api.calls),
             calls=_nested(sum((driver.preparer.calls for driver in drivers), Counter())),
             warnings=list(filter(None, warnings)),

@@ -8,7 +8,6 @@ from chassis.names import digest, dns_name
 from plugins.dra.devices import MOST_PER_SLICE
 
 Object = dict[str, Any]
-
 _MOST_NAME = 200
 
 

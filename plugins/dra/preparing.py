@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from loguru import logger
 
-from chassis.claims import ClaimedDevice, PreparedClaim
-from plugins.dra.api import Api, ApiFailure, Object
+from chassis.state.claims import ClaimedDevice, PreparedClaim
+from plugins.dra.api import ApiFailure, Object
 from plugins.dra.cdi_files import CdiFiles
+from plugins.dra.claim_store import ClaimStoreFailure
 from plugins.dra.edits import cdi_id
-from plugins.dra.feed import Feed
-from plugins.dra.ledger import Ledger, LedgerFailure
+from plugins.dra.shared import Shared
 from plugins.hand_over import Refusal, check_count
 from protos import dra_pb2
 
@@ -37,16 +37,11 @@ class _Allocation(NamedTuple):
 
 
 class Preparer:
-    def __init__(
-        self, driver: str, pool: str, *, api: Api, feed: Feed, ledger: Ledger, files: CdiFiles
-    ) -> None:
+    def __init__(self, driver: str, shared: Shared, files: CdiFiles) -> None:
         self.calls: Counter[tuple[str, str]] = Counter()  # by verb and result
         self.allocations: Counter[tuple[str, str]] = Counter()  # by resource and result
-        self._driver = driver
-        self._pool = pool
-        self._api = api
-        self._feed = feed
-        self._ledger = ledger
+        self._driver, self._pool = driver, shared.settings.node_name
+        self._api, self._feed, self._store = shared.api, shared.feed, shared.store
         self._files = files
         self._in_the_way: set[tuple[str, str]] = set()
 
@@ -55,7 +50,7 @@ class Preparer:
         log = _log_of(asked)
         try:
             claim = await self._prepare(asked)
-        except (Refusal, LedgerFailure, OSError) as error:
+        except (Refusal, ClaimStoreFailure, OSError) as error:
             answer.error = _sentence(error)
             self.calls["prepare", "refused"] += 1
             log.warning("claim refused", reason=answer.error)
@@ -77,9 +72,9 @@ class Preparer:
 
     async def unprepare(self, asked: dra_pb2.Claim) -> dra_pb2.NodeUnprepareResourceResponse:
         try:
-            async with self._ledger.locked():
+            async with self._store.locked():
                 await self._forget(asked.uid)
-        except (LedgerFailure, OSError) as error:
+        except (ClaimStoreFailure, OSError) as error:
             self.calls["unprepare", "refused"] += 1
             _log_of(asked).warning("cannot unprepare a claim", reason=_sentence(error))
             return dra_pb2.NodeUnprepareResourceResponse(error=_sentence(error))
@@ -89,14 +84,14 @@ class Preparer:
 
     async def _forget(self, uid: str) -> None:
         self._files.remove(uid)
-        if (key := (self._driver, uid)) in self._ledger.claims:
-            await self._ledger.save({k: c for k, c in self._ledger.claims.items() if k != key})
+        if (key := (self._driver, uid)) in self._store.claims:
+            await self._store.save({k: c for k, c in self._store.claims.items() if k != key})
 
     async def _prepare(self, asked: dra_pb2.Claim) -> PreparedClaim:
         key = self._driver, asked.uid
         allocation = await self._allocated(asked)
-        async with self._ledger.locked():
-            known = self._ledger.claims.get(key)
+        async with self._store.locked():
+            known = self._store.claims.get(key)
             if known and (allocation is None or _is_same(known, allocation)):
                 self._write(known)
                 return known
@@ -104,7 +99,7 @@ class Preparer:
                 raise Refusal(_NO_API)
             claim = self._admitted(asked, allocation)
             # The record comes first: discovery must know of a holder before anything can run.
-            await self._ledger.save({**self._ledger.claims, key: claim})
+            await self._store.save({**self._store.claims, key: claim})
             try:
                 self._admitted(asked, allocation)  # It may have been withdrawn meanwhile.
                 self._write(claim)
@@ -120,8 +115,8 @@ class Preparer:
             try:
                 return await self._fetch(asked.namespace, asked.name, asked.uid)
             except ApiFailure as failure:
-                self._ledger.read()
-                if (self._driver, asked.uid) in self._ledger.claims:
+                self._store.read()
+                if (self._driver, asked.uid) in self._store.claims:
                     return None
                 if failure.code == HTTPStatus.FORBIDDEN:
                     raise Refusal("devherd may not get ResourceClaims; check its RBAC") from failure
@@ -176,7 +171,7 @@ class Preparer:
         return replace(claim, devices=tuple(dict.fromkeys(devices)))
 
     def _check_free(self, device: ClaimedDevice, claim: PreparedClaim) -> None:
-        for other in self._ledger.claims.values():
+        for other in self._store.claims.values():
             has_it = any(each.name == device.name and not each.admin for each in other.devices)
             if has_it and other.key != claim.key and not device.admin:
                 self._in_the_way.add(other.key)
@@ -198,14 +193,14 @@ class Preparer:
         audits: Counter[tuple[str, str]] = Counter()
         while True:
             await asyncio.sleep(_AUDIT_EVERY)
-            self._in_the_way.intersection_update(self._ledger.claims)
-            suspects = filter(self._is_suspect, self._ledger.of_driver(self._driver).values())
+            self._in_the_way.intersection_update(self._store.claims)
+            suspects = filter(self._is_suspect, self._store.of_driver(self._driver).values())
             gone = [c for c in list(suspects) if kubelet_can_call() and await self._has_ended(c)]
             audits = Counter({claim.key: audits[claim.key] + 1 for claim in gone})
             for claim in gone:
                 if audits[claim.key] >= _AUDITS_UNTIL_ABANDONED:
-                    with contextlib.suppress(LedgerFailure, OSError):
-                        async with self._ledger.locked():
+                    with contextlib.suppress(ClaimStoreFailure, OSError):
+                        async with self._store.locked():
                             await self._forget(claim.uid)
                         logger.warning("dropped a claim that had long ended", claim=claim.title)
 
@@ -242,6 +237,6 @@ def _is_same(known: PreparedClaim, allocation: _Allocation) -> bool:
 def _sentence(error: Exception) -> str:
     if isinstance(error, OSError):
         return f"devherd cannot write its CDI file ({error.strerror}); check --cdi-dir on the node"
-    if isinstance(error, LedgerFailure):
+    if isinstance(error, ClaimStoreFailure):
         return f"devherd cannot keep its record of claims: {error}"
     return str(error)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import grpc
 
+from chassis.kubelet.tracing import traced
 from protos import pluginregistration_pb2 as api
 from protos.pluginregistration_pb2_grpc import (
     RegistrationServicer,
@@ -28,13 +29,15 @@ class _Registrar(RegistrationServicer):
         self._log_context = contextvars.copy_context()
 
     def GetInfo(self, request: api.InfoRequest, context: grpc.ServicerContext) -> api.PluginInfo:
-        return self._info
+        with traced("Registration/GetInfo", "call received"):
+            return self._info
 
     def NotifyRegistrationStatus(
         self, request: api.RegistrationStatus, context: grpc.ServicerContext
     ) -> api.RegistrationStatusResponse:
-        self._loop.call_soon_threadsafe(self._on_verdict, request, context=self._log_context)
-        return api.RegistrationStatusResponse()
+        with traced("Registration/NotifyRegistrationStatus", "call received"):
+            self._loop.call_soon_threadsafe(self._on_verdict, request, context=self._log_context)
+            return api.RegistrationStatusResponse()
 
 
 @contextlib.asynccontextmanager

@@ -8,15 +8,16 @@ import asyncio
 import contextlib
 import time
 from collections import Counter
-from dataclasses import dataclass
 
 import grpc
 from loguru import logger
 
-from chassis.backoff import Backoff
-from chassis.bell import Bell
 from chassis.errors import UsageError
 from chassis.files import connect_error
+from chassis.kubelet.api import Loss
+from chassis.kubelet.tracing import interceptors
+from chassis.process.backoff import Backoff
+from chassis.process.wakeup import Wakeup
 from chassis.settings import Settings
 from plugins.dra.registrar import answering
 from plugins.dra.service import SERVED, Service
@@ -35,14 +36,8 @@ _LONGEST_IDLE = 25 * 60.0
 _WAITING = "waiting for the kubelet to register the driver"
 
 
-@dataclass(frozen=True)
-class _Loss:
-    cause: str  # a metric label
-    reason: str
-
-
 class Registration:
-    def __init__(self, driver: str, settings: Settings, service: Service, bell: Bell) -> None:
+    def __init__(self, driver: str, settings: Settings, service: Service, wakeup: Wakeup) -> None:
         self.disconnected = _WAITING  # why the kubelet cannot call us; empty if it can
         self.endpoint = ""
         self.counts: Counter[str] = Counter()  # by cause
@@ -50,7 +45,7 @@ class Registration:
         self._driver = driver
         self._settings = settings
         self._service = service
-        self._bell = bell
+        self._wakeup = wakeup
         self._cause = "start"
         self._last_loss = ""
         self._refusal: str | None = None
@@ -64,7 +59,7 @@ class Registration:
                 loss = await self._cycle()
             except (OSError, UsageError, RuntimeError) as error:  # gRPC's, for a failed bind
                 why = getattr(error, "strerror", None) or error
-                loss = _Loss(
+                loss = Loss(
                     "serve_failed", f"cannot serve in {self._settings.plugin_registry}: {why}"
                 )
             was_greeted = self._greeted_at is not None
@@ -82,7 +77,7 @@ class Registration:
             )
             await asyncio.sleep(delay)
 
-    async def _cycle(self) -> _Loss:
+    async def _cycle(self) -> Loss:
         self._refusal = self._greeted_at = None
         sockets = Sockets.fresh(self._settings.plugin_registry, self._driver)
         self.endpoint, self._service.last_used_at = sockets.service.name, time.monotonic()
@@ -92,7 +87,7 @@ class Registration:
             endpoint=str(sockets.service),
             supported_versions=SERVED,
         )
-        server = grpc.aio.server(handlers=self._service.handlers())
+        server = grpc.aio.server(handlers=self._service.handlers(), interceptors=interceptors())
         server.add_insecure_port(f"unix:{sockets.service}")
         try:
             await server.start()
@@ -112,17 +107,17 @@ class Registration:
             logger.info("registered", cause=cause, endpoint=self.endpoint)
         else:
             self._refusal = verdict.error
-        self._bell.ring()
+        self._wakeup.notify()
 
-    async def _serve(self, sockets: Sockets) -> _Loss:
+    async def _serve(self, sockets: Sockets) -> Loss:
         unheard_since = time.monotonic()
         while True:
             if self._refusal is not None:
-                return _Loss("refused", f"the kubelet refused the driver: {self._refusal}")
+                return Loss("refused", f"the kubelet refused the driver: {self._refusal}")
             if not sockets.exist():
-                return _Loss("socket_removed", "a socket of ours was removed")
+                return Loss("socket_removed", "a socket of ours was removed")
             if self._has_idled_too_long():
-                return _Loss("idle", "this kubelet would deadlock on an idle connection")
+                return Loss("idle", "this kubelet would deadlock on an idle connection")
             is_down = isinstance(
                 connect_error(self._settings.pod_resources_socket), ConnectionRefusedError
             )
@@ -131,10 +126,10 @@ class Registration:
                 self._set_disconnected("waiting for the kubelet (it is down)" if is_down else "")
             elif time.monotonic() - unheard_since > _HANDSHAKE_PATIENCE:
                 advice = "check that it runs, and --kubelet-root"
-                return _Loss("no_handshake", f"the kubelet has not found our socket; {advice}")
+                return Loss("no_handshake", f"the kubelet has not found our socket; {advice}")
             else:
                 self._set_disconnected(self._last_loss or _WAITING)
-            await self._bell.wait(_LOOK_AGAIN_AFTER)
+            await self._wakeup.wait(_LOOK_AGAIN_AFTER)
 
     def _is_known_to_this_kubelet(self) -> bool:
         started_at = 0.0
@@ -152,4 +147,4 @@ class Registration:
     def _set_disconnected(self, reason: str) -> None:
         if reason != self.disconnected:
             self.disconnected = reason
-            self._bell.ring()
+            self._wakeup.notify()

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import grpc
 
-from chassis.bell import Bell
 from plugins.dra.health import RESEND_EVERY, health_message
 from plugins.dra.preparing import Preparer
+from plugins.dra.shared import Shared
 from protos import dra_pb2 as dra
 from protos import drahealth_pb2 as health
 
@@ -31,18 +31,16 @@ class Service:
 
     def __init__(
         self,
-        pool: str,
+        shared: Shared,
         preparer: Preparer,
         problems: Callable[[], dict[str, str]],
-        *,
-        bell: Bell,
         start: Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]],
     ) -> None:
         self.calls_in_flight = 0
-        self._pool = pool
+        self._pool = shared.settings.node_name
         self._preparer = preparer
         self._problems = problems
-        self._bell = bell
+        self._wakeup = shared.wakeup
         self._start = start
         self._busy: set[str] = set()  # claims' UIDs
         self.last_used_at = time.monotonic()
@@ -98,13 +96,13 @@ class Service:
     async def _in_turn(self, claim: dra.Claim, answer: Callable[[dra.Claim], Awaitable[_T]]) -> _T:
         """An unprepare must not overtake a prepare that the kubelet has given up on."""
         try:
-            await self._bell.wait_for(lambda: claim.uid not in self._busy)
+            await self._wakeup.wait_for(lambda: claim.uid not in self._busy)
             self._busy.add(claim.uid)
             return await answer(claim)
         finally:
             self._busy.discard(claim.uid)
             self.calls_in_flight -= 1
-            self._bell.ring()
+            self._wakeup.notify()
 
     async def _watch(
         self, request: health.NodeWatchResourcesRequest, context: grpc.aio.ServicerContext[Any, Any]
@@ -119,4 +117,4 @@ class Service:
             await self._wait_for_other_than(problems)
 
     async def _wait_for_other_than(self, problems: dict[str, str]) -> None:
-        await self._bell.wait_for(lambda: self._problems() != problems, RESEND_EVERY)
+        await self._wakeup.wait_for(lambda: self._problems() != problems, RESEND_EVERY)

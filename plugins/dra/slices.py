@@ -9,14 +9,13 @@ from http import HTTPStatus
 
 from loguru import logger
 
-from chassis.backoff import Backoff
-from chassis.bell import Bell
-from plugins.dra.api import Api, ApiFailure, Object
+from chassis.process.backoff import Backoff
+from plugins.dra.api import ApiFailure, Object
 from plugins.dra.damping import Allowance
 from plugins.dra.devices import slice_entry
-from plugins.dra.feed import Feed
-from plugins.dra.lead import Lead
+from plugins.dra.leader_lock import LeaderLock
 from plugins.dra.pool import Plan, generation_of, plan
+from plugins.dra.shared import Shared
 
 # A watch can go deaf behind a proxy, with its connection open.
 _LIST_AGAIN_AFTER = (600.0, 1200.0)
@@ -27,25 +26,12 @@ _OUTDATED = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.GONE)
 
 
 class Slices:
-    """Of overlapping instances, only the one in the lead writes. The other proves that it could."""
+    """Of overlapping instances, only the leader writes. The other proves that it could."""
 
-    def __init__(
-        self,
-        driver: str,
-        node_name: str,
-        *,
-        api: Api,
-        feed: Feed,
-        lead: Lead,
-        bell: Bell,
-        on_node: Callable[[Object], None],
-    ) -> None:
-        self._driver = driver
-        self._node_name = node_name
-        self._api = api
-        self._feed = feed
-        self._lead = lead
-        self._bell = bell
+    def __init__(self, driver: str, shared: Shared, on_node: Callable[[Object], None]) -> None:
+        self.leader_lock = LeaderLock(shared.settings.state_dir / f"slices-{driver}.lock")
+        self._driver, self._node_name = driver, shared.settings.node_name
+        self._api, self._feed, self._wakeup = shared.api, shared.feed, shared.wakeup
         self._on_node = on_node
         self._failure = "connecting to the API server"
         self._present: dict[str, Object] = {}
@@ -57,8 +43,8 @@ class Slices:
 
     @property
     def out_of_sync(self) -> str:
-        if self._failure or self._lead.trouble:
-            return self._failure or self._lead.trouble
+        if self._failure or self.leader_lock.trouble:
+            return self._failure or self.leader_lock.trouble
         return "" if self._true_at == self._position() else "the ResourceSlices are being written"
 
     def _position(self) -> tuple[int, int]:
@@ -66,7 +52,7 @@ class Slices:
 
     async def keep_published(self) -> None:
         retries = Backoff(first=0.2, cap=10.0, free=2)
-        with contextlib.closing(self._lead):
+        with contextlib.closing(self.leader_lock):
             while True:
                 started = time.monotonic()
                 if (failure := await self._until_failure()) is None:
@@ -76,11 +62,11 @@ class Slices:
                 delay = max(retries.next_delay(), failure.retry_after)
                 self._true_at = None
                 if delay or failure.code not in _OUTDATED:
-                    self._lead.close()  # An overlapping instance may fare better.
+                    self.leader_lock.close()  # An overlapping instance may fare better.
                     if str(failure) != self._failure:
                         logger.warning("cannot publish slices; will keep trying", reason=failure)
                     self._failure = str(failure)
-                self._bell.ring()
+                self._wakeup.notify()
                 await asyncio.sleep(delay)
 
     async def _until_failure(self) -> ApiFailure | None:
@@ -118,31 +104,31 @@ class Slices:
         self._versions[name] = version
         if change != "DELETED":
             self._present[name] = found
-        elif self._present.pop(name, None) and self._lead.is_ours:
+        elif self._present.pop(name, None) and self.leader_lock.is_ours:
             logger.info("a slice was deleted", slice=name)
         self._highest_generation = max(self._highest_generation, generation_of(found))
         self._changes_seen += 1
-        self._bell.ring()
+        self._wakeup.notify()
 
     async def _write_changes(self) -> None:
         while True:
             await asyncio.sleep(self._allowance.delay(time.monotonic()))
-            position, leads = self._position(), self._lead.take()
+            position, leads = self._position(), self.leader_lock.take()
             if leads and (todo := self._plan()):
                 self._allowance.spend(time.monotonic())
                 await self._carry_out(todo)
                 continue
             self._failure, self._true_at = "", position
-            self._bell.ring()
+            self._wakeup.notify()
             await self._wait_for_change(position, leads=leads)
 
     async def _wait_for_change(self, position: tuple[int, int], *, leads: bool) -> None:
-        while self._position() == position and self._lead.take() == leads:
+        while self._position() == position and self.leader_lock.take() == leads:
             quiet_at = min(self._feed.damper.held_until.values(), default=float("inf"))
             if (left := quiet_at - time.monotonic()) <= 0:
                 self._feed.review_flapping()
             else:
-                await self._bell.wait(min(left, _STABLE_AFTER if leads else _TRY_TO_LEAD_EVERY))
+                await self._wakeup.wait(min(left, _STABLE_AFTER if leads else _TRY_TO_LEAD_EVERY))
 
     def _plan(self) -> Plan:
         """An unhealthy device is left out: with its gate off, a taint would be dropped unsaid."""

@@ -8,7 +8,13 @@ from pathlib import Path
 import grpc
 
 from chassis.files import connect_error
-from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS, HEALTHY, KUBELET_SOCKET, SERVER_OPTIONS
+from chassis.kubelet.api import (
+    API_VERSION,
+    CHANNEL_OPTIONS,
+    HEALTHY,
+    KUBELET_SOCKET,
+    SERVER_OPTIONS,
+)
 from protos import deviceplugin_pb2 as api
 from protos import deviceplugin_pb2_grpc as stubs
 

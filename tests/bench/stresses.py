@@ -7,9 +7,9 @@ import threading
 import time
 
 from chassis.names import KEEPER
-from chassis.reports import read_report
+from chassis.process.reports import read_report
 from chassis.settings import RuntimeDirectory
-from devherd.status import collect_status
+from devherd.keeper.status import collect_status
 from tests.bench import costs, timings
 from tests.bench.node import DOMAIN, MOST_RESOURCES, rest, unplug
 from tests.bench.subjects import RUNTIME

@@ -9,7 +9,7 @@ import pyudev
 
 from chassis.names import PLUGINS, process_name
 from chassis.settings import RuntimeDirectory
-from devherd.control import Supervisord
+from devherd.keeper.supervisord import Supervisord
 from protos import deviceplugin_pb2 as api
 from tests.bench.node import rest, unplug
 from tests.bench.subjects import RUNTIME

@@ -1,6 +1,6 @@
 """The examples' pods, before a real API server."""
 
-from tests.native.test_examples import EXAMPLES
+from tests.discovery.kinds.native.test_examples import EXAMPLES
 
 
 def test_the_api_server_accepts_every_examples_pod(cluster):

@@ -3,9 +3,9 @@
 import grpc
 import pytest
 
-from chassis.checkpoint import read_checkpoint
 from chassis.files import connect_error
-from chassis.kubelet import MAX_LIST_BYTES
+from chassis.kubelet.api import MAX_LIST_BYTES
+from chassis.kubelet.checkpoint import read_checkpoint
 from devherd.demo.kubelet import Rejected
 from protos.deviceplugin_pb2 import DevicePluginOptions
 from tests.rigs.waiting import wait_until

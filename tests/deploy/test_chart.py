@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from chassis.memory import needed_mib
+from chassis.process.memory import needed_mib
 from devherd import __version__
 from tests.deploy.conftest import CHART, CHECKOUT, Refused
 from tests.rigs.machine import run

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from chassis.bus import CATALOG_TOPIC, QUEUE_LENGTH
-from chassis.kubelet import HEALTHY
+from chassis.kubelet.api import HEALTHY
 from chassis.names import DISCOVERY, KEEPER, PLUGINS
 from tests.rigs.hangs import freeze
 from tests.rigs.herd import COWS, GOATS, Herd

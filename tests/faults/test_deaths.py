@@ -59,6 +59,7 @@ def test_a_new_keeper_does_what_fell_due_while_there_was_none(service, kubelet, 
     goes = disk.plug("db_goes")
     service.configure(partitions=[{"matcher": "db_(.*)"}], forget_after="1ms").start()
     kubelet.wait_for_list(resource("part-goes"), ["goes"])
+    assert list(service.runtime.path.rglob("*goes*"))
     freeze(keeper := service.pid(KEEPER))
     goes.unplug()
     disk.plug("db_comes")

@@ -7,8 +7,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from chassis import watchdog
 from chassis.names import DISCOVERY, KEEPER
+from chassis.process import watchdog
 from tests.rigs import machine
 from tests.rigs.hangs import freeze, jam_loop, slow_down_reads, state_of
 from tests.rigs.herd import COWS, GOATS, herd_in
@@ -63,7 +63,7 @@ def as_pid_1_supervisord_fails_the_liveness_probe(folder, hang):
 
 
 def a_spinning_process_is_killed(*_):
-    spin = "from chassis.watchdog import Watchdog\nimport os\nos.nice(19)\nWatchdog()\nwhile 1: 0"
+    spin = "import chassis.process.watchdog as w, os\nos.nice(19)\nw.Watchdog()\nwhile 1: 0"
     done = subprocess.run([sys.executable, "-c", spin], check=False, timeout=60)
     assert done.returncode == -signal.SIGKILL
 

@@ -4,7 +4,7 @@ import itertools
 import threading
 from datetime import datetime
 
-from chassis.backoff import Backoff
+from chassis.process.backoff import Backoff
 from tests.rigs import kubelet_faults as faults
 from tests.rigs.healing import Offered, start_offering
 from tests.rigs.waiting import wait_until

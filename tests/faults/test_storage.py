@@ -7,9 +7,9 @@ import signal
 
 import pytest
 
-from chassis.files import MOST_SET_ASIDE
 from chassis.names import DISCOVERY
-from discovery.store import FILE_NAME
+from chassis.state.file import MOST_SET_ASIDE
+from discovery.output.store import FILE_NAME
 from tests.rigs.hangs import freeze
 from tests.rigs.herd import COWS, Herd
 from tests.rigs.volumes import Volume
@@ -43,7 +43,7 @@ USELESS = [
     (b"[" * 100_000, "corrupt"),
     (with_departed_unit(numa_node=2**70), "corrupt"),
     (with_departed_unit(gone_since=10**400), "corrupt"),
-    (b'{"format": 3, "shelves": []}', "it has format 3"),
+    (b'{"format": 3, "shelves": []}', "has format 3"),
 ]
 
 

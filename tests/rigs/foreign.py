@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from chassis.kubelet import API_VERSION, CHANNEL_OPTIONS, HEALTHY, KUBELET_SOCKET, UNHEALTHY
+from chassis.kubelet.api import API_VERSION, CHANNEL_OPTIONS, HEALTHY, KUBELET_SOCKET, UNHEALTHY
 from protos import deviceplugin_pb2 as api
 from protos import deviceplugin_pb2_grpc as stubs
 from tests.rigs.waiting import wait_until

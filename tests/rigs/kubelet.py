@@ -8,7 +8,7 @@ from tests.rigs.waiting import wait_until
 
 
 class Kubelet(StandInKubelet):
-    def __init__(self, root, **options):
+    def __init__(self, root, *, slot_per_endpoint=False, serves_pod_resources=True):
         # Called with (request, context) before each Register. It may block or abort; if it
         # returns True, Register succeeds without the plugin being dialled.
         self.before_register = lambda request, context: False
@@ -28,13 +28,26 @@ class Kubelet(StandInKubelet):
                 super()._take_list(connection, listing)
                 kubelet.after_list(connection)
 
-        self.manager_class = Manager
-        super().__init__(root, **options)
+        Manager.slot_per_endpoint = slot_per_endpoint
+        self._manager_class, self._serves_pod_resources = Manager, serves_pod_resources
+        super().__init__(root)
+
+    def _new_manager(self):
+        return self._manager_class(self.plugin_directory, self.changed, self._save_checkpoint)
+
+    def _serve_pod_resources(self):
+        if self._serves_pod_resources:
+            super()._serve_pod_resources()
 
     def List(self, request, context):
         pods = super().List(request, context).pod_resources
         known = [pod for pod in pods if pod.name not in self.unlisted_pods]
         return ListPodResourcesResponse(pod_resources=known)
+
+    def delete_pod(self, name):
+        with self.changed:
+            del self.pods[name]
+            self._save_checkpoint()
 
     def restart(self):
         self.stop()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import grpc
 
-from chassis.kubelet import CHANNEL_OPTIONS
+from chassis.kubelet.api import CHANNEL_OPTIONS
 from devherd.demo.kubelet import Rejected
 from protos import podresources_pb2 as api
 from protos.podresources_pb2_grpc import PodResourcesListerStub

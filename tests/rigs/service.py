@@ -11,10 +11,10 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from chassis.names import KEEPER, PLUGINS, process_name
-from chassis.reports import read_report
+from chassis.process.reports import read_report
 from chassis.settings import RuntimeDirectory
-from devherd.control import NotRunning, Supervisord
-from devherd.status import collect_status
+from devherd.keeper.status import collect_status
+from devherd.keeper.supervisord import NotRunning, Supervisord
 from tests.rigs.waiting import wait_until
 
 DOMAIN = "example.com"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from devherd.demo.kubelet import Rejected
-from tests.native.test_health import mounted
+from tests.discovery.kinds.native.test_health import mounted
 from tests.rigs import boards, gadgets
 from tests.rigs.machine import run
 from tests.rigs.service import resource

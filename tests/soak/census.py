@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from chassis.files import MOST_SET_ASIDE
 from chassis.names import PLUGINS, SUPERVISORD
-from chassis.reports import read_report
+from chassis.process.reports import read_report
+from chassis.state.file import MOST_SET_ASIDE
 from tests.rigs.footprint import footprint
 from tests.rigs.procfs import private_mib
 from tests.rigs.waiting import wait_until

@@ -4,7 +4,7 @@ import jsonschema
 import yaml
 
 from tests.cluster.dra.partitions import check_reaches
-from tests.native.test_examples import DRA_EXAMPLE, SCHEMA
+from tests.discovery.kinds.native.test_examples import DRA_EXAMPLE, SCHEMA
 from tests.rigs.kubernetes import IMAGE
 
 

@@ -8,29 +8,28 @@ import itertools
 import json
 from dataclasses import replace
 
-from chassis import checkpoint, claims
+from chassis.kubelet import checkpoint
 from chassis.settings import Settings
-from discovery import store
-from discovery.catalog.catalog import Catalog
-from discovery.catalog.entries import Memory
+from chassis.state import claims
+from discovery.catalog.memory import Memory
 from discovery.config.loading import load_config
 from discovery.config.source import ConfigText
-from discovery.inventory import Uevent
-from discovery.publishing import resource_message
+from discovery.hardware.inventory import Uevent
+from discovery.hardware.records import RecordOwners
+from discovery.hardware.scanner import Scanner
+from discovery.hardware.udev import UdevReader, open_context
+from discovery.holders.claims import with_claims
+from discovery.holders.history import read_history
+from discovery.holders.kubelet import KubeletReader
+from discovery.output.bus import resource_message
+from discovery.pipeline import Pipeline
 from discovery.rules.ruleset import RuleSet
-from discovery.sources.claims import with_claims
-from discovery.sources.history import read_history
-from discovery.sources.kubelet import KubeletReader
-from discovery.sources.records import RecordOwners
-from discovery.sources.udev import UdevReader, open_context
-from discovery.survey import Survey
 from plugins.device.offer import Offer
 from plugins.device.starts import check_start
 from plugins.dra.devices import devices_of
 from plugins.dra.edits import edits_of
 from plugins.hand_over import Refusal
-
-_CLOCK_OFFSET = 1e9
+from tests.discovery.catalog.bench import after_restart
 
 
 class Harness:
@@ -48,7 +47,7 @@ class Harness:
         self._settings.state_dir.mkdir()
         self._now = 1000.0
         self._sequence = itertools.count(1)
-        self._state = b""
+        self._memory, self._records = Memory(), RecordOwners({})
         self._allocations = {}  # by pod: the checkpoint's entries
         self._claims = {}  # by pod
         self._guarded = {}  # by resource, as its plugin last registered
@@ -56,22 +55,23 @@ class Harness:
     def start(self, text):
         """As a new process, which has only the stored state."""
         self._now += 1
-        memory = store.decode(self._state, _CLOCK_OFFSET, self._now) if self._state else Memory()
-        rules = self._rules(text, memory)
-        self._open(rules, memory)
-        self._adopt(rules, memory, {})
+        settings, self.resources = self._settings, {}
+        reader = UdevReader(open_context(), self._records)
+        self._scanner = Scanner(reader, settings.kubelet_root)
+        self._ask_kubelet = KubeletReader(
+            settings.plugin_directory, settings.pod_resources_socket, self._scanner.footprint_of
+        ).ask
+        self._adopt(text, after_restart(self._memory, self._now))
 
     def reload(self, text):
-        rules = self._rules(text, self._catalog.memory)
-        self._survey.adopt(rules)
-        self._adopt(rules, self._catalog.memory, self._catalog.listings)
+        self._adopt(text, self._memory)
 
     def hear(self, events):
         for action, device in events:
             event = Uevent(action, device.syspath, device.subsystem, next(self._sequence), True)
-            self._survey.inventory.on_event(replace(event, has_node=bool(device.node)), self._now)
-        self._survey.doubt_paths()
-        self._survey.poll_is_due = True
+            self._scanner.inventory.on_event(replace(event, has_node=bool(device.node)), self._now)
+        self._scanner.doubt_paths()
+        self._scanner.poll_soon()
         self._read_devices()
         self._publish()
 
@@ -138,35 +138,23 @@ class Harness:
     def _check_start(self, offer, ids):
         check_start(offer, ids, self._settings)
 
-    def _rules(self, text, memory):
-        self._config = load_config(ConfigText("config.yaml", text)).config
-        return RuleSet(self._config, read_history(self._settings.plugin_directory, memory.rosters))
-
-    def _open(self, rules, memory):
-        settings = self._settings
-        reader = UdevReader(open_context(), RecordOwners(memory.udev_records))
-        self._survey = Survey(rules, reader, settings.kubelet_root)
-        self._ask_kubelet = KubeletReader(
-            settings.plugin_directory, settings.pod_resources_socket, self._survey.footprint_of
-        ).ask
-
-    def _adopt(self, rules, memory, listings):
-        self._survey.start_scan(counts_drift=False)
+    def _adopt(self, text, memory):
+        config = load_config(ConfigText("config.yaml", text)).config
+        history = read_history(self._settings.plugin_directory, memory.resources.keys())
+        self._pipeline = Pipeline(
+            RuleSet.of(config, history), memory, forget_after=config.forget_after
+        )
+        self._scanner.adopt(self._pipeline.rules.needs)
+        self._scanner.start_scan(counts_drift=False)
         self._read_devices()
         self._read_holders()
-        self._catalog = Catalog(rules.rules, memory, forget_after=self._config.forget_after)
-        self._catalog.listings = listings
-        if not listings:
-            self.resources = {}
         self._publish()
 
     def _read_devices(self):
-        survey = self._survey
-        if survey.paths_outdated:
-            survey.refresh_paths()
-        if survey.poll_is_due:
-            survey.poll()
-        survey.inventory.work(self._now, lambda: True)
+        if self._scanner.paths_outdated:
+            self._scanner.refresh_paths()
+        self._scanner.poll_if_due(self._now)
+        self._scanner.inventory.work(self._now, lambda: True)
 
     def _read_holders(self):
         view = with_claims(_result_of(self._ask_kubelet()), self._settings.state_dir)
@@ -174,15 +162,12 @@ class Harness:
 
     def _publish(self):
         self._now += 0.01
-        findings, catalog = self._survey.findings(), self._catalog
-        touched, findings.changed = findings.changed, set()
-        for name in catalog.update(findings.candidates, self._holders, self._now, (), touched):
-            self.resources.pop(name, None)
-            if name in catalog.listings:
-                self.resources[name] = message = resource_message(name, catalog.listings[name])
-                if not message.through_dra:
-                    self._guarded[name] = message.guard_starts
-        self._state = store.encode(catalog.memory, _CLOCK_OFFSET)
+        changed, scanner = self._scanner.take_changes(), self._scanner
+        decision = self._pipeline.turn(scanner.hardware, changed, self._holders, self._now)
+        scanner.keep_polling(self._pipeline.rules.findings.polled)
+        self._memory = decision.memory
+        self.resources = {n: resource_message(n, each) for n, each in decision.listings.items()}
+        self._guarded |= {n: m.guard_starts for n, m in self.resources.items() if not m.through_dra}
         self._write_holders()
 
     def _write_holders(self):
@@ -202,8 +187,8 @@ class Harness:
         }
         data = {"Data": {"PodDeviceEntries": entries, "RegisteredDevices": healthy}}
         (self._settings.plugin_directory / checkpoint.FILE_NAME).write_text(json.dumps(data))
-        prepared = claims.encode_claims({each.key: each for each in self._claims.values()})
-        (self._settings.state_dir / claims.FILE_NAME).write_bytes(prepared)
+        file = replace(claims.claims_file(self._settings.state_dir), is_durable=False)
+        file.write(claims.StoredClaims(list(self._claims.values())))
 
 
 def _result_of(coroutine):

@@ -7,6 +7,7 @@ import os
 
 import pytest
 
+from discovery.catalog.memory import Memory
 from tests.safety.property.harness import Harness
 from tests.safety.property.history import History
 from tests.safety.property.oracle import Violation
@@ -22,8 +23,8 @@ def test_every_history_is_safe_and_leaves_free_hardware_on_offer(first):
 
 
 class Withholding(Harness):
-    def start(self, text):
-        super().start(text)
+    def _publish(self):
+        super()._publish()
         self.resources.clear()
 
 
@@ -39,7 +40,7 @@ class Unchecked(Harness):
 
 class Forgetful(Harness):
     def reload(self, text):
-        self._state, self._allocations, self._claims = b"", {}, {}
+        self._memory, self._allocations, self._claims = Memory(), {}, {}
         self.start(text)
 
     def start_container(self, pod):

@@ -4,7 +4,7 @@ import contextlib
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-from chassis.claims import FILE_NAME
+from chassis.state.claims import FILE_NAME
 from tests.rigs.api_server import WRITES
 from tests.rigs.dra_node import DRA
 from tests.rigs.hangs import freeze, jam_loop

@@ -7,8 +7,8 @@ import signal
 import socket
 
 from chassis.names import DISCOVERY, KEEPER
-from devherd.control import Supervisord
-from discovery.store import FILE_NAME
+from devherd.keeper.supervisord import Supervisord
+from discovery.output.store import FILE_NAME
 from protos.deviceplugin_pb2 import AllocateRequest
 from tests.rigs.hangs import freeze, jam_loop, state_of
 from tests.rigs.lossy_bus import LossyBus

@@ -1,0 +1,1 @@
+"""The life of a process: start, logs, reports, watchdog, memory and shutdown."""

@@ -1,0 +1,76 @@
+"""The life of a supervised process: title, logging, signals, watchdog and exit code."""
+
+import asyncio
+import contextlib
+import ctypes
+import gc
+import os
+import select
+import signal
+from collections.abc import Callable, Coroutine
+
+from loguru import logger
+from setproctitle import setproctitle
+
+from chassis.errors import UserError
+from chassis.process import logs, watchdog
+from chassis.process.reports import count_start
+from chassis.process.wakeup import until_tick
+from chassis.settings import Settings
+
+_PR_SET_PDEATHSIG = 1
+COLLECT_AFTER = 700  # objects: the default of Python 3.11
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+Main = Callable[[], Coroutine[None, None, None]]
+
+
+def run(main: Main, *, name: str, title: str, settings: Settings) -> int:
+    """Run `main` until a signal cancels it. Any other end is a crash, logged as one line."""
+    setproctitle(f"devherd: {title}")
+    gc.set_threshold(COLLECT_AFTER)
+    logs.configure(name, settings.log_level)
+    if "SUPERVISOR_ENABLED" in os.environ:
+        _die_with_supervisord()
+    count_start(settings.runtime_dir, name)
+    try:
+        asyncio.run(_supervised(main))
+    except UserError as error:
+        logger.error("cannot start", reason=str(error))
+        return error.exit_code
+    except Exception:
+        logger.exception("crashed")
+        return 1
+    return 0
+
+
+def die_with_parent() -> None:
+    watchdog.LIBC.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def _die_with_supervisord() -> None:
+    die_with_parent()
+    # If it died before that call, the far end of our stdin has closed.
+    stdin = select.poll()
+    stdin.register(0, select.POLLHUP)
+    if stdin.poll(0):
+        os._exit(1)
+
+
+async def _supervised(main: Main) -> None:
+    timer = watchdog.Watchdog()
+    work = asyncio.create_task(main(), name="main")
+
+    def stop() -> None:
+        if not work.cancelling():  # A second signal must not cut the clean-up short.
+            work.cancel()
+
+    for number in _STOP_SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, stop)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The launcher blocks them across the fork.
+    while not work.done():
+        await asyncio.wait([work], timeout=until_tick(watchdog.PUSH_INTERVAL))
+        timer.push_back()
+    with contextlib.suppress(asyncio.CancelledError):
+        work.result()
+        raise RuntimeError("the main task returned")

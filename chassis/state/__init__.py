@@ -1,0 +1,1 @@
+"""The state directory: files that outlast a restart and an upgrade."""

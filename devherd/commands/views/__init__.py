@@ -1,0 +1,1 @@
+"""How commands describe and print what they have found."""

@@ -1,0 +1,59 @@
+"""Resources as the commands' JSON has them."""
+
+from typing import Any
+
+from plugins.device.offer import Offer
+from plugins.dra.devices import attributes_of, device_name, quantity
+from protos.bus_pb2 import Resource, Unit
+
+
+def api_name(through_dra: bool) -> str:
+    return "dra" if through_dra else "device-plugin"
+
+
+def describe_resource(resource: Resource, rule: str) -> dict[str, Any]:
+    return {
+        "name": resource.name,
+        "rule": rule,
+        "api": api_name(resource.through_dra),
+        "healthy": sum(len(unit.ids) for unit in resource.units if not unit.problem),
+        "total": sum(len(unit.ids) for unit in resource.units),
+        "units": [_describe_unit(resource, unit) for unit in resource.units],
+    }
+
+
+def summary_of(described: dict[str, Any]) -> str:
+    health = f"{described['healthy']} of {described['total']} healthy"
+    api = ", through DRA" if described["api"] == "dra" else ""
+    return f"{described['name']}: {health if described['units'] else 'nothing matches'}{api}"
+
+
+def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
+    """With the answer that the plugin's own code gives for it, when it is healthy."""
+    alone = Resource(paths_variable=resource.paths_variable, units=[unit])
+    alone.units[0].problem = ""
+    answer = Offer(alone).allocate(unit.ids[:1])
+    return {
+        "name": unit.name,
+        "ids": list(unit.ids),
+        "healthy": not unit.problem,
+        "reason": unit.problem or None,
+        "numa_node": unit.numa_node if unit.HasField("numa_node") else None,
+        "nodes": [_fields(each, "permissions") for each in answer.devices],
+        "mounts": [_fields(each, "read_only") for each in answer.mounts],
+        "cdi_devices": [device.name for device in answer.cdi_devices],
+        "env": dict(sorted(answer.envs.items())),
+        "dra": _describe_for_claims(resource, unit) if resource.through_dra else None,
+    }
+
+
+def _fields(spec: object, mode: str) -> dict[str, Any]:
+    return {key: getattr(spec, key) for key in ("host_path", "container_path", mode)}
+
+
+def _describe_for_claims(resource: Resource, unit: Unit) -> dict[str, Any]:
+    return {
+        "devices": [device_name(resource.name, device_id) for device_id in unit.ids],
+        "attributes": attributes_of(resource, unit),
+        "size": quantity(unit.attributes.size),
+    }

@@ -1,0 +1,150 @@
+"""The inventory and the matched paths, brought up to date together."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Set
+from pathlib import Path
+
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Footprint, footprint, members_at
+from discovery.hardware.host_use import HostUses
+from discovery.hardware.host_use_reader import HostUseReader
+from discovery.hardware.inventory import Inventory
+from discovery.hardware.paths import PathFinder, examine
+from discovery.hardware.sysfs import Ancestry, link_name
+from discovery.hardware.udev import UdevReader
+from discovery.hardware.view import Hardware, Needs
+
+_SLICE = 0.005
+_POLL_EVERY = 1.0
+
+
+class Scanner:
+    def __init__(self, reader: UdevReader, kubelet_root: Path) -> None:
+        self._reader = reader
+        self._host_use_reader = HostUseReader(kubelet_root, reader.read)
+        self.inventory = Inventory(reader, frozenset())
+        self._polled: Set[str] = frozenset()
+        self._poll_at = 0.0
+        self._reports: Mapping[str, object] = {}
+        self.adopt(Needs())
+
+    def adopt(self, needs: Needs) -> None:
+        """`hardware` is of no use until a scan has finished."""
+        self._reader.attributes = needs.attributes
+        self.inventory.want(needs.subsystems)
+        self.paths = PathFinder(needs.globs, needs.handed_over)
+        self._outdated_globs = set(needs.globs)
+        self._is_watching = False
+        # None until a rule asks, as only one that has matched a disk does.
+        self.host_use: HostUses | None = None
+        self._changed_globs: set[str] = set()
+        self._all_changed = True
+
+    @property
+    def hardware(self) -> Hardware:
+        return Hardware(self.inventory.devices, self.paths.matches, self._host_use, self._reports)
+
+    @property
+    def paths_outdated(self) -> bool:
+        return bool(self._outdated_globs) or not self._is_watching
+
+    @property
+    def busy(self) -> bool:
+        return self.paths_outdated or not self._poll_at or self.inventory.busy
+
+    def start_scan(self, *, counts_drift: bool) -> None:
+        self.doubt_paths()
+        self._host_use_reader.forget()
+        self.inventory.start_scan(counts_drift=counts_drift)
+
+    def doubt_paths(self, globs: Iterable[str] | None = None) -> None:
+        self._outdated_globs.update(self.paths.matches if globs is None else globs)
+
+    def refresh_paths(self, watch: Callable[[], bool] = lambda: False) -> None:
+        """`watch` is called once the interests are known; True means that it missed some time."""
+        globs, self._outdated_globs, self._is_watching = self._outdated_globs, set(), True
+        self._changed_globs |= self.paths.refresh(globs)
+        if watch():
+            self.doubt_paths()
+        for glob in globs:
+            for syspath in (each for match in self.paths.matches[glob] for each in match.syspaths):
+                if syspath not in self.inventory.devices:
+                    self.inventory.follow(syspath, link_name(syspath, "subsystem"))
+
+    def keep_polling(self, syspaths: Set[str]) -> None:
+        if not syspaths <= self._polled:
+            self.poll_soon()  # A link may have changed since its device was read.
+        self._polled = syspaths
+
+    def poll_soon(self) -> None:
+        self._poll_at = 0.0
+
+    def poll_if_due(self, now: float) -> None:
+        """Look at what rules depend on and no uevent tells of."""
+        if now < self._poll_at:
+            return
+        self._poll_at = now + _POLL_EVERY
+        for syspath in self._polled:
+            device = self.inventory.devices.get(syspath)
+            if (
+                device
+                and self._reader.read_attributes(syspath, device.subsystem) != device.attributes
+            ):
+                self.inventory.read_again(syspath)
+        # A multipath disk gets no event when one of its controllers comes or goes.
+        for syspath, device in self.inventory.devices.items():
+            if "/nvme-subsystem/" in syspath and Ancestry(syspath).numa_node() != device.numa_node:
+                self.inventory.read_again(syspath)
+        self._read_host_use_again()
+
+    def footprint_of(self, host_paths: Iterable[str]) -> Footprint:
+        """What these lead to now, whether or not a rule wants it."""
+        matches = list(filter(None, map(examine, host_paths)))
+        readings = (self._reader.read(each) for match in matches for each in match.syspaths)
+        devices = {device.syspath: device for device in readings if device}
+        return footprint(each for match in matches for each in members_at(match, devices))
+
+    def take_reports(self, reports: Mapping[str, object]) -> None:
+        if reports != self._reports:
+            self._reports, self._all_changed = reports, True
+
+    def work(self) -> None:
+        """Read devices for one short slice of time."""
+        now = time.monotonic()
+        self.inventory.work(now, lambda: time.monotonic() < now + _SLICE)
+
+    def take_changes(self) -> Set[str] | None:
+        """The syspaths and globs that have changed since the last call. None means everything."""
+        syspaths = self.inventory.take_changes()
+        # A disk must not be on offer for even a moment before we know of its use.
+        if any(map(_may_be_in_use, filter(None, map(self.inventory.devices.get, syspaths)))):
+            self._read_host_use_again()
+        changed = None if self._all_changed else syspaths | self._changed_globs
+        self._changed_globs, self._all_changed = set(), False
+        return changed
+
+    def scan_once(self) -> None:
+        """For commands: one whole scan, with no events."""
+        self.refresh_paths()
+        self.inventory.start_scan(counts_drift=False)
+        while not self.inventory.complete:
+            self.work()
+            if not self.inventory.busy and (deadline := self.inventory.next_deadline):
+                time.sleep(max(deadline - time.monotonic(), 0))
+
+    def _read_host_use_again(self) -> None:
+        if self.host_use is not None and (uses := self._host_use_reader.read()) != self.host_use:
+            self.host_use, self._all_changed = uses, True
+
+    def _host_use(self) -> HostUses:
+        if self.host_use is None:
+            self.host_use = self._host_use_reader.read()
+            # A rule may have matched only a node beside the disk.
+            self.inventory.listen_to("block")
+        return self.host_use
+
+
+def _may_be_in_use(device: Device) -> bool:
+    """A blank disk is not, so its arrival need not wait for a look at all the others."""
+    is_marked = device.properties.keys() & {"ID_FS_TYPE", "DM_MULTIPATH_DEVICE_PATH"}
+    return device.reaches_disks and bool(device.subsystem != "block" or is_marked or device.backing)

@@ -1,0 +1,35 @@
+"""What rules ask to have read, and what they are then shown."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from discovery.hardware.devices import Device, PathMatch
+from discovery.hardware.host_use import HostUses
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What has to be read for a rule. Nothing else is."""
+
+    subsystems: frozenset[str] = frozenset()
+    attributes: frozenset[tuple[str, str]] = frozenset()  # subsystem ("" for any) and name
+    globs: frozenset[str] = frozenset()
+    handed_over: frozenset[str] = frozenset()  # the globs whose directories pods get
+    udevd: bool = False  # Without it the rule loses labels, properties or lasting links.
+
+    def __or__(self, other: "Needs") -> "Needs":
+        return Needs(**{key: value | vars(other)[key] for key, value in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """All that a rule may look at."""
+
+    devices: Mapping[str, Device]  # by syspath
+    matches: Mapping[str, tuple[PathMatch, ...]]  # by glob, sorted
+    # A function, as it is read only if some rule matches a disk.
+    host_use: Callable[[], HostUses] = HostUses
+    reports: Mapping[str, object] = field(default_factory=dict)  # of helper processes, by role
+    # Each `Unit.pairing` that the catalog remembers for a resource, the present ones first.
+    pairings: Callable[[str], Sequence[frozenset[str]]] = lambda _: ()
+    paired: Set[str] = frozenset()  # what earlier rules have put in theirs

@@ -1,0 +1,1 @@
+"""What to offer: a folder for each dialect of config. `kind` has the contract, `table` the list."""

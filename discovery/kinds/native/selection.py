@@ -1,0 +1,150 @@
+"""Which nodes a native rule's `match` and `exclude` leave, and how they make units."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from discovery.config.patterns import Pattern
+from discovery.hardware.devices import ANY_WITH_A_NODE, Device, FileKind
+from discovery.hardware.footprints import Member, members_at
+from discovery.hardware.sysfs import in_natural_order
+from discovery.hardware.view import Hardware, Needs
+from discovery.kinds.native.config import Match, NativeResource
+from discovery.rules.conditions import Condition, Selector, path_is, selects, value_is
+from discovery.rules.exclusions import Excluded, is_excluded
+from discovery.rules.values import PLAIN_KEYS
+
+# Any other device without a node, such as a USB interface, has nothing to give a pod.
+NODELESS_SUBSYSTEMS = ("net",)
+_UNKNOWN = Device(syspath="", subsystem="", name="")
+
+
+@dataclass(frozen=True)
+class Selected:
+    """One node, directory or network interface that a rule has selected."""
+
+    members: tuple[Member, ...]  # itself, and then the nodes in it
+    is_part_of_whole: bool  # it makes one unit with the other nodes of its hardware
+
+    @property
+    def device(self) -> Device | None:
+        return self.members[0].device
+
+    @property
+    def path(self) -> str:
+        """As matched; empty for a network interface."""
+        return self.members[0].path
+
+
+def subsystems_of(match: Match) -> list[str]:
+    """Those that must be scanned for it."""
+    if match.path is not None:
+        return []  # The paths lead to the devices.
+    if match.subsystem and re.fullmatch(r"[\w-]+(\|[\w-]+)*", match.subsystem):
+        return match.subsystem.split("|")
+    return [ANY_WITH_A_NODE]
+
+
+def needs_to_exclude(matches: list[Match]) -> Needs:
+    """An excluded device has to be known, or a unit could reach it unnoticed."""
+    return Needs(
+        subsystems=frozenset(each for match in matches for each in subsystems_of(match)),
+        globs=frozenset(match.path for match in matches if match.path is not None),
+    )
+
+
+def _means_whole(match: Match, unit: str | None) -> bool:
+    """A USB ID alone means all of it. Apart, its tty and its bus node would go to two pods."""
+    names_hardware = match.usb or match.pci or match.serial or match.port
+    names_nodes = match.subsystem or match.name or match.path or match.link
+    return unit == "hardware" if unit else bool(names_hardware and not names_nodes)
+
+
+def selector_of(match: Match) -> Selector:
+    def conditions() -> Iterator[Condition]:
+        for key in PLAIN_KEYS:
+            if (pattern := getattr(match, key)) is not None:
+                yield value_is(key, pattern)
+        if match.link is not None:
+            accepts = Pattern(match.link).matches_whole
+            yield Condition("link", match.link, lambda device: device.links, accepts)
+        if match.path is not None:
+            yield path_is(match.path)
+        yield from (value_is(f"properties.{k}", v) for k, v in match.properties.items())
+        yield from (value_is(f"attributes.{k}", v) for k, v in match.attributes.items())
+
+    return tuple(conditions())
+
+
+class Selection:
+    def __init__(self, entry: NativeResource) -> None:
+        self.selectors = [selector_of(match) for match in entry.match]
+        self.exclusions = [selector_of(match) for match in entry.exclude]
+        self._by_path: list[tuple[str, Selector, bool]] = []
+        self._by_values: list[tuple[list[str], Selector, bool]] = []
+        for match, selector in zip(entry.match, self.selectors, strict=True):
+            whole = _means_whole(match, entry.unit)
+            if match.path is None:
+                self._by_values.append((subsystems_of(match), selector, whole))
+            else:
+                self._by_path.append((match.path, _besides_path(selector), whole))
+
+    @property
+    def takes_nodes_singly(self) -> bool:
+        """Whether a node is selected, and made a unit, whatever other nodes there are."""
+        return not (self.exclusions or self._by_path or any(whole for *_, whole in self._by_values))
+
+    def selected(self, hardware: Hardware) -> list[Selected]:
+        """Each node once, and a device before those below it."""
+        found = list(self._from_paths(hardware))
+        found += filter(None, map(self.by_values, hardware.devices.values()))
+        # A bus node would reach its excluded tty, but its hardware's other nodes can stay.
+        excluded = Excluded(self.exclusions, hardware)
+        distinct: dict[str, Selected] = {}
+        for each in found:
+            if not excluded.reached_by(each.members):
+                key = each.device.syspath if each.device else each.members[0].node
+                distinct.setdefault(key, each)
+        return sorted(distinct.values(), key=lambda each: (order_of_arrival(each), each.path))
+
+    def other_files(self, hardware: Hardware) -> list[str]:
+        matches = (match for glob, *_ in self._by_path for match in hardware.matches[glob])
+        return [match.path for match in matches if match.kind is FileKind.OTHER]
+
+    def by_values(self, device: Device) -> Selected | None:
+        """By its values alone, whatever paths lead to it."""
+        for subsystems, selector, whole in self._by_values:
+            may_lack_node = (
+                device.subsystem in NODELESS_SUBSYSTEMS and device.subsystem in subsystems
+            )
+            if (device.node or may_lack_node) and selects(selector, device):
+                return Selected((Member(device, device.node),), whole)
+        return None
+
+    def _from_paths(self, hardware: Hardware) -> Iterator[Selected]:
+        for glob, selector, whole in self._by_path:
+            for match in hardware.matches[glob]:
+                members = members_at(match, hardware.devices)
+                if match.kind is FileKind.OTHER or not members:
+                    continue
+                seen = [_as_matched(member) for member in members]
+                if selects(selector, seen[0]) and not any(
+                    is_excluded(each, self.exclusions) for each in seen
+                ):
+                    yield Selected(tuple(members), whole)
+
+
+def order_of_arrival(selected: Selected) -> str:
+    return in_natural_order(selected.device.syspath if selected.device else "")
+
+
+def _besides_path(selector: Selector) -> Selector:
+    return tuple(condition for condition in selector if condition.key != "path")
+
+
+def _as_matched(member: Member) -> Device:
+    """With the path that led to it among its links, so that `exclude` can name that too."""
+    name = posixpath.basename(member.node)
+    known = member.device or replace(_UNKNOWN, name=name, node=member.node)
+    return replace(known, links=(*known.links, member.path))

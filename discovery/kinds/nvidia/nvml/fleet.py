@@ -1,0 +1,58 @@
+"""The GPUs as last read, kept through scans in which some or all cannot be. No I/O."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from discovery.kinds.nvidia.nvml.faults import Faults, with_faults_of
+from discovery.kinds.nvidia.nvml.library import Scan
+from discovery.kinds.nvidia.readings import Gpu, GpuReading
+
+
+class Fleet:
+    def __init__(self, earlier: GpuReading) -> None:
+        self._gpus = None if earlier.gpus is None else _without_faults(earlier.gpus)
+        self._trouble = earlier.trouble
+        self._strangers: list[str] = []
+
+    def concerned_by(self, uuid: str | None) -> list[Gpu]:
+        """An Xid that names no GPU of ours could be any one's."""
+        gpus = self._gpus or []
+        return [gpu for gpu in gpus if gpu.uuid == uuid] or gpus
+
+    def take(self, scan: Scan, faults: Faults) -> list[Gpu]:
+        """Returns those that have fallen off the bus."""
+        read = {gpu.uuid for gpu in scan.gpus}
+        earlier = [*_without_faults(faults.values()), *(self._gpus or ())]
+        missing = {gpu.index: gpu for gpu in earlier if gpu.uuid not in read}
+        self._gpus, self._trouble, self._strangers, lost = list(scan.gpus), "", [], []
+        for index, failure in scan.unreadable.items():
+            if (gpu := missing.get(index)) is None:
+                self._strangers.append(f"NVML cannot read GPU {index}: {failure.reason}")
+                continue
+            self._gpus.append(replace(gpu, trouble=f"NVML cannot read it: {failure.reason}"))
+            if failure.is_lost:
+                lost.append(replace(gpu, lost=True))
+        return lost
+
+    def fail(self, reason: str) -> None:
+        self._trouble = reason
+        if self._gpus:
+            self._gpus = [replace(gpu, trouble=reason) for gpu in self._gpus]
+
+    def reading(self, faults: Faults, *warnings: str) -> GpuReading:
+        warnings = (*self._strangers, *filter(None, warnings))
+        if self._gpus is None:
+            return GpuReading(None, self._trouble, warnings)
+        gpus = [with_faults_of(faults.get(gpu.uuid), gpu) for gpu in self._gpus]
+        # The driver may drop a lost GPU from its list, and give its minor to another.
+        gpus += [
+            gpu
+            for gpu in faults.values()
+            if gpu.lost
+            and not any(gpu.uuid == each.uuid or gpu.minor == each.minor for each in gpus)
+        ]
+        return GpuReading(tuple(sorted(gpus, key=lambda gpu: gpu.minor)), self._trouble, warnings)
+
+
+def _without_faults(gpus: Iterable[Gpu]) -> list[Gpu]:
+    return [replace(gpu, xids=(), lost=False) for gpu in gpus]

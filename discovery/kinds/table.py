@@ -1,0 +1,57 @@
+"""Every kind. The config model, its schema, the helpers and the memory estimate follow from it."""
+
+from chassis.process.memory import DRA_DRIVER, Helper
+from chassis.settings import Settings
+from discovery.config.document import Value, entries_of, items_of, parse, value_of, with_value
+from discovery.config.problems import Position
+from discovery.config.source import ConfigText
+from discovery.kinds import generic, kubevirt, native, nvidia, udev_manager
+from discovery.kinds.kind import HelperProcess, Kind
+
+# In order of precedence. Borrowed kinds come first, so they offer what their own tools would.
+KINDS: list[Kind] = [udev_manager.KIND, generic.KIND, kubevirt.KIND, nvidia.KIND, native.KIND]
+
+
+def helper_processes() -> dict[str, HelperProcess]:
+    """By role."""
+    return {kind.process.helper.role: kind.process for kind in KINDS if kind.process}
+
+
+def helpers() -> dict[str, Helper]:
+    """Every process that may run beside the plugins, by role."""
+    of_kinds = (each.helper for each in helper_processes().values())
+    return {each.role: each for each in (*of_kinds, DRA_DRIVER)}
+
+
+def adapted(text: ConfigText, settings: Settings | None) -> Value:
+    """The config's document, with the command line's part put in."""
+    document = parse(text)
+    for kind in KINDS:
+        document = kind.adapt(document, settings)
+    if settings and settings.domain and document.is_mapping:
+        return with_value(document, "domain", Value(settings.domain, Position("--domain")))
+    return document
+
+
+def least_needed(document: Value) -> tuple[int, list[Helper], bool]:
+    """The plugins and helpers that any node needs for it, and whether hardware may add plugins."""
+    plugins, roles, is_open = 0, set(), False
+    for kind in KINDS:
+        for key, sure in kind.keys.items():
+            if (value := value_of(document, key)) is None or value.data is None:
+                continue
+            entries = [value] if value.is_mapping else items_of(value)
+            if any(_asks_for_dra(entry, document) for entry in entries):
+                roles.add(DRA_DRIVER.role)
+            if kind.process and entries:
+                roles.add(kind.process.helper.role)
+            is_open |= sure is None and bool(entries)
+            for entry in sure(value) if sure else ():
+                plugins += not _asks_for_dra(entry, value, document)
+    return plugins, [each for role, each in helpers().items() if role in roles], is_open
+
+
+def _asks_for_dra(*nested: Value) -> bool:
+    """The innermost `api` counts."""
+    entries = (each for value in nested for each in entries_of(value) if each.key.lower() == "api")
+    return str(next(filter(None, (each.value.data for each in entries)), "")).lower() == "dra"

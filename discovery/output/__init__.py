@@ -1,0 +1,1 @@
+"""What leaves discovery: the bus, its report, its log, and answers to commands."""

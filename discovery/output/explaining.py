@@ -1,0 +1,242 @@
+"""Why a resource or a device is offered, unhealthy or missing."""
+
+import base64
+import difflib
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from chassis.errors import UsageError
+from chassis.files import list_directory
+from chassis.text import from_device, some_of, suggestion
+from discovery.catalog.grants import UnitKey
+from discovery.catalog.holders import Holders
+from discovery.hardware.devices import Device
+from discovery.hardware.footprints import Member
+from discovery.hardware.globs import parse_glob
+from discovery.hardware.view import Hardware
+from discovery.output.bus import resource_message
+from discovery.output.node_view import NodeView, describe_device, units_by_device
+from discovery.output.notices import of_hardware
+from discovery.pipeline import Pipeline
+from discovery.rules.conditions import Condition, Selector, selects
+from discovery.rules.exclusions import Excluded
+from discovery.rules.rule import Rule
+
+_MOST_NEAR_MISSES = 3
+_MOST_NEIGHBOURS = 1000
+# So many devices share these that they say little of which one was meant.
+_COMMONPLACE = ("subsystem", "devtype")
+
+Explanation = dict[str, Any]
+
+
+class Moment(NodeView):
+    """All that an explanation draws on. Nothing in it changes, so a thread may have it."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        devices: Mapping[str, Device],
+        holders: Holders | None,
+        since: Mapping[UnitKey, float],  # Unix time of each unit's last change of health
+        has_udevd: bool,
+    ) -> None:
+        self.rules, self.listings = pipeline.rules.rules, pipeline.decision.listings
+        self.overruled = pipeline.rules.findings.review.overruled
+        self.notices = sorted(of_hardware(pipeline, has_udevd))
+        self.holders, self.since = holders, dict(since)
+        super().__init__(devices, units_by_device(self.listings))
+
+    def resource(self, name: str, only_unit: str | None = None) -> Explanation:
+        """With its message on the bus, from which the command works out a pod's answer."""
+        listing, holders = self.listings[name], self.holders
+        return {
+            "rule": listing.rule.label,
+            "message": base64.b64encode(
+                resource_message(name, listing).SerializeToString()
+            ).decode(),
+            "units": {
+                unit.name: {
+                    "is_offered": bool(unit.ids) and not unit.problem,
+                    "since": self.since.get((name, unit.name)),
+                    "holders": holders.of(name, unit.ids) if holders else None,
+                }
+                for unit in listing.units
+                if only_unit in (None, unit.name)
+            },
+        }
+
+
+def _is_offered(resources: list[Explanation]) -> bool:
+    return any(unit["is_offered"] for each in resources for unit in each["units"].values())
+
+
+def explain(name: str, view: Moment) -> Explanation:
+    rules = view.rules
+    titles = [*view.listings, *(rule.title for rule in rules)]
+    found = sorted({each for each in titles if name in (each, each.partition("/")[2])})
+    if len(found) > 1:
+        raise UsageError(f"'{name}' could be {' or '.join(found)}; give the whole name")
+    if found:
+        return _of_resource(found[0], view)
+    if device := view.find_device(name):
+        return _of_device(device, view)
+    for rule in rules:  # A resource that no device has given yet.
+        whole = name if "/" in name else f"{rule.title.partition('/')[0]}/{name}"
+        if rule.covers(whole):
+            return _of_resource(whole, view)
+    names = [*(each.partition("/")[2] for each in titles), *(each.name for each in view.devices)]
+    meant = suggestion(name.rpartition("/")[2], names)
+    advice = f"did you mean '{meant}'?" if meant else f"there are {some_of(sorted(set(titles)), 8)}"
+    raise UsageError(f"no resource or device is called '{name}'; {advice}")
+
+
+def _of_resource(name: str, view: Moment) -> Explanation:
+    rules = [r for r in view.rules if r.covers(name) or r.title == name]
+    resources = [
+        view.resource(each)
+        for each in sorted(view.listings)
+        if each == name or any(rule.title == name and rule.covers(each) for rule in rules)
+    ]
+    healthy = _is_offered(resources)
+    misses = [
+        miss for rule in rules for miss in _misses(rule, view, name if "{" not in name else None)
+    ]
+    is_short = any(notice.resource == name for notice in view.notices)
+    return {
+        "subject": name,
+        "offered": healthy,
+        "resources": resources,
+        # With healthy units, only devices that match and yet are not offered are of interest.
+        "misses": [miss for miss in misses if is_short or not healthy or miss["reason"]],
+        "notes": [
+            *(str(each) for each in view.notices if each.resource in ("", name)),
+            *(note for rule in rules for note in _missing_directories(rule)),
+        ],
+    }
+
+
+def _of_device(device: Device, view: Moment) -> Explanation:
+    resources = [view.resource(*unit) for unit in view.units_with(device)]
+    offering = {each["rule"] for each in resources}
+    others = [rule for rule in view.rules if rule.selectors and rule.label not in offering]
+    ranked = sorted((_miss(rule, device, view) for rule in others), key=lambda miss: -miss[0])
+    subject = device.node or device.name
+    return {
+        "subject": subject,
+        "offered": _is_offered(resources),
+        "resources": resources,
+        "misses": [miss for _, miss in ranked if miss["reason"] or not resources][
+            :_MOST_NEAR_MISSES
+        ],
+        "notes": [
+            str(each) for each in view.notices if re.search(rf"{re.escape(subject)}\b", each.detail)
+        ],
+    }
+
+
+def _misses(rule: Rule, view: Moment, resource: str | None) -> list[Explanation]:
+    """The devices nearest to what `rule` wants, of those that it does not give to `resource`."""
+    if not rule.selectors:
+        return []
+
+    def is_given(device: Device) -> bool:
+        owners = (owner for owner, _ in view.units_with(device))
+        return any(owner == resource if resource else rule.covers(owner) for owner in owners)
+
+    candidates = [each for each in (*view.devices, *_neighbours(rule, view)) if not is_given(each)]
+    ranked = sorted((_miss(rule, each, view) for each in candidates), key=lambda miss: -miss[0])
+    matching = [miss for _, miss in ranked if miss["reason"]]
+    near = [miss for score, miss in ranked if not miss["reason"] and score > 0.5 * ranked[0][0]]
+    return matching[:10] + near[:_MOST_NEAR_MISSES]
+
+
+def _miss(rule: Rule, device: Device, view: Moment) -> tuple[float, Explanation]:
+    selector = max(rule.selectors, key=lambda each: _nearness(each, device))
+    conditions = [
+        {
+            "key": each.key,
+            "wanted": each.wanted,
+            "found": _nearest_value(each, device) or None,
+            "holds": each.holds(device),
+        }
+        for each in selector
+    ]
+    reason = _why_not_offered(rule, device, view) if selects(selector, device) else None
+    miss = {"rule": rule.label, "device": describe_device(device), "conditions": conditions}
+    return _nearness(selector, device), {**miss, "reason": reason}
+
+
+def _why_not_offered(rule: Rule, device: Device, view: Moment) -> str:
+    for exclusion in rule.exclusions:
+        if selects(exclusion, device):
+            return "excluded by " + ", ".join(f"{each.key}: {each.wanted}" for each in exclusion)
+    if name := Excluded(rule.exclusions, Hardware(view.by_syspath, {})).reached_by(
+        _reached_with(device, view)
+    ):
+        return f"a pod would reach {name} with it, which is excluded"
+    for loser, _ in view.overruled:
+        if loser.rule is rule and loser.unit.footprint.has(device):
+            return loser.unit.outranked
+    if owners := view.units_with(device):
+        return f"it gives {owners[0][0]}"
+    return rule.further_demands
+
+
+def _reached_with(device: Device, view: Moment) -> list[Member]:
+    group = device.attributes.get("iommu_group")
+    others = (
+        each for each in view.devices if group and each.attributes.get("iommu_group") == group
+    )
+    return list(map(Member, (device, *others)))
+
+
+def _nearness(selector: Selector, device: Device) -> float:
+    def of(condition: Condition) -> float:
+        if condition.holds(device):
+            return 0.5 if condition.key in _COMMONPLACE else 1.0
+        if condition.key in _COMMONPLACE or not (found := _nearest_value(condition, device)):
+            return 0.0
+        # To have a value at all counts: any USB device is nearer to a USB ID than a built-in one.
+        return (
+            0.3 * (condition.key not in ("name", "path")) + 0.6 * _likeness(condition, found) ** 2
+        )
+
+    return sum(map(of, selector)) / len(selector)
+
+
+def _nearest_value(condition: Condition, device: Device) -> str:
+    values = condition.values(device)
+    return max(
+        values, key=lambda v: (bool(condition.accepts(v)), _likeness(condition, v)), default=""
+    )
+
+
+def _likeness(condition: Condition, value: str) -> float:
+    return difflib.SequenceMatcher(None, condition.wanted.lower(), value.lower()).ratio()
+
+
+def _literal_directory(glob: str) -> str:
+    literals = itertools.takewhile(bool, (each.literal for each in parse_glob(glob)[:-1]))
+    return os.path.join("/", *filter(None, literals))
+
+
+def _missing_directories(rule: Rule) -> Iterator[str]:
+    for directory in sorted(set(map(_literal_directory, rule.needs.globs))):
+        if not os.path.isdir(directory):
+            yield f"there is no directory {directory}"
+
+
+def _neighbours(rule: Rule, view: Moment) -> list[Device]:
+    """Files beside those that a glob wants, which sysfs may know nothing of."""
+    known = {path for device in view.devices for path in (device.node, *device.links)}
+    directories = sorted(set(map(_literal_directory, rule.needs.globs)))
+    paths = (os.path.join(each, name) for each in directories for name in list_directory(each))
+    unknown = itertools.islice((path for path in paths if path not in known), _MOST_NEIGHBOURS)
+    return [
+        Device("", "", os.path.basename(path), node=os.path.realpath(path), links=(path,))
+        for path in map(from_device, unknown)
+    ]

@@ -1,0 +1,62 @@
+"""What discovery has to say of its own circumstances, and saying each thing once."""
+
+from collections.abc import Iterator
+
+from loguru import logger
+
+from discovery.config.reloading import ConfigInForce
+from discovery.hardware.tracker import Tracker
+from discovery.holders.kubelet import POD_RESOURCES, KubeletView
+from discovery.pipeline import Pipeline
+from discovery.rules.ruleset import RuleSet
+from discovery.rules.unit import Notice
+
+NO_UDEVD = Notice(
+    "udevd not found; using sysfs and kernel events",
+    "labels come from the kernel, host paths are kernel nodes, and disks' signatures are not seen. "
+    "In a container, mount the host's /run/udev",
+)
+DEAF = Notice(
+    "no events arrive from udevd",
+    "changes are noticed late. Check that udevd runs; "
+    "a container needs the host's network (hostNetwork: true) and all of /run/udev",
+)
+
+
+def of_hardware(pipeline: Pipeline, has_udevd: bool) -> set[Notice]:
+    # Only udevd can tell of the signature of a disk that is on offer.
+    needs_udevd = pipeline.rules.needs.udevd or pipeline.rules.findings.review.has_disks
+    return pipeline.notices | ({NO_UDEVD} if needs_udevd and not has_udevd else set())
+
+
+def circumstances(
+    tracker: Tracker, kubelet: KubeletView, config: ConfigInForce
+) -> Iterator[Notice]:
+    if tracker.scanner.inventory.deaf:
+        yield DEAF
+    if tracker.events.failure:
+        yield Notice("cannot listen for device events", tracker.events.failure)
+    if kubelet.source != POD_RESOURCES and kubelet.why_not_pod_resources:
+        message = "no pod-resources API; holders come from the kubelet's checkpoint"
+        yield Notice(message, kubelet.why_not_pod_resources)
+    for error in config.errors:
+        yield Notice("the config is bad; the last good one is in force", error)
+    if keys := config.awaiting_restart:
+        yield Notice("a change of the config needs a restart", ", ".join(keys))
+
+
+def log_choices(rules: RuleSet) -> None:
+    if chosen := rules.chosen_domain:
+        logger.info("no domain is given", domain=chosen[0], reason=chosen[1])
+    for resource in rules.reserved:
+        reason = "externalResourceProvider is not true"
+        logger.info("virt-handler serves this resource", resource=resource, reason=reason)
+
+
+def log_changes(before: set[Notice], after: set[Notice]) -> None:
+    for notice in sorted(before ^ after):
+        log = logger.bind(resource=notice.resource) if notice.resource else logger
+        if notice in after:
+            log.bind(detail=notice.detail).warning(notice.message)
+        else:
+            log.info("warning cleared", warning=notice.message, detail=notice.detail)

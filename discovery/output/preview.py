@@ -1,0 +1,39 @@
+"""What a config would offer on this node, worked out without the service. It changes nothing."""
+
+import pkgutil
+import time
+from typing import NamedTuple
+
+from chassis.settings import Settings
+from discovery.catalog.holders import Holders
+from discovery.config.schema import Config
+from discovery.hardware.scanner import Scanner
+from discovery.hardware.udev import UdevReader, open_context
+from discovery.hardware.view import Hardware, Needs
+from discovery.holders.history import read_history
+from discovery.output.store import Store
+from discovery.pipeline import Pipeline
+from discovery.rules.ruleset import RuleSet
+
+
+class Preview(NamedTuple):
+    pipeline: Pipeline
+    hardware: Hardware
+    has_udevd: bool
+
+
+def preview(config: Config, settings: Settings, *, also: Needs | None = None) -> Preview:
+    """`also` is what to read beyond the rules' needs."""
+    store = Store(settings.state_dir)
+    history = read_history(settings.plugin_directory, store.memory.resources.keys())
+    rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use)
+    reader = UdevReader(open_context(), store.records)
+    scanner = Scanner(reader, settings.kubelet_root)
+    scanner.adopt(rules.needs | (also or Needs()))
+    followers = {role: pkgutil.resolve_name(name) for role, name in rules.followers.items()}
+    scanner.take_reports({role: make(settings).for_command() for role, make in followers.items()})
+    scanner.scan_once()
+    # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
+    pipeline = Pipeline(rules, store.memory, forget_after=0)
+    pipeline.turn(scanner.hardware, None, Holders(asked_at=float("inf")), time.monotonic())
+    return Preview(pipeline, scanner.hardware, reader.udevd_expected())

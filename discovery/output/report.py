@@ -1,0 +1,87 @@
+"""Discovery's report, which `status`, the probes and the metrics read, and its warnings."""
+
+from dataclasses import dataclass
+
+from chassis.bus.sequence import Journal
+from chassis.names import DISCOVERY
+from chassis.process.reports import DiscoveryReport, Reporter, ResourceReport, UnitReport
+from chassis.settings import Settings
+from discovery.catalog.memory import Listing
+from discovery.config.reloading import ConfigInForce
+from discovery.hardware.tracker import Tracker
+from discovery.holders.following import HolderFollower
+from discovery.output import notices
+from discovery.pipeline import Pipeline
+from discovery.rules.unit import Notice
+
+
+@dataclass
+class Report:
+    _settings: Settings
+    _in_force: ConfigInForce
+    _tracker: Tracker
+    _kubelet: HolderFollower
+    _journal: Journal
+    _pipeline: Pipeline
+
+    def __post_init__(self) -> None:
+        self._notices: set[Notice] = set()
+        self._reported: object = None
+        self._reporter = Reporter(self._settings.runtime_dir, DISCOVERY, self._content)
+
+    def update(self, pipeline: Pipeline, of_store: set[Notice], publications: int) -> None:
+        """Logs the warnings that have come or gone, and writes the report if it has changed."""
+        self._pipeline, tracker, holders = pipeline, self._tracker, self._kubelet.holders
+        current = notices.of_hardware(pipeline, tracker.udevd_expected) | of_store
+        current.update(notices.circumstances(tracker, self._kubelet.view, self._in_force))
+        notices.log_changes(self._notices, current)
+        self._notices = current
+        news = (
+            current,
+            pipeline.rules.findings.review.idle_rules,
+            pipeline.decision.listings,
+            pipeline.decision.undecided,
+            publications,
+            (tracker.scans.total(), tracker.scanner.inventory.drift, tracker.udevd_expected),
+            self._in_force.reloads.total(),
+            holders and (holders.pods, holders.claims),
+        )
+        if news != self._reported:
+            self._reported = news
+            self._reporter.touch(0)
+
+    def _content(self) -> DiscoveryReport:
+        in_force, rules, decision = self._in_force, self._pipeline.rules, self._pipeline.decision
+        return DiscoveryReport(
+            epoch=self._journal.epoch,
+            dra_driver=rules.dra_driver,
+            undecided=sorted(decision.undecided),
+            events="udevd" if self._tracker.udevd_expected else "kernel",
+            plugin_directory=str(self._settings.plugin_directory),
+            pod_resources_socket=str(self._settings.pod_resources_socket),
+            resources={name: self._of(name, each) for name, each in decision.listings.items()},
+            idle_rules={rule.label: rule.title for rule in rules.findings.review.idle_rules},
+            warnings=[str(notice) for notice in sorted(self._notices)],
+            scans=dict(self._tracker.scans),
+            drift=self._tracker.scanner.inventory.drift,
+            config_errors=in_force.errors,
+            started_on_last_good=in_force.started_on_last_good,
+            reloads=dict(in_force.reloads),
+        )
+
+    def _of(self, resource: str, listing: Listing) -> ResourceReport:
+        holders, latest = self._kubelet.holders, self._journal.latest(resource)
+        return ResourceReport(
+            sequence=latest.sequence if latest else 0,
+            through_dra=listing.rule.policy.through_dra,
+            units=[
+                UnitReport(
+                    name=unit.name,
+                    ids=list(unit.ids),
+                    problem=unit.problem,
+                    stale=unit.name in listing.stale,
+                    holders=holders.of(resource, unit.ids) if holders else [],
+                )
+                for unit in listing.units
+            ],
+        )

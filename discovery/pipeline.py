@@ -1,0 +1,36 @@
+"""From hardware through the rules and the catalog to listings."""
+
+from collections.abc import Set
+from dataclasses import replace
+
+from discovery.catalog.deciding import Decision, decide
+from discovery.catalog.holders import Holders
+from discovery.catalog.memory import Memory
+from discovery.catalog.migration import migrated
+from discovery.hardware.view import Hardware
+from discovery.rules.ruleset import RuleSet
+from discovery.rules.unit import Notice
+
+
+class Pipeline:
+    """For one config. A reload makes a new one with the last decision's memory."""
+
+    def __init__(self, rules: RuleSet, memory: Memory, *, forget_after: float) -> None:
+        self.rules = rules
+        self.decision = Decision(memory)
+        self._forget_after = forget_after
+
+    @property
+    def notices(self) -> set[Notice]:
+        return self.rules.findings.review.notices | self.decision.notices
+
+    def turn(
+        self, hardware: Hardware, changed: Set[str] | None, holders: Holders | None, now: float
+    ) -> Decision:
+        """`changed` holds the globs and syspaths to look at again. None means everything."""
+        memory, findings = self.decision.memory, self.rules.findings
+        if changed is None or changed:
+            self.rules.evaluate(replace(hardware, pairings=memory.pairings), changed)
+            memory = migrated(memory, hardware.devices, findings.candidates, holders)
+        self.decision = decide(findings, memory, holders, now, forget_after=self._forget_after)
+        return self.decision

@@ -1,0 +1,93 @@
+"""The units that rules make of hardware."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from discovery.hardware.footprints import Footprint, Member
+from discovery.hardware.host_use import HostUse
+
+
+@dataclass(frozen=True)
+class Node:
+    host_path: str
+    container_path: str
+    permissions: str
+
+
+@dataclass(frozen=True)
+class Mount:
+    host_path: str
+    container_path: str
+    read_only: bool
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """What a ResourceClaim can select a unit by."""
+
+    subsystem: str = ""
+    vendor: str = ""
+    product: str = ""
+    serial: str = ""
+    model: str = ""
+    label: str = ""
+    pci_address: str = ""
+    size: int = 0  # bytes
+    numa_node: int | None = None
+
+
+@dataclass(frozen=True)
+class Alias:
+    """A unit under a longer name."""
+
+    name: str
+    ids: tuple[str, ...]
+    nodes: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What a pod gets. A rule gives it the names of its dialect, its members and its edits."""
+
+    name: str  # unique in its resource
+    ids: tuple[str, ...]  # several when shared; none if their number cannot be told now
+    # Every device and path that a pod reaches with it. All that keeps it safe follows from these.
+    members: tuple[Member, ...] = ()
+    problem: str = ""  # why it is Unhealthy
+    numa_node: int | None = None
+    nodes: tuple[Node, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    cdi_devices: tuple[str, ...] = ()
+    attributes: Attributes | None = None
+    # The IDs are only a proposal: if the unit is known, it keeps those that it had.
+    keeps_ids: bool = False
+    # For when other hardware has its name: another node of its device, or a device with its serial.
+    as_sibling: Alias | None = None
+    as_twin: Alias | None = None
+    # Of a set of devices that its rule has put together. See `Hardware.pairings`.
+    pairing: frozenset[str] = frozenset()
+
+    # Discovery works these out from the members, whatever a rule has put here.
+    footprint: Footprint = field(default_factory=Footprint)
+    host_uses: tuple[HostUse, ...] = ()
+    is_quota: bool = False  # Its IDs divide a capacity, so no more of them may be in use.
+    outranked: str = ""  # by which unit of an earlier rule
+    # The catalog adds these. See the bus's `Unit`.
+    refusal: str = ""
+    overlapping: tuple[tuple[str, tuple[str, ...]], ...] = ()  # IDs, each with their resource
+    first_holders: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, order=True)
+class Notice:
+    """Something that the operator should know. Logged once, and shown while it holds."""
+
+    message: str  # fixed text
+    detail: str
+    resource: str = ""
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.resource, self.message, self.detail)))

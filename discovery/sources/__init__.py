@@ -1,1 +1,0 @@
-"""Where discovery learns things: udev, the file system and the kubelet."""

@@ -1,0 +1,96 @@
+"""The prepared claims on disk, as one of possibly two instances sees them."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from loguru import logger
+
+from chassis.process.wakeup import Wakeup
+from chassis.state.claims import Claims, StoredClaims, claims_file, read_claims
+from chassis.state.file import CorruptState, UnusableState
+
+# Longer than the watchdog lets a frozen instance live.
+_LOCK_PATIENCE = 15.0
+_TRY_LOCK_EVERY = 0.01
+
+
+class ClaimStoreFailure(Exception):
+    pass
+
+
+class ClaimStore:
+    def __init__(self, state_dir: Path, wakeup: Wakeup) -> None:
+        self.claims: Claims = {}  # as last read or written
+        self.trouble = ""  # why the file cannot be read
+        self.warning = ""
+        self.needs_mending = False  # The file is lost or corrupt; `locked` writes it anew.
+        self._directory = state_dir
+        self._file = claims_file(state_dir)
+        self._wakeup = wakeup
+        self._turn = asyncio.Lock()
+
+    def resources(self) -> set[str]:
+        return {device.resource for claim in self.claims.values() for device in claim.devices}
+
+    def of_driver(self, driver: str) -> Claims:
+        return {key: claim for key, claim in self.claims.items() if claim.driver == driver}
+
+    def read(self) -> None:
+        before = self.claims, self.trouble
+        self.trouble, self.needs_mending = "", False
+        try:
+            found = read_claims(self._directory)
+        except CorruptState as error:
+            self.warning = f"{error}; it is set aside"
+            self.needs_mending = True
+        except UnusableState as error:
+            self.trouble = str(error)
+        else:
+            self.needs_mending = found is None and bool(self.claims)
+            self.claims = self.claims if found is None else found
+        if (self.claims, self.trouble) != before:
+            self._wakeup.notify()
+
+    @contextlib.asynccontextmanager
+    async def locked(self, patience: float = _LOCK_PATIENCE) -> AsyncIterator[None]:
+        """Within it, `claims` is what the file holds, and nobody else changes either."""
+        async with contextlib.AsyncExitStack() as held:
+            try:
+                async with asyncio.timeout(patience):
+                    await held.enter_async_context(self._turn)
+                    await self._take_lock(held)
+            except TimeoutError:
+                raise ClaimStoreFailure(f"{self._file.lock_path} stays locked") from None
+            self.read()
+            if self.trouble:
+                raise ClaimStoreFailure(self.trouble)
+            if self.needs_mending:
+                await self.save(self.claims)
+            yield
+
+    async def save(self, claims: Claims) -> None:
+        """Only within `locked`."""
+        stored = StoredClaims([claim for _, claim in sorted(claims.items())])
+        try:
+            # A sick disk must not stall the loop.
+            await asyncio.to_thread(self._file.write, stored)
+        except OSError as error:
+            raise self._failure(error) from error
+        if self.needs_mending:
+            logger.warning("the claims file was lost or corrupt; written anew", claims=len(claims))
+        self.claims, self.needs_mending = claims, False
+        self._wakeup.notify()
+
+    async def _take_lock(self, held: contextlib.AsyncExitStack) -> None:
+        while True:
+            try:
+                return held.enter_context(self._file.locked(wait=False))
+            except BlockingIOError:
+                await asyncio.sleep(_TRY_LOCK_EVERY)
+            except OSError as error:
+                raise self._failure(error) from error
+
+    def _failure(self, error: OSError) -> ClaimStoreFailure:
+        return ClaimStoreFailure(f"cannot write to {self._directory} ({error.strerror})")

@@ -1,0 +1,61 @@
+"""Every example gives its pod what that asks for, and passes the editors' schema."""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from tests.rigs import gadgets
+from tests.rigs.waiting import wait_until
+
+ROOT = Path(__file__).parents[4]
+# Its claim needs a scheduler, so the cluster's tests run it.
+DRA_EXAMPLE = ROOT / "examples/dra"
+EXAMPLES = sorted({path.parent for path in ROOT.glob("examples/*/config.yaml")} - {DRA_EXAMPLE})
+SCHEMA = json.loads((ROOT / "docs/config.schema.json").read_text())
+
+CONTAINER_PATHS = {
+    "fuse": "/dev/fuse",
+    "graphics": "/dev/dri/card0 /dev/dri/renderD128",
+    "kvm": "/dev/kvm /dev/vhost-net",
+    "raw-nvme": "/dev/disks/NVME0001-1",
+    "sdr-twins": "/dev/bus/usb/001/004 /dev/bus/usb/001/005",
+    "tun": "/dev/net/tun",
+    "webcam": "/dev/media0 /dev/video0 /dev/video1",
+    "zigbee": "/dev/zigbee",
+}
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_the_pod_gets_its_device(service, kubelet, testbed, example):
+    testbed.load("misc-nodes")
+    testbed.load("nvme-gpt")
+    testbed.add(gadgets.serial_adapter(1, 0) + gadgets.webcam(2, 0))
+    testbed.add(gadgets.gpu("0000:00:02.0", "8086", 0) + gadgets.gpu("0000:03:00.0", "10de", 1))
+    for port in (3, 4):
+        testbed.add(gadgets.usb_device(port, "0bda:2838", "00000001"))
+    config = example / "config.yaml"
+    jsonschema.validate(yaml.safe_load(config.read_text()), SCHEMA)
+    pod = yaml.safe_load((example / "pod.yaml").read_text())
+    ((name, count),) = pod["spec"]["containers"][0]["resources"]["limits"].items()
+    service.start("--config", config)
+    wait_until(lambda: kubelet.devices(name), "the list")
+    nodes = kubelet.admit("pod", name, count).answer.devices
+    assert " ".join(node.container_path for node in nodes) == CONTAINER_PATHS[example.name]
+    assert [each for each in service.wait_until_ready().warnings if "udevd" not in each] == []
+
+
+def test_the_committed_schema_is_current(service):
+    assert json.loads(service.cli("schema").stdout) == SCHEMA, "run `make schema`"
+
+
+def test_the_schema_takes_borrowed_files_and_finds_mistakes():
+    paths = "[{paths: [{path: /a, type: Mount}]}, {usb: [{vendor: 0403, product: 2838}]}]"
+    jsonschema.validate(
+        yaml.safe_load(f"{{x-a: 1, devices: [{{name: a, groups: {paths}}}]}}"), SCHEMA
+    )
+    for mistake in ({"name": "a"}, {"name": "a", "match": {"usb": "a:b"}, "sharez": 2}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate({"resources": [mistake]}, SCHEMA)

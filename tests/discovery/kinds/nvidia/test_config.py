@@ -1,0 +1,95 @@
+"""The `gpus` section, and the files of GKE and NVIDIA that it can name."""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from discovery.config.loading import load_config
+from discovery.config.problems import ConfigError
+from discovery.config.source import ConfigText
+
+ROOT = Path(__file__).parents[4]
+
+
+def load(section, named=""):
+    return load_config(ConfigText("c.yaml", f"gpus: {section}", {"/f": named}))
+
+
+GKE, NVIDIA = "{gkeConfig: /f}", "{nvidiaConfig: /f}"
+NO_MPS = "MPS is not supported"
+
+
+@pytest.mark.parametrize(
+    ("section", "named", "place", "words"),
+    [
+        ("{mps: true}", "", "c.yaml:1:13", NO_MPS),
+        (GKE, '{"GPUSharingConfig": {"GPUSharingStrategy": "mps"}}', "/f:1:45", NO_MPS),
+        (NVIDIA, "sharing:\n  mps: {resources: []}", "/f:2:8", NO_MPS),
+        (NVIDIA, "flags: {mpsRoot: /run/mps}", "/f:1:18", NO_MPS),
+        ("", "", "c.yaml:1:6", "write 'gpus: {}'"),
+        ("{sharesOf: {mig-1g.5gb: 2}}", "", "c.yaml:1:18", "without 'mig: mixed'"),
+        ("{sharez: 2}", "", "c.yaml:1:8", "did you mean 'shares'"),
+        ("{sharesOf: {tpu: 2}}", "", "c.yaml:1:24", "name nvidia.com/gpu"),
+        ("{handOver: gke, mig: mixed}", "", "c.yaml:1:28", "write 'mig: single'"),
+        ("{handOver: gke, listAs: cdi-cri}", "", "c.yaml:1:31", "not GKE's"),
+        ("{migProfile: 1g.5gb}", "", "c.yaml:1:20", "needs 'mig: single'"),
+        ("{gkeConfig: /f, nvidiaConfig: /f}", "", "c.yaml:1:37", "keep one"),
+        ("{gkeConfig: /no/such/file}", "", "c.yaml:1:19", "No such file"),
+        (GKE, "[1]", "/f:1:1", "not a mapping"),
+        (GKE, "{", "/f:2:1", "not valid YAML"),
+        (GKE, '{"GPUPartitionSize": "big"}', "/f:1:22", "such as 1g.5gb"),
+        (GKE, '{"GPUSharingConfig": {"MaxSharedClientsPerGPU": 2}}', "/f:1:22", "give both"),
+        (NVIDIA, "flags: {plugin: {deviceIDStrategy: index}}", "/f:1:36", "write 'uuid'"),
+        (NVIDIA, "flags: {plugin: {deviceListStrategy: cdi-annotations}}", "/f:1:38", "cdi-cri"),
+        (
+            NVIDIA,
+            "sharing: {timeSlicing: {resources: [{name: gpu, replicas: 2, devices: [0]}]}}",
+            "/f:1:71",
+            "only all",
+        ),
+    ],
+)
+def test_an_error_names_its_place_and_its_fix(section, named, place, words):
+    with pytest.raises(ConfigError) as raised:
+        load(section, named)
+    (line,) = raised.value.lines
+    assert line.startswith(f"{place}: ")
+    assert words in line
+
+
+def test_an_empty_section_is_a_whole_config():
+    assert load("{}").config.gpus.hand_over == "nvidia"
+
+
+def test_gkes_deprecated_key_wins_and_its_critical_xids_are_not_ignored():
+    named = {
+        "GPUPartitionSize": "",
+        "MaxTimeSharedClientsPerGPU": 3,
+        "GPUSharingConfig": {"GPUSharingStrategy": "time-sharing", "MaxSharedClientsPerGPU": 8},
+        "HealthCriticalXid": [31, 79],
+    }
+    gpus = load(GKE, json.dumps(named)).config.gpus
+    assert (gpus.hand_over, gpus.mig, gpus.shares) == ("gke", "none", 3)
+    assert gpus.ignored_xids == [13, 43, 45, 68, 109]
+
+
+def test_our_keys_override_the_file_and_its_unread_keys_are_told_of():
+    loaded = load("{nvidiaConfig: /f, mig: none}", "flags: {migStrategy: mixed, gdsEnabled: true}")
+    assert loaded.config.gpus.mig == "none"
+    assert ["/f:1:29: unknown key 'gdsEnabled'" in str(each) for each in loaded.warnings] == [True]
+
+
+def test_the_example_loads_and_passes_the_editors_schema():
+    text = (ROOT / "examples/nvidia.yaml").read_text()
+    assert load_config(ConfigText("example", text)).warnings == []
+    schema = json.loads((ROOT / "docs/config.schema.json").read_text())
+    jsonschema.validate(yaml.safe_load(text), schema)
+
+
+def test_shares_override_the_replicas_in_nvidias_file():
+    named = "sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 2}]}}"
+    gpus = load("{nvidiaConfig: /f, shares: 8}", named).config.gpus
+    assert (gpus.shares, gpus.shares_of) == (8, {})

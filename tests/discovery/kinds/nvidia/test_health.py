@@ -1,0 +1,76 @@
+"""Xids and lost GPUs, through restarts, until the operator clears them."""
+
+import json
+import os
+import signal
+
+from discovery.kinds.nvidia.nvml.faults import FILE_NAME
+from tests.rigs.gpus import GPU
+from tests.rigs.waiting import wait_until
+
+
+def wait_for_reason(service, unit, text):
+    def has_it(status):
+        units = (each for resource in status.resources for each in resource.units)
+        return any(each["name"] == unit and text in each["problem"] for each in units)
+
+    service.wait_for_status(has_it, f"{unit} to be unhealthy with {text!r}")
+
+
+def test_a_fault_marks_every_share_and_lasts_until_it_is_cleared(
+    service, kubelet, driver, configure
+):
+    sick, well = driver.add(), driver.add()
+    sick_ids, well_ids = ([f"{uuid}::{i}" for i in range(2)] for uuid in (sick, well))
+    configure(shares=2).start()
+    kubelet.wait_for_list(GPU, sick_ids + well_ids)
+    for harmless in (13, 31, 43, 45, 68, 109):
+        driver.xid(1, harmless)
+    driver.xid(0, 48)
+    connection = kubelet.wait_for_list(GPU, well_ids, sick_ids)
+    wait_for_reason(service, sick, "Xid 48")
+
+    kubelet.restart()
+    connection = kubelet.wait_for_new_connection(connection)
+    service.stop()
+    service.start()
+    connection = kubelet.wait_for_new_connection(connection)
+    assert {d.ID for d in connection.lists[0].devices if d.health == "Healthy"} == set(well_ids)
+
+    assert service.cli("clear-fault", "0").stdout == f"cleared nvidia0 ({sick}): Xid 48\n"
+    kubelet.wait_for_list(GPU, sick_ids + well_ids)
+    driver.xid(0, 48)
+    kubelet.wait_for_list(GPU, well_ids, sick_ids)
+
+
+def test_a_gpu_off_the_bus_stays_unhealthy_and_the_rest_are_still_heard(
+    service, kubelet, driver, configure
+):
+    lost, other = driver.add(), driver.add()
+    configure().start()
+    kubelet.wait_for_list(GPU, [lost, other])
+    driver.set_gpu(0, error="GPU_IS_LOST")
+    kubelet.wait_for_list(GPU, [other], [lost])
+    wait_for_reason(service, lost, "fallen off the bus")
+    driver.xid(1, 62)
+    kubelet.wait_for_list(GPU, unhealthy=[lost, other])
+    service.stop()
+    driver.set_gpu(0, error=None)
+    units = service.cli_json("check")["resources"][0]["units"]
+    reasons = [unit["reason"].partition(";")[0] for unit in units]
+    assert reasons == ["the GPU has fallen off the bus", "Xid 62"]
+
+
+def test_a_fault_that_cannot_be_saved_outlasts_the_helper(service, kubelet, driver, configure):
+    uuids = [driver.add(), driver.add()]
+    (blocker := service.state_dir / FILE_NAME).mkdir(parents=True)
+    configure().start()
+    kubelet.wait_for_list(GPU, uuids)
+    driver.xid(None, 119)  # It could be either's.
+    kubelet.wait_for_list(GPU, unhealthy=uuids)
+    service.wait_for_warning("faults will not outlast a restart")
+    os.kill(old := service.pid("nvml"), signal.SIGKILL)
+    service.wait_for_new_pid("nvml", old)
+    blocker.rmdir()
+    wait_until(blocker.is_file, "the faults to be saved")
+    assert [gpu["xids"] for gpu in json.loads(blocker.read_text())["gpus"]] == [[119], [119]]

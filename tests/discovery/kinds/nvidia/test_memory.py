@@ -1,0 +1,33 @@
+"""The helper counts against the memory limit."""
+
+import pytest
+
+from chassis.process.memory import needed_mib
+from chassis.settings import Settings
+from devherd.keeper import programs
+from discovery.kinds.nvidia import KIND
+from protos.bus_pb2 import Catalog
+
+HELPER = KIND.process.helper
+
+
+class EmptySupervisord:
+    def __init__(self, runtime):
+        pass
+
+    def programs(self):
+        return {}
+
+    def call(self, method, *arguments, ignoring=()):
+        return None
+
+
+@pytest.mark.parametrize(("helpers", "started"), [(0, ["a.b_c"]), (1, ["a.b_c", "nvml"])])
+def test_a_helper_that_does_not_fit_is_not_started(folder, monkeypatch, helpers, started):
+    limit = needed_mib(2, shared=False, helpers=[HELPER] * helpers)
+    monkeypatch.setattr(programs, "memory_limit_mib", lambda: limit)
+    monkeypatch.setattr(programs, "Supervisord", EmptySupervisord)
+    keeper = programs.Programs(Settings.resolve({"runtime_dir": str(folder)}))
+    keeper.reconcile(Catalog(resources=["a.b/c"], helpers=["nvml"]))
+    assert sorted(file.stem for file in folder.glob("programs/*.conf")) == started
+    assert helpers or "for 2 resources and the GPU helper" in keeper.refused_helpers[HELPER]
