@@ -33,7 +33,7 @@ class Device:
     wwid: str = ""
     volume: str = ""  # the UUID or the like of a disk that software makes, such as an LVM volume
     # What else tells which hardware is behind the node, though it names no ID: a loop device's
-    # file, an optical drive's serial, an NVMe subsystem's name or an IOMMU group's functions.
+    # file, a SATA or optical drive's serial, an NVMe subsystem's name or a group's functions.
     contents: str = ""
     port: str = ""  # where it is plugged in, in terms that survive a reboot
     # Of the other USB devices that had its serial when it was read. No event tells of a change.
@@ -44,6 +44,7 @@ class Device:
     transport: str = ""  # of storage: LOCAL, or the kind of network volume
     whole: Device | None = None  # the nearest device that reaches all of this one
     backing: tuple[Device, ...] = ()  # the disks that a volume is built on
+    iommu_group: tuple[Device, ...] = ()  # of a VFIO node: the functions that it reaches
     usb: str = ""  # vendor:product of the nearest USB device
     pci: str = ""  # likewise for PCI
     numa_node: int | None = None

@@ -141,7 +141,7 @@ def members_at(
 def footprint(members: Iterable[Member]) -> Footprint:
     parts, nodes = [], {}
     twins: set[Identity] = set()
-    for member in members:
+    for member in _with_iommu_groups(list(members)):
         device = member.device
         if member.node:
             nodes[member.node] = KernelNode(member.inode)
@@ -153,6 +153,14 @@ def footprint(members: Iterable[Member]) -> Footprint:
             if device and device.twin_ports:
                 twins.update(Identity(parts[-1].identity.name, p) for p in device.twin_ports)
     return Footprint(tuple(parts), nodes, frozenset(twins))
+
+
+def _with_iommu_groups(members: list[Member]) -> list[Member]:
+    """A rule that matches a VFIO node by its path knows nothing of the functions behind it."""
+    reached = {d.syspath: d for each in members if each.device for d in each.device.iommu_group}
+    if not reached or any(each.device and each.device.syspath in reached for each in members):
+        return members
+    return members + [Member(device, role=Role.REACHED) for device in reached.values()]
 
 
 def overlaps(ours: Footprint, theirs: Footprint) -> list[Overlap]:

@@ -20,7 +20,6 @@ from discovery.hardware.signatures import Signatures, luks_signature
 from discovery.hardware.sysfs import read_attribute
 
 _BLOCK = "/sys/class/block"
-_NUMBERS = "/sys/dev/block"
 _INITS = (Path("/proc/1"), Path("/host/proc/1"))
 # These name each device that they have mounted under /sys/fs.
 _REGISTERING = ("ext4", "xfs", "f2fs", "erofs", "nilfs2")
@@ -84,8 +83,12 @@ class HostUseReader:
                 # With mount propagation, a pod's own mount shows below the pod's directory.
                 elif not self._is_a_pods_own(mount):
                     # btrfs hides its numbers.
-                    name = names.get(mount.device_number) or _disk_at(mount.device, names)
-                    uses.setdefault(name, f"has {name} mounted at {point}")
+                    for source in re.split(r":(?=/dev/)", mount.device):  # bcachefs has several.
+                        is_numbered = source == mount.device and mount.device_number in names
+                        name = (
+                            names[mount.device_number] if is_numbered else _disk_at(source, names)
+                        )
+                        uses.setdefault(name, f"has {name} mounted at {point}")
         for name in _swap_names():
             uses.setdefault(name, f"swaps on {name}")
         for name, reason in uses.items():

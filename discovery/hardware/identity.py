@@ -13,6 +13,7 @@ from discovery.hardware.devices import Device
 _SCSI_INTERFACES = ("block", "scsi_generic", "bsg", "scsi_tape", "scsi_changer")
 _BELOW_SCSI_DEVICE = re.compile(r"/\d+:\d+:\d+:\d+/")
 _WORLD_WIDE = ("naa.", "eui.")
+_PATH_TO_TARGET = re.compile(r".*-iscsi-|.*-fc-.*")
 # Where it is not at the end: pcmC1D0c, dvb1.frontend0, ng1n2, nst0a.
 _ARRIVAL_NUMBER = {
     "sound": r"C\d+",
@@ -77,14 +78,22 @@ def slot_of(device: Device) -> Identity:
         name = f"{sort} {device.wwid}"
         if "/nvme" in device.syspath:
             return Identity(name, device.serial)
-        is_unique = device.wwid.startswith(_WORLD_WIDE) and not device.usb
-        return Identity(name, "" if is_unique else _words(device.port, device.function))
+        return Identity(_words(name, device.contents), _place_of_wwid(device))
     if device.serial:
-        name = _words(sort, device.serial, device.function, device.sibling)
+        # Whichever disk is in a USB dock, the serial is the dock's.
+        loaded = device.wwid if sort == "disk" else ""
+        name = _words(sort, device.serial, device.function, device.sibling, loaded)
         return Identity(name, device.port or device.hardware_path)
     if device.port:
         return Identity(_words(sort, "at", device.port, device.function, device.sibling))
     return Identity(device.node or device.syspath)
+
+
+def _place_of_wwid(device: Device) -> str:
+    """The same for all paths to one disk. Cheap SATA disks share a WWID, but have one path each."""
+    if device.wwid.startswith(_WORLD_WIDE) and not device.usb and "-ata-" not in device.port:
+        return ""
+    return _words(_PATH_TO_TARGET.sub("", device.port), device.function)
 
 
 def wholes_of(device: Device) -> frozenset[Identity]:

@@ -7,16 +7,8 @@ the bus has nothing better.
 import os
 import re
 
-from discovery.hardware.sysfs import (
-    ATA_PORT,
-    SCSI_DEVICE,
-    USB_ROOT_HUB,
-    Ancestor,
-    Ancestry,
-    link_name,
-    rank_among,
-    read_attribute,
-)
+from chassis.files import list_directory
+from discovery.hardware import sysfs
 
 # Firmware or a hypervisor names the devices on these.
 _BOARD_BUSES = ("platform", "amba", "pnp", "acpi", "vmbus", "xen", "ccw")
@@ -31,11 +23,11 @@ def is_on_pci_or_usb(port: str) -> bool:
     return bool(port) and not port.startswith(_OFF_PCI_AND_USB)
 
 
-def port_of(ancestry: Ancestry) -> str:
+def port_of(ancestry: sysfs.Ancestry) -> str:
     if ancestry.usb:
         return _usb_port(ancestry, ancestry.usb)
     controller = ancestry.pci.name[0] if ancestry.pci else _board_device(ancestry.paths)
-    scsi = ancestry.nearest(SCSI_DEVICE)
+    scsi = ancestry.nearest(sysfs.SCSI_DEVICE)
     if scsi and (session := ancestry.nearest(ISCSI_SESSION)):
         return "-".join(filter(None, (controller, _iscsi_target(session))))
     if not controller:
@@ -44,13 +36,13 @@ def port_of(ancestry: Ancestry) -> str:
     return f"{controller}-{below}" if below else controller
 
 
-def chip_address(ancestry: Ancestry) -> str:
+def chip_address(ancestry: sysfs.Ancestry) -> str:
     """Where an i2c or SPI chip is on its controller. Empty for other devices."""
     steps: list[str] = []
     for path in ancestry.own_paths:
-        name, bus = os.path.basename(path), link_name(path, "subsystem")
+        name, bus = os.path.basename(path), sysfs.link_name(path, "subsystem")
         if re.fullmatch(r"i2c-\d+", name) and steps:
-            channel = _MUX_CHANNEL.search(read_attribute(path, "name") or "")
+            channel = _MUX_CHANNEL.search(sysfs.read_attribute(path, "name") or "")
             steps.append(f"channel{channel[1]}" if channel else _later("bus", path))
         elif bus == "i2c" and not re.fullmatch(r"i2c-\d+", name):
             steps.append("i2c-" + re.sub(r"^(\d+|i2c)-", "", name))
@@ -61,23 +53,29 @@ def chip_address(ancestry: Ancestry) -> str:
 
 def _later(word: str, path: str) -> str:
     """Empty for the first of a controller's buses, which its driver makes in a fixed order."""
-    return f"{word}{rank}" if (rank := rank_among(path)) > 1 else ""
+    return f"{word}{rank}" if (rank := sysfs.rank_among(path)) > 1 else ""
 
 
 def _board_device(paths: list[str]) -> str:
-    for path in paths:
-        # The number in "dwc3.0.auto" follows the order of probing.
-        if (bus := link_name(path, "subsystem")) in _BOARD_BUSES and not path.endswith(".auto"):
-            return f"{bus}-{os.path.basename(path)}"
-    return ""
+    below: list[str] = []
+    for path in (each for each in paths if sysfs.link_name(each, "subsystem") in _BOARD_BUSES):
+        folder, name = os.path.split(path)
+        if not name.endswith(".auto"):
+            return "-".join((sysfs.link_name(path, "subsystem"), name, *below))
+        # The number in "dwc3.0.auto" follows the order of probing, also of other drivers.
+        stem = name.rsplit(".", 2)[0]
+        alike = (each for each in list_directory(folder) if each.rsplit(".", 2)[0] == stem)
+        rank = sum(sysfs.in_natural_order(each) <= sysfs.in_natural_order(name) for each in alike)
+        below.insert(0, f"{stem}-{rank}" if rank > 1 else stem)
+    return "-".join(("platform", *below)) if below else ""
 
 
-def _usb_port(ancestry: Ancestry, usb: Ancestor) -> str:
-    hub = ancestry.nearest(USB_ROOT_HUB)
+def _usb_port(ancestry: sysfs.Ancestry, usb: sysfs.Ancestor) -> str:
+    hub = ancestry.nearest(sysfs.USB_ROOT_HUB)
     controller = ancestry.pci.name[0] if ancestry.pci else ""
     if hub and not controller:
         above = os.path.dirname(hub.path)
-        if above.endswith(".auto") and link_name(os.path.dirname(above), "subsystem"):
+        if above.endswith(".auto") and sysfs.link_name(os.path.dirname(above), "subsystem"):
             above = os.path.dirname(above)
         controller = os.path.basename(above)
     # A controller has a root hub for each revision, and each numbers its sockets from 1.
@@ -86,16 +84,16 @@ def _usb_port(ancestry: Ancestry, usb: Ancestor) -> str:
 
 
 def _is_usb_3(root_hub: str) -> bool:
-    version = read_attribute(root_hub, "version") or ""
-    return version.startswith("3") or read_attribute(root_hub, "idProduct") == "0003"
+    version = sysfs.read_attribute(root_hub, "version") or ""
+    return version.startswith("3") or sysfs.read_attribute(root_hub, "idProduct") == "0003"
 
 
-def _scsi_port(ancestry: Ancestry, scsi: Ancestor) -> str:
+def _scsi_port(ancestry: sysfs.Ancestry, scsi: sysfs.Ancestor) -> str:
     address = f"{scsi.name['channel']}:{scsi.name['target']}"
     if end_device := ancestry.nearest(_SAS_DEVICE):
         return _sas_port(end_device.path) or f"scsi-{address}"
-    if ata := ancestry.nearest(ATA_PORT):
-        number = _of_class(ata.path, "ata_port", "port_no") or rank_among(ata.path)
+    if ata := ancestry.nearest(sysfs.ATA_PORT):
+        number = _of_class(ata.path, "ata_port", "port_no") or sysfs.rank_among(ata.path)
         # A port multiplier or a PATA cable has several drives on one port.
         return f"ata-{number}" + (f".{address}" if address != "0:0" else "")
     if remote := ancestry.nearest(_FIBRE_CHANNEL_PORT):
@@ -115,7 +113,7 @@ def _sas_port(end_device: str) -> str:
     return f"sas-exp{expander}-phy{phy}" if expander else f"sas-phy{phy}"
 
 
-def _iscsi_target(session: Ancestor) -> str:
+def _iscsi_target(session: sysfs.Ancestor) -> str:
     target = _of_class(session.path, "iscsi_session", "targetname")
     connection = f"{session.path}/connection{session.name['number']}:0"
     address, port = (
@@ -127,4 +125,4 @@ def _iscsi_target(session: Ancestor) -> str:
 
 def _of_class(path: str, device_class: str, attribute: str) -> str:
     """A transport keeps its facts in a class device of the same name, below the device."""
-    return read_attribute(f"{path}/{device_class}/{os.path.basename(path)}", attribute) or ""
+    return sysfs.read_attribute(f"{path}/{device_class}/{os.path.basename(path)}", attribute) or ""

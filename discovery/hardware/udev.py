@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -72,6 +73,7 @@ class UdevReader:
                 ),
                 attributes=self.read_attributes(syspath, device.subsystem),
                 numa_node=ancestry.numa_node(),
+                iommu_group=_iommu_group(device),
                 twin_ports=twin_ports_of(ancestry),
             )
         # Half a reading of a device that left meanwhile would look like other hardware.
@@ -116,7 +118,7 @@ class UdevReader:
             node=node,
             links=links,
             properties=properties,
-            serial=ancestry.first_filled("serial"),
+            serial=ancestry.first_filled("serial") or _bluetooth_address(ancestry),
             wwid=ancestry.first_filled("wwid") or _namespace_wwid(syspath, subsystem),
             port=port_of(ancestry),
             function=ancestry.function(),
@@ -152,6 +154,9 @@ class UdevReader:
         if device.subsystem == "vfio":
             return " ".join(list_directory(f"/sys/kernel/iommu_groups/{device.name}/devices"))
         scsi = ancestry.nearest(SCSI_DEVICE)
+        if scsi and device.wwid and read_attribute(scsi.path, "vendor") == "ATA":
+            page = read_attribute(scsi.path, "vpd_pg80") or ""  # A header, and then the serial.
+            return "".join(re.findall(r"[!-~]+$", page))
         if scsi and not (device.serial or device.wwid or device.usb):
             # Only udevd asks such a drive for its serial, and records that with the block node.
             for name in list_directory(f"{scsi.path}/block"):
@@ -174,6 +179,23 @@ def _as_storage(device: Device, ancestry: Ancestry, backing: tuple[Device, ...])
         transport=next(below, "") or storage.transport_of(ancestry, device.links),
         backing=backing,
     )
+
+
+def _iommu_group(device: Device) -> tuple[Device, ...]:
+    if device.subsystem not in ("vfio", "vfio-dev"):
+        return ()
+    number = link_name(device.syspath.partition("/vfio-dev/")[0], "iommu_group") or device.name
+    folder = f"/sys/kernel/iommu_groups/{number}/devices"
+    return tuple(
+        Device(os.path.realpath(f"{folder}/{name}"), "pci" if ":" in name else "mdev", name)
+        for name in list_directory(folder)
+    )
+
+
+def _bluetooth_address(ancestry: Ancestry) -> str:
+    """Nothing else tells apart the devices that a daemon makes through uhid."""
+    made = (path for path in ancestry.paths if os.path.dirname(path).endswith("/misc/uhid"))
+    return next((_kernel_properties(path).get("HID_UNIQ", "") for path in made), "")
 
 
 def _device_number(syspath: str) -> int:

@@ -14,7 +14,6 @@ class Collisions(NamedTuple):
 
 
 def collisions(candidates: Iterable[Candidate]) -> Collisions:
-    """Only where one of our own rules is involved: the others behave as their tools did."""
     uses: dict[str, list[tuple[Candidate, str]]] = {}
     for candidate in candidates:
         unit = candidate.unit
@@ -27,16 +26,16 @@ def collisions(candidates: Iterable[Candidate]) -> Collisions:
     for what, users in uses.items():
         if len(users) == 1 or len({value for _, value in users}) == 1:
             continue
-        if not any(candidate.rule.yields_to_others for candidate, _ in users):
-            continue
         resources = sorted({candidate.resource for candidate, _ in users})
         is_path = not what.startswith("$")
+        for resource in resources if is_path and len(resources) > 1 else ():
+            found.contested_paths.setdefault(resource, set()).add(what)
+        if not any(candidate.rule.yields_to_others for candidate, _ in users):
+            continue  # It is common in the other tools' configs, and no device is lost.
         if len(resources) > 1:
             result = f"finds each at {what}-NAME" if is_path else "gets only one"
             detail = f"{some_of(resources)} set {what}; a container with several {result}"
             found.notices.add(Notice("resources collide", detail))
-            for resource in resources if is_path else ():
-                found.contested_paths.setdefault(resource, set()).add(what)
         elif is_path:  # Within a resource, a variable lists all the values.
             detail = f"a container with several finds them at {what}, {what}-2 and so on"
             found.notices.add(Notice("devices have one container path", detail, resources[0]))

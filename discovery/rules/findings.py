@@ -133,7 +133,7 @@ class Findings:
         rules = [rule for rule in self._ranks if not rule.only_reserves]
         for rule in rules:
             notices.update(_notices_of(rule, units[rule], sorted(owners.get(rule, ()))))
-        collided = collisions(offered if any(r.yields_to_others for r in self._ranks) else ())
+        collided = collisions(offered)
         active = {*self.undecided, *(contender.candidate.rule for contender in contenders)}
         return Review(
             notices | collided.notices,

@@ -31,6 +31,7 @@ def name_for_number(device: Device) -> str:
     ).volume:
         return _joined(device, volume)
     is_fixed = device.subsystem in _NUMBERED_BY_FIRMWARE and "-i2c-" not in device.port
+    is_fixed |= not re.search(r"\d", device.name)
     return _joined(device, device.port) if device.port and not is_fixed else ""
 
 

@@ -326,6 +326,8 @@ def test_a_rule_that_does_not_ask_for_network_volumes_gets_none(offered, volumes
         {"subsystem": "block"},
         {"link": "/dev/disk/by-id/.*"},
         {"name": r"nvme\dn1|sd."},
+        {"subsystem": "block", "port": "0000:.*"},
+        {"subsystem": "block", "serial": ".{2,}"},
     ):
         assert healthy_nodes(offered(resources=[{"name": "it", "match": match}])) == ["nvme0n1"]
     units = offered(devices=[by_path("/dev/sd?")], partitions=[{"matcher": ".*"}])
@@ -335,6 +337,13 @@ def test_a_rule_that_does_not_ask_for_network_volumes_gets_none(offered, volumes
     )
     example = Path(__file__).parents[2] / "examples/raw-nvme/config.yaml"
     assert list(offered("--config", example)) == [("nvme", "disk-S0-n1")]
+
+
+@pytest.mark.parametrize(("end", "is_asked_for"), [("0x*", False), ("0x6001405*", True)])
+def test_a_link_asks_only_by_more_than_its_sort(offered, testbed, end, is_asked_for):
+    testbed.add(boards.iscsi_path(3, "sdb", "0x6001405aa"))
+    [unit] = offered(devices=[by_path(f"/dev/disk/by-id/wwn-{end}")]).values()
+    assert unit["healthy"] == is_asked_for
 
 
 def test_a_rule_that_asks_for_a_network_volume_gets_it(offered, volumes):

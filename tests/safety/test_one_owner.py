@@ -362,3 +362,26 @@ def test_a_directory_and_a_node_in_it_take_turns(service, kubelet, testbed, wait
         kubelet.admit("first", held)
         wait_for_health(rest, 0, "default/first holds some of this hardware")
         kubelet.delete_pod("first")
+
+
+def test_paths_to_a_lun_whose_wwid_is_not_world_wide_are_one_unit(offered, testbed):
+    for number, name in enumerate(("sdb", "sdc")):
+        testbed.add(boards.fibre_channel_path(number, name, "t10.VENDOR-0001"))
+    assert list(offered(**native({"subsystem": "block"}))) == [("other", "disk-t10.VENDOR-0001")]
+
+
+def test_a_vfio_node_that_is_matched_by_its_path_reaches_its_group(
+    service, kubelet, testbed, offered, wait_for_health
+):
+    graphics_card(testbed, 1, 5)
+    (group := testbed.root / "sys/kernel/iommu_groups/5/devices").mkdir(parents=True, exist_ok=True)
+    for number, address in enumerate(("0000:01:00.0", "0000:01:00.1")):
+        (group / address).symlink_to(f"../../../../devices/pci0000:00/{address}")
+        testbed.add(gadgets.vfio_device_node(address, number))
+    audio = {"subsystem": "pci", "name": "0000:01:00.1"}
+    assert offered(**native({"path": "/dev/vfio/5"}, exclude=audio)) == {}
+
+    service.configure(**native({"subsystem": "vfio-dev"})).start()
+    wait_for_health(resource("other"), 2)
+    kubelet.admit("vm", resource("other"))
+    wait_for_health(resource("other"), 1, "holds some of this hardware")

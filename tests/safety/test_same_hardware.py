@@ -313,3 +313,100 @@ def test_two_resources_that_want_one_path_both_stay_reachable(service, kubelet, 
     for name in ("cow", "goat"):
         answer = kubelet.admit(name, resource(name)).answer
         assert [each.container_path for each in answer.devices] == ["/dev/it", f"/dev/it-{name}"]
+
+
+def cheap_ssd(bay, name, serial):
+    links = ["disk/by-id/wwn-0x5000000000000000", f"disk/by-path/pci-0000:00:17.0-ata-{bay}"]
+    values = {"wwid": "naa.5000000000000000", "vendor": "ATA", "vpd_pg80": f"  {serial}"}
+    return boards.sata_disk(bay, name, links=links, **values)
+
+
+def disk_in_a_dock(wwid):
+    interface = f"{gadgets.ROOT_HUB}/1-1/1-1:1.0"
+    dock = [*gadgets.usb_device(1, "174c:55aa", "DOCK"), gadgets.described(interface, "usb")]
+    return dock + boards.scsi_disk(f"{interface}/host6", 6, "sda", wwid=wwid)
+
+
+def codec(name, probed, minor):
+    path, node = f"/devices/platform/soc/{name}.{probed}.auto", f"video{minor}"
+    return [
+        gadgets.described("/devices/platform/soc", "platform"),
+        gadgets.described(path, "platform"),
+        gadgets.described(f"{path}/video4linux/{node}", "video4linux", node=(node, f"81:{minor}")),
+    ]
+
+
+def bluetooth_key(address, minor):
+    path, node = f"/devices/virtual/misc/uhid/0005:046D:B020.000{minor}", f"hidraw{minor}"
+    return [
+        gadgets.described(path, "hid", properties={"HID_UNIQ": address}),
+        gadgets.described(f"{path}/hidraw/{node}", "hidraw", node=(node, f"241:{minor}")),
+    ]
+
+
+LOOKALIKES = {
+    "one WWID": ("sda", cheap_ssd(1, "sda", "A"), cheap_ssd(1, "sda", "B")),
+    "one dock": ("sda", disk_in_a_dock("naa.5001"), disk_in_a_dock("naa.5002")),
+    "one parent": ("video0", codec("enc", 0, 0), codec("dec", 0, 0)),
+    "no bus": ("hidraw0", bluetooth_key("c0:01", 0), bluetooth_key("c0:02", 0)),
+}
+
+
+@pytest.mark.parametrize(("name", "own", "other"), LOOKALIKES.values(), ids=LOOKALIKES)
+def test_a_lookalike_under_the_same_name_is_refused(
+    service, kubelet, testbed, wait_for_health, name, own, other
+):
+    testbed.add(own)
+    service.configure(devices=[by_path(f"/dev/{name}")]).start()
+    wait_for_health(IT, 1)
+    kubelet.admit("pod", IT)
+    service.stop()
+    clear(testbed)
+    testbed.add(other)
+    service.start()
+    wait_for_health(IT, 0, "had this ID before")
+    with pytest.raises(Rejected, match="other hardware"):
+        kubelet.start_container("pod")
+
+
+def test_lookalikes_side_by_side_are_two_units_and_a_name_without_a_number_stays(offered, testbed):
+    mailbox = "/devices/platform/fe00b840.mailbox"
+    testbed.add(cheap_ssd(1, "sda", "A") + cheap_ssd(2, "sdb", "B"))
+    testbed.add(codec("enc", 0, 0) + codec("dec", 1, 1))
+    testbed.add([gadgets.described(mailbox, "platform")])
+    testbed.add([gadgets.described(f"{mailbox}/vchiq/vchiq", "vchiq", node=("vchiq", "240:0"))])
+    units = offered(**rule({"subsystem": "block|video4linux|vchiq"}))
+    assert all(unit["healthy"] for unit in units.values())
+    assert {name: unit["nodes"][0]["host_path"] for (_, name), unit in units.items()} == {
+        "disk-naa.5000000000000000@0000:00:17.0-ata-1": "/dev/disk/by-path/pci-0000:00:17.0-ata-1",
+        "disk-naa.5000000000000000@0000:00:17.0-ata-2": "/dev/disk/by-path/pci-0000:00:17.0-ata-2",
+        "vchiq": "/dev/vchiq",
+        "video-platform-soc-dec": "/dev/video1",
+        "video-platform-soc-enc": "/dev/video0",
+    }
+
+
+def test_two_borrowed_resources_with_one_path_both_stay_reachable(service, kubelet, testbed):
+    entries = [by_path(f"/dev/ttyUSB{n}", name=name) for n, name in enumerate("ab")]
+    for number, entry in enumerate(entries):
+        testbed.add(gadgets.serial_adapter(number + 1, number, entry["name"]))
+        entry["groups"][0]["paths"][0]["mountPath"] = "/dev/ttyACM0"
+    service.configure(devices=entries).start().wait_until_ready()
+    for name in "ab":
+        answer = kubelet.admit(name, resource(name)).answer
+        assert [d.container_path for d in answer.devices] == [
+            "/dev/ttyACM0",
+            f"/dev/ttyACM0-{name}",
+        ]
+
+
+def test_the_first_real_device_is_listed_only_where_starts_are_checked(
+    service, kubelet, testbed, wait_for_health
+):
+    service.configure(devices=[by_path("/dev/sd?")]).start()
+    unchecked = kubelet.wait_for_list(IT)
+    assert not unchecked.options.pre_start_required
+    testbed.add(boards.sata_disk(1, "sda", wwid="naa.5001"))
+    wait_for_health(IT, 1)
+    assert kubelet.wait_for_new_connection(unchecked).options.pre_start_required
+    assert [len(each.devices) for each in unchecked.lists] == [0]
