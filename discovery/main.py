@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from loguru import logger
 
+from chassis.bus import CATALOG_TOPIC
 from chassis.bus.publisher import Publisher
 from chassis.errors import UsageError, UserError
 from chassis.files import try_lock
@@ -112,21 +113,29 @@ class Discovery:
 
     def _publish_changes(self) -> None:
         scanner, rules, now = self._scanner, self._pipeline.rules, time.monotonic()
-        changed = scanner.take_changes()
+        changed, listed = scanner.take_changes(), len(self._pipeline.decision.listings)
         decision = self._pipeline.turn(scanner.hardware, changed, self._kubelet.holders, now)
-        catalog = catalog_message(rules, decision, has_claims=self._kubelet.view.has_claims)
-        if self._announcer.announce(decision.listings, catalog) and self._record_at is None:
+        if self._announcer.announce(decision) and self._record_at is None:
             self._record_at = time.monotonic() + _RECORD_AFTER
+        if len(decision.listings) > listed:  # Any other change of the catalog can wait.
+            self._publish_catalog()
         scanner.keep_polling(rules.findings.polled)
         self._kubelet.hurry(decision.awaits_holders)
+
+    def _publish_catalog(self) -> None:
+        rules, decision = self._pipeline.rules, self._pipeline.decision
+        catalog = catalog_message(rules, decision, has_claims=self._kubelet.view.has_claims)
+        self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
 
     def _record(self) -> None:
         """All that the kubelet does not wait for."""
         self._record_at, announcer = None, self._announcer
+        self._publish_catalog()
         announcer.log_changes()
         announcer.note_contested_paths(self._pipeline.rules.findings.review.contested_paths)
         self._store.save_soon(self._pipeline.decision.memory)
         self._report.update(self._pipeline, self._store.notices, announcer.publications)
+        self._pipeline.decision.memory.prepare_draft()
 
     async def _pause(self, *deadlines: float | None) -> None:
         if self._scanner.busy:

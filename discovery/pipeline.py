@@ -1,5 +1,6 @@
 """From hardware through the rules and the catalog to listings."""
 
+import math
 from collections.abc import Set
 from dataclasses import replace
 
@@ -32,5 +33,7 @@ class Pipeline:
         if changed is None or changed:
             self.rules.evaluate(replace(hardware, pairings=memory.pairings), changed)
             memory = migrated(memory, hardware.devices, findings.candidates, holders)
+        elif holders is memory.last.holders and now < (self.decision.wake_at or math.inf):
+            return self.decision
         self.decision = decide(findings, memory, holders, now, forget_after=self._forget_after)
         return self.decision

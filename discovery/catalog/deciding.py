@@ -8,7 +8,7 @@ from discovery.catalog.health import HealthCheck, Verdict
 from discovery.catalog.holders import Holders
 from discovery.catalog.intake import take_in
 from discovery.catalog.known import KnownUnit
-from discovery.catalog.memory import LastSeen, Listing, Listings, Memory, Outcome
+from discovery.catalog.memory import LastSeen, Listing, Listings, Memory, Unsettled
 from discovery.catalog.ownership import Ownership
 from discovery.catalog.turns import Turns
 from discovery.rules.findings import Findings
@@ -40,13 +40,13 @@ def decide(
     """
     draft = _Draft(found, memory, holders, now, forget_after)
     draft.work()
-    last, outcomes = draft.last, draft.last.outcomes
-    decided = [each for name, each in outcomes.items() if name not in last.undecided]
+    last = draft.last
+    waits = [each for name, each in last.unsettled.items() if name not in last.undecided]
     return Decision(
         draft.memory,
-        {name: each.listing for name, each in outcomes.items()},
-        min((each.wake_at for each in decided if each.wake_at is not None), default=None),
-        any(each.awaits_holders for each in decided) or draft.turns.are_open,
+        last.listings,
+        min((each.wake_at for each in waits if each.wake_at is not None), default=None),
+        any(each.awaits_holders for each in waits) or draft.turns.are_open,
         last.undecided,
         frozenset().union(*last.notices.values()),
     )
@@ -63,7 +63,8 @@ class _Draft:
     ) -> None:
         self.memory = memory = before.draft()
         if memory.last.rules is not found.rules:
-            memory.last = LastSeen(found.rules, outcomes=memory.last.outcomes)
+            memory.last = LastSeen(found.rules, listings=memory.last.listings)
+            memory.last.candidates = dict.fromkeys(memory.resources)
             for key, grant in memory.granted.items():
                 memory.last.granted_index.file(key, grant.footprint)
         self.last, self.turns, self._ownership = memory.last, Turns(memory), Ownership(memory)
@@ -79,12 +80,14 @@ class _Draft:
         )
         last.holders = self._holders
         # What a limit has left out may fit once something is forgotten, and that takes a reading.
-        retried = last.notices.keys() if is_new_reading else ()
-        changed = [
-            name
-            for name in {*found.candidates, *memory.resources, *last.candidates} - last.undecided
-            if found.candidates.get(name, []) != last.candidates.get(name) or name in retried
-        ]
+        changed = set(last.notices if is_new_reading else ())
+        changed.update(
+            n for n, each in found.candidates.items() if last.candidates.get(n) is not each
+        )
+        # A remembered resource is taken in even with no candidates, and then once only.
+        absent = last.candidates.keys() - found.candidates.keys()
+        changed.update(name for name in absent if last.candidates.get(name) != [])
+        changed -= last.undecided
         for name in sorted(changed):
             take_in(name, found, memory, self._ownership, self._now)
         if changed or is_new_reading:
@@ -99,7 +102,11 @@ class _Draft:
         self._ownership.settle(self._holders)
         self.last.standings = self._ownership.standings()
         if self._holders:
-            self.turns.note_holders(self._holders)
+            former = (
+                key[0] for key in (*self._before.last.neighbours, *self._before.last.standings)
+            )
+            also = self.memory.resources if adopt else self.memory.edited.union(former)
+            self.turns.note_holders(self._holders, also)
 
     def _outdated(self, is_new_reading: bool) -> set[str]:
         """The resources for which something that `_list` reads has changed."""
@@ -107,28 +114,27 @@ class _Draft:
         pods = [each and (each.pods, each.claims) for each in (before.last.holders, last.holders)]
         if pods[0] != pods[1]:
             return set(resources)
-        outdated = {
+        outdated = self.memory.edited | {
             name
-            for name, known in resources.items()
-            if known is not before.resources.get(name)
-            or (outcome := last.outcomes.get(name)) is None
-            or (is_new_reading and not outcome.is_plain)
-            or (outcome.wake_at is not None and outcome.wake_at <= self._now)
+            for name, (wake_at, _) in last.unsettled.items()
+            if is_new_reading or (wake_at is not None and wake_at <= self._now)
         }
+        outdated |= before.last.undecided
         was, now = before.last.standings, last.standings
         units = [key for key in {*was, *now} if was.get(key) != now.get(key)]
         if outdated or is_new_reading:
             units += (*before.last.neighbours, *last.neighbours)
-        return outdated | (resources.keys() & {resource for resource, _ in units})
+        return {name for name in outdated.union(name for name, _ in units) if name in resources}
 
     def _list(self, resource: str) -> None:
+        self.last.unsettled.pop(resource, None)
         known, holders, now = self.memory.edit(resource), self._holders, self._now
         times = known.forget_departed(resource, holders, now, self._forget_after)
         covering = self._found.rules_for(resource)
         rule = min(covering, key=lambda rule: rule.label != known.rule, default=None)
         if rule is None or not (known.units or resource in self._found.fixed):
             del self.memory.resources[resource]
-            self.last.outcomes.pop(resource, None)
+            self.last.listings.pop(resource, None)
             self.last.candidates[resource] = None
             return
         known.offer_through(dra=rule.policy.through_dra, now=now)
@@ -149,17 +155,14 @@ class _Draft:
             units = [u if u.numa_node is None else replace(u, numa_node=None) for u in units]
         stale = frozenset(each.unit.name for each in verdicts if each.is_stale)
         guards = rule.guard_starts or known.has_had_hardware or any(u.overlapping for u in units)
-        listing, former = (
-            Listing(rule, tuple(units), stale, guards),
-            self.last.outcomes.get(resource),
-        )
-        times += (each.quiet_at for each in verdicts if each.quiet_at)
-        self.last.outcomes[resource] = Outcome(
-            former.listing if former and former.listing == listing else listing,
-            min(times, default=None),
-            bool(health.left_with_other_api) or any(each.awaits_holders for each in verdicts),
-            is_plain and not health.left_with_other_api,
-        )
+        if (listing := Listing(rule, tuple(units), stale, guards)) != self.last.listings.get(
+            resource
+        ):
+            self.last.listings[resource] = listing
+        if health.left_with_other_api or not is_plain:
+            times += (each.quiet_at for each in verdicts if each.quiet_at)
+            awaits = bool(health.left_with_other_api) or any(v.awaits_holders for v in verdicts)
+            self.last.unsettled[resource] = Unsettled(min(times, default=None), awaits)
 
     def _judged(
         self, key: UnitKey, known: KnownUnit, health: HealthCheck, rule: Rule

@@ -28,13 +28,11 @@ class Listing:
 Listings = Mapping[str, Listing]  # by resource
 
 
-class Outcome(NamedTuple):
-    """A listing, and for how long it holds."""
+class Unsettled(NamedTuple):
+    """Of a listing that a later time or reading can change, with no other change."""
 
-    listing: Listing
     wake_at: float | None
     awaits_holders: bool
-    is_plain: bool  # Its units are as their rule gave them, and no reading's time can matter.
 
 
 @dataclass
@@ -66,7 +64,8 @@ class LastSeen:
     # By resource. None: whatever they are next, they count as changed.
     candidates: dict[str, list[Candidate] | None] = field(default_factory=dict)
     notices: dict[str, set[Notice]] = field(default_factory=dict)
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    listings: dict[str, Listing] = field(default_factory=dict)
+    unsettled: dict[str, Unsettled] = field(default_factory=dict)
     standings: dict[UnitKey, Standing] = field(default_factory=dict)
     present: dict[UnitKey, tuple[Unit, Terms]] = field(default_factory=dict)
     present_index: FootprintIndex[UnitKey] = field(default_factory=FootprintIndex)
@@ -88,14 +87,26 @@ class Memory:
     own_signatures: dict[str, frozenset[str]] = field(default_factory=dict)
     has_stand_ins: bool = field(default=True, compare=False)  # until `migrated` has found none
     last: LastSeen = field(default_factory=LastSeen, compare=False)
+    edited: set[str] = field(default_factory=set, compare=False)  # since `draft`
+    _next: list["Memory"] = field(default_factory=list, compare=False, repr=False)
 
     def draft(self) -> "Memory":
         """It shares each `KnownResource` with this one until that is taken with `edit`."""
-        return replace(self, **_copies(self), last=replace(self.last, **_copies(self.last)))
+        self.prepare_draft()
+        return self._next.pop()
+
+    def prepare_draft(self) -> None:
+        """Copying takes longer than the rest of a decision, so an idle caller has it done early."""
+        if not self._next:
+            draft = replace(self, **_copies(self))
+            draft.last, draft.edited = replace(self.last, **_copies(self.last)), set()
+            self._next.append(draft)
 
     def edit(self, resource: str) -> KnownResource:
-        known = self.resources.get(resource) or KnownResource()
-        self.resources[resource] = replace(known, units=dict(known.units))
+        if resource not in self.edited:
+            known = self.resources.get(resource) or KnownResource()
+            self.resources[resource] = replace(known, units=dict(known.units))
+            self.edited.add(resource)
         return self.resources[resource]
 
     def note_first_holders(self, key: UnitKey, pods: frozenset[str] | None) -> None:

@@ -104,8 +104,8 @@ class Ownership:
         self._memory.withdrawn = list(latest.values())
 
     def _healthy_ids(self, resource: str) -> set[str]:
-        outcome = self._memory.last.outcomes.get(resource)
-        units = outcome.listing.units if outcome else ()
+        listing = self._memory.last.listings.get(resource)
+        units = listing.units if listing else ()
         return {device_id for unit in units if not unit.problem for device_id in unit.ids}
 
     def standings(self) -> dict[UnitKey, Standing]:

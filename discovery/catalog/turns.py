@@ -39,14 +39,16 @@ class Turns:
                     neighbours.get(other, frozenset()) | {key},
                 )
 
-    def note_holders(self, holders: Holders) -> None:
+    def note_holders(self, holders: Holders, also: Iterable[str]) -> None:
+        """`also` has the resources whose units may have a note, though they take no turns now."""
         before = self._last.held_since
         since = float("-inf") if before is None else holders.asked_at
         held = (key for key in self._neighbours if self._owners(key, holders))
         self._last.held_since = {key: (before or {}).get(key, since) for key in held}
         with_turns = {*self._neighbours, *filter(self._contested_by, self._last.standings)}
-        for resource, known in list(self._memory.resources.items()):
-            for name, record in known.units.items():
+        resources = self._memory.resources
+        for resource in resources.keys() & {*also, *(resource for resource, _ in with_turns)}:
+            for name, record in list(resources[resource].units.items()):
                 if (key := (resource, name)) in with_turns:
                     self._memory.note_first_holders(key, self._first(key, record, holders))
                 elif record.first_holders is not None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from loguru import logger
 
-from chassis.bus import CATALOG_TOPIC
 from chassis.bus.publisher import Publisher
 from chassis.names import DRA
 from discovery.catalog.deciding import Decision
@@ -103,12 +102,11 @@ class Announcer:
     def in_doubt(self) -> bool:
         return bool(self._doubted)
 
-    def announce(self, listings: Listings, catalog: bus_pb2.Catalog) -> bool:
-        """True if a listing has changed. `log_changes` can wait until the kubelet has heard."""
-        former, self._listings = self._listings, listings
-        changed = [
-            name for name in {*former, *listings} if former.get(name) is not listings.get(name)
-        ]
+    def announce(self, decision: Decision) -> bool:
+        """Give it every decision. True if a listing has changed; `log_changes` can come later."""
+        former, listings = self._listings, decision.listings
+        self._listings = listings
+        changed = [n for n in decision.memory.edited if former.get(n) is not listings.get(n)]
         for name in sorted(changed):
             before, after = former.get(name), listings.get(name)
             self._doubted.discard(name)
@@ -122,7 +120,6 @@ class Announcer:
                 self._publisher.journal.retire(name)
                 del self._published_at[name]
             self._unlogged.append(_Change(name, before, after, time.time()))
-        self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
         return bool(changed)
 
     def log_changes(self) -> None:

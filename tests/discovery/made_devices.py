@@ -12,7 +12,6 @@ from discovery.hardware.view import Hardware
 from discovery.output.bus import Announcer
 from discovery.pipeline import Pipeline
 from discovery.rules.ruleset import RuleSet
-from protos.bus_pb2 import Catalog
 
 FORGET_AFTER = 20.0
 
@@ -96,4 +95,4 @@ class Node:
     def _turn(self, changed):
         self.now += 0.01
         self.decision = self._pipeline.turn(self.hardware, changed, self.holders, self.now)
-        self._announcer.announce(self.decision.listings, Catalog())
+        self._announcer.announce(self.decision)

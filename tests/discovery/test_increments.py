@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from discovery.catalog.deciding import decide
 from discovery.catalog.holders import Holders
-from discovery.catalog.memory import Memory
+from discovery.catalog.memory import Memory, Unsettled
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Footprint
 from discovery.rules.rule import Rule
@@ -115,10 +115,9 @@ def test_listings_are_those_of_a_catalog_that_judges_everything_each_time(config
     memory = Memory()
     for node in history_of(config, history):
         found, holders = node.rules.findings, node.holders
-        # With every outcome due and a reading that is new, nothing is reused.
+        # With every listing due, none is reused.
         memory = memory.draft()
-        memory.last.outcomes = {n: o._replace(wake_at=0) for n, o in memory.last.outcomes.items()}
-        holders = holders and replace(holders)
+        memory.last.unsettled = dict.fromkeys(memory.resources, Unsettled(0, False))
         thorough = decide(found, memory, holders, node.now, forget_after=FORGET_AFTER)
         assert node.decision == thorough
         memory = thorough.memory

@@ -47,7 +47,7 @@ def work_for(node, **change):
     node.shown.clear()
     node.bus.topics.clear()
     node.change(**change)
-    return list(node.shown), [topic for topic in node.bus.topics if "/" in topic]
+    return list(node.shown), list(node.bus.topics)
 
 
 @pytest.mark.parametrize("kind", CONFIGS)
