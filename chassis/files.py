@@ -46,9 +46,17 @@ def list_directory(path: str | Path) -> list[str]:
         return []
 
 
+def open_lock(path: Path) -> int:
+    try:
+        return os.open(path, os.O_RDWR)  # With O_CREAT it would wait for a frozen file system.
+    except FileNotFoundError:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+
 def try_lock(path: Path) -> int | None:
     """A descriptor that holds the lock until it is closed or we die; None if another has it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = open_lock(path)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

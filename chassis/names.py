@@ -72,3 +72,11 @@ def dns_name(text: str, limit: int) -> str:
 def process_name(resource: str) -> str:
     """supervisord refuses "/". No domain has a "_", so no two resources meet in one name."""
     return shortened(resource.replace("/", "_"), _MAX_PROCESS_NAME)
+
+
+def api_name(through_dra: bool) -> str:
+    return "dra" if through_dra else "device-plugin"
+
+
+def is_of_a_resource(process: str) -> bool:
+    return "_" in process or len(process) == _MAX_PROCESS_NAME

@@ -1,13 +1,14 @@
 """Where things are. `devherd run` hands these to its children as DEVHERD_* variables."""
 
 import os
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from chassis.errors import UsageError
-from chassis.files import MAX_SOCKET_PATH
+from chassis.files import MAX_SOCKET_PATH, list_directory
 
 LOG_LEVELS = ("debug", "info", "warning", "error", "none")
 _OTHER_NAMES_OF_LEVELS = {"all": "debug", "warn": "warning"}
@@ -31,6 +32,8 @@ DEFAULTS = {
     "kubeconfig": "",  # The pod's service account.
     "cdi_dir": "/var/run/cdi",
 }
+FALLBACK_PREFIX = ".devherd-"  # of a runtime directory that stands in for the default
+_SHARED_MEMORY = "/dev/shm"
 # Between the values of a repeated option, in its variable.
 SEPARATOR = "\n--- # next\n"
 
@@ -50,6 +53,8 @@ class RuntimeDirectory:
         self.requests = path / "requests.sock"
         self.supervisor_socket = path / "supervisor.sock"
         self.programs = path / "programs"
+        self.pulses = path / "pulses"
+        self.state_copies = path / "state-copies"
         self.saved_config = path / "effective-config.yaml"
         self.last_allocation = path / "last-allocation"
 
@@ -58,6 +63,9 @@ class RuntimeDirectory:
 
     def lock(self, name: str) -> Path:
         return self.path / f"{name}.lock"
+
+    def pulse(self, pid: int) -> Path:
+        return self.pulses / str(pid)
 
     def report(self, process: str) -> Path:
         return self.path / f"{process}.report"
@@ -110,13 +118,14 @@ class Settings:
             or default
             for option, default in DEFAULTS.items()
         }
+        given |= _in_place_of_read_only(given)
         level = given["log_level"].lower()
         settings = cls(
             config=given["config"],
             plugin_directory=_absolute(given["plugin_directory"]),
             kubelet_root=_absolute(given["kubelet_root"]),
             runtime_dir=RuntimeDirectory(_absolute(given["runtime_dir"])),
-            state_dir=_absolute(given["state_dir"]),
+            state_dir=_state_dir(given),
             listen=given["listen"],
             log_level=_OTHER_NAMES_OF_LEVELS.get(level, level),
             isolation=given["isolation"].lower(),
@@ -175,6 +184,31 @@ class Settings:
             raise UsageError(
                 f"--runtime-dir {str(self.runtime_dir)!r}: use a path without spaces or any of *?[%"
             )
+
+
+def _in_place_of_read_only(given: Mapping[str, str]) -> dict[str, str]:
+    """For a container with a read-only root and no volume for us. Its commands come to the same."""
+    if given["runtime_dir"] != DEFAULTS["runtime_dir"] or not _is_read_only(given["runtime_dir"]):
+        return {}
+    # Either place may be shared with other pods, and the host name is the pod's.
+    name = f"{FALLBACK_PREFIX}{zlib.crc32(os.fsencode(os.uname().nodename)):08x}"
+    has_shm = os.path.ismount(_SHARED_MEMORY) and not _is_read_only(_SHARED_MEMORY)
+    return {
+        "runtime_dir": os.path.join(_SHARED_MEMORY if has_shm else given["plugin_directory"], name)
+    }
+
+
+def _state_dir(given: Mapping[str, str]) -> Path:
+    path = given["state_dir"]
+    # One with files in it is a real one, on a disk that may recover.
+    if path == DEFAULTS["state_dir"] and _is_read_only(path) and not list_directory(path):
+        return _absolute(given["runtime_dir"]) / "state"
+    return _absolute(path)
+
+
+def _is_read_only(path: str) -> bool:
+    nearest = next(each for each in (Path(path), *Path(path).parents) if os.path.exists(each))
+    return bool(os.statvfs(nearest).f_flag & os.ST_RDONLY)
 
 
 def _absolute(path: str) -> Path:

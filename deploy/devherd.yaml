@@ -82,8 +82,8 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests:
-              cpu: 20m
-              memory: 183Mi
+              cpu: 250m
+              memory: 231Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

@@ -1,10 +1,12 @@
 """The command line. A command's module is imported only when it is chosen."""
 
 import argparse
+import contextlib
 import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -13,6 +15,7 @@ from chassis.settings import DEFAULTS, LOG_LEVELS, SEPARATOR, Settings, variable
 from chassis.text import from_device, printable, suggestion
 from devherd import __version__
 from devherd.commands.borrowed_flags import with_command
+from devherd.commands.room import room_to_load
 from plugins.dra import API_VERSIONS
 
 # Imports make many objects and little garbage. The service's processes set their own.
@@ -82,6 +85,8 @@ _COMMANDS = {
     ),
     "schema": ("print the config's JSON Schema, for editors", ()),
 }
+# These load much code of their own. The others ask the service.
+_LARGE = ("check", "demo", "device-classes", "schema")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -158,10 +163,13 @@ def _with_switch_values(words: list[str]) -> list[str]:
 
 def _dispatch(words: list[str]) -> int:
     if words[:1] == ["process"]:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})  # until the role can handle it
         from devherd.launcher.roles import run_under_plain_supervisord
 
         return run_under_plain_supervisord(words[1:])
     words = _with_switch_values(with_command(words))
+    if words[0] == "run":  # Before the slow imports. The config has yet to be read anyway.
+        signal.signal(signal.SIGHUP, lambda *_: None)
     if garbled := [word for word in words if from_device(word) != word]:
         raise UsageError(f"an argument is not UTF-8: {from_device(garbled[0])}")
     if not words[0].startswith("-") and words[0] not in _COMMANDS:
@@ -172,8 +180,11 @@ def _dispatch(words: list[str]) -> int:
     if vars(arguments).get("name") == "":
         raise UsageError("the name is empty")
     arguments.device = SEPARATOR.join(arguments.device or ())
-    command = importlib.import_module(f"devherd.commands.{arguments.command.replace('-', '_')}")
-    exit_code: int = command.main(Settings.resolve(vars(arguments)), arguments)
+    settings = Settings.resolve(vars(arguments))
+    is_large = arguments.command in _LARGE
+    with room_to_load(settings.runtime_dir) if is_large else contextlib.nullcontext():
+        command = importlib.import_module(f"devherd.commands.{arguments.command.replace('-', '_')}")
+    exit_code: int = command.main(settings, arguments)
     sys.stdout.flush()
     return exit_code
 

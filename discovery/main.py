@@ -13,20 +13,24 @@ from chassis.bus.publisher import Publisher
 from chassis.errors import UsageError, UserError
 from chassis.files import try_lock
 from chassis.names import DISCOVERY
+from chassis.process.cgroup import memory_limit_mib
+from chassis.process.memory import Budget
+from chassis.process.threads import reserve_grpc_threads, reserve_threads
 from chassis.process.wakeup import Wakeup
+from chassis.requests import Answer
 from chassis.settings import Settings
 from discovery.catalog.memory import Listings, Memory
+from discovery.catalog.room import lightened
 from discovery.config.reloading import ConfigInForce
 from discovery.config.source import find_config
 from discovery.hardware.tracker import Tracker
 from discovery.holders.following import HolderFollower
 from discovery.holders.history import read_history
 from discovery.output import notices
+from discovery.output.answers import Answers
 from discovery.output.bus import Announcer, catalog_message, differences
-from discovery.output.explaining import Moment, explain
-from discovery.output.node_view import read_all_devices, units_by_device
 from discovery.output.report import Report
-from discovery.output.requests import Answer, answer_requests
+from discovery.output.requests import Handler, answer_requests
 from discovery.output.store import Store
 from discovery.pipeline import Pipeline
 from discovery.rules.ruleset import RuleSet
@@ -36,6 +40,8 @@ _LOOK_AT_CONFIG_EVERY = 0.45  # Just under the loop's own idle pace, so it adds 
 _LONGEST_SCAN_WAIT = 6.0
 # Lets a change reach the kubelet before we spend time on the log, the report and the state file.
 _RECORD_AFTER = 0.02
+_LOOK_AT_LIMIT_EVERY = 10.0
+_THREADS = 3  # for two state files, and for answers
 
 
 class Discovery:
@@ -50,18 +56,20 @@ class Discovery:
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
         self._record_at: float | None = None
+        self._cataloged: tuple[object, bool] = None, False  # the decision, and any claims
         self._reload_requests: list[asyncio.Future[Answer]] = []
         self._before_edits: Listings | None = None  # that no command has been shown
 
     async def run(self) -> None:
         settings, publisher = self._settings, self._publisher
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._request_reload)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
         with contextlib.closing(self._tracker), contextlib.ExitStack() as at_exit:
             at_exit.callback(self._announcer.log_changes)
-            async with asyncio.TaskGroup() as self._tasks:
-                start = self._tasks.create_task
+            async with asyncio.TaskGroup() as tasks:
+                start = tasks.create_task
                 start(self._tracker.watcher.run())
-                await self._adopt_config(self._store.memory)
+                await self._adopt_config(None)
                 self._announcer.note_contested_paths(
                     self._pipeline.rules.findings.review.contested_paths
                 )
@@ -70,17 +78,20 @@ class Discovery:
                     self._report = Report(settings, *parts, self._pipeline)
                     start(publisher.answer_subscriptions())
                     start(publisher.send_heartbeats())
-                    start(self._store.keep_saved(self._wakeup))
+                    start(self._store.kept.keep())
                     start(self._kubelet.follow(self._announcer))
-                    start(self._in_force.keep_copies())
-                    start(answer_requests(settings.runtime_dir, self._answer))
+                    start(self._in_force.last_good.keep())
+                    self._in_force.keep_copies()
+                    start(answer_requests(settings.runtime_dir, self._handlers()))
                     self._record()
                     await self._follow_hardware()
 
-    async def _adopt_config(self, memory: Memory) -> None:
+    async def _adopt_config(self, memory: Memory | None) -> None:
         """Publishes nothing until the scan is complete, or present devices would read as gone."""
         settings, config = self._settings, self._in_force.config
-        history = read_history(settings.plugin_directory, memory.resources.keys())
+        history = read_history(
+            settings.plugin_directory, (memory or self._store.memory).resources.keys()
+        )
         rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use)
         notices.log_choices(rules)
         self._tracker.reconfigure(rules.needs, rules.followers, config.reconcile_interval)
@@ -93,16 +104,21 @@ class Discovery:
             await self._pause()
         # Pods may hold this hardware under other IDs, and a disk's use may be a pod's own.
         await self._kubelet.ask()
-        self._pipeline = Pipeline(rules, memory, forget_after=config.forget_after)
+        budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers)
+        memory = memory or lightened(self._store.memory, budget, self._kubelet.holders)
+        self._pipeline = Pipeline(rules, memory, forget_after=config.forget_after, budget=budget)
         self._publish_changes()
 
     async def _follow_hardware(self) -> None:
-        look_at_config = 0.0
+        look_at_config = look_at_limit = 0.0
         while True:
             if (now := time.monotonic()) >= look_at_config:
                 look_at_config = now + _LOOK_AT_CONFIG_EVERY
                 if self._in_force.file_has_changed():
                     self._request_reload()
+            if now >= look_at_limit:
+                look_at_limit = now + _LOOK_AT_LIMIT_EVERY
+                self._pipeline.budget = replace(self._pipeline.budget, limit_mib=memory_limit_mib())
             if self._reload_requests:
                 await self._serve_reload_requests()
             self._tracker.take_in_changes()
@@ -124,8 +140,11 @@ class Discovery:
 
     def _publish_catalog(self) -> None:
         rules, decision = self._pipeline.rules, self._pipeline.decision
-        catalog = catalog_message(rules, decision, has_claims=self._kubelet.view.has_claims)
-        self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
+        has_claims = self._kubelet.view.has_claims
+        if decision is not self._cataloged[0] or has_claims != self._cataloged[1]:
+            self._cataloged = decision, has_claims
+            catalog = catalog_message(rules, decision, has_claims=has_claims)
+            self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
 
     def _record(self) -> None:
         """All that the kubelet does not wait for."""
@@ -172,14 +191,20 @@ class Discovery:
             await self._adopt_config(before.memory)
         changes = differences(before.listings, self._pipeline.decision.listings)
         logger.info("config reloaded", **{key: ",".join(names) for key, names in changes.items()})
-        self._tasks.create_task(self._in_force.keep_copies())
+        self._in_force.keep_copies()
         return {"errors": [], **changes, "needs_restart": self._in_force.awaiting_restart}
 
-    async def _answer(self, request: str, name: str) -> Answer:
-        if request == "explain":
-            return await self._explain(name)
-        if request == "units":
-            return units_by_device(self._pipeline.decision.listings)
+    def _handlers(self) -> dict[str, Handler]:
+        parts = self._tracker, self._kubelet, self._announcer, self._store
+        answers = Answers(lambda: self._pipeline, *parts)
+        return {
+            "believed": answers.believed,
+            "devices": answers.devices,
+            "explain": answers.explain,
+            "reload": self._answer_reload,
+        }
+
+    async def _answer_reload(self) -> Answer:
         # The watch is often quicker than the operator, who wants to know what their edit did.
         answer = await self._request_reload()
         if not answer["errors"] and (before := self._before_edits) is not None:
@@ -187,19 +212,10 @@ class Discovery:
             return {**answer, **differences(before, self._pipeline.decision.listings)}
         return answer
 
-    async def _explain(self, name: str) -> Answer:
-        """The slow parts run in a thread, so that an unplug does not wait for them."""
-        records = self._store.records.copy()
-        others = await asyncio.to_thread(read_all_devices, self._pipeline.rules.needs, records)
-        await self._kubelet.ask()
-        self._announcer.log_changes()
-        devices, since = self._scanner.inventory.beside(others), self._announcer.health_since
-        holders, has_udevd = self._kubelet.holders, self._tracker.udevd_expected
-        moment = Moment(self._pipeline, devices, holders, since, has_udevd)
-        return await asyncio.to_thread(explain, name, moment)
-
 
 async def serve(settings: Settings) -> None:
     if try_lock(settings.runtime_dir.lock(DISCOVERY)) is None:
         raise UserError(f"another discovery process is using {settings.runtime_dir}")
+    reserve_threads(_THREADS)
+    reserve_grpc_threads()
     await Discovery(replace(settings, config=find_config(settings))).run()

@@ -4,10 +4,12 @@ import math
 from collections.abc import Set
 from dataclasses import replace
 
+from chassis.process.memory import UNLIMITED, Budget
 from discovery.catalog.deciding import Decision, decide
 from discovery.catalog.holders import Holders
 from discovery.catalog.memory import Memory
 from discovery.catalog.migration import migrated
+from discovery.catalog.room import mib_wanted, plugins_wanted
 from discovery.hardware.view import Hardware
 from discovery.rules.ruleset import RuleSet
 from discovery.rules.unit import Notice
@@ -16,7 +18,10 @@ from discovery.rules.unit import Notice
 class Pipeline:
     """For one config. A reload makes a new one with the last decision's memory."""
 
-    def __init__(self, rules: RuleSet, memory: Memory, *, forget_after: float) -> None:
+    def __init__(
+        self, rules: RuleSet, memory: Memory, *, forget_after: float, budget: Budget = UNLIMITED
+    ) -> None:
+        self.budget = budget  # Its owner renews the limit, as a pod can be resized.
         self.rules = rules
         self.decision = Decision(memory)
         self._forget_after = forget_after
@@ -24,6 +29,15 @@ class Pipeline:
     @property
     def notices(self) -> set[Notice]:
         return self.rules.findings.review.notices | self.decision.notices
+
+    def sizing(self) -> tuple[Budget, int]:
+        """For all that the rules want, with the number of plugins."""
+        rules, findings, memory = self.rules, self.rules.findings, self.decision.memory
+        # A helper's resource may come only once that runs.
+        awaited = rules.processes.keys() & {*findings.undecided, *findings.review.idle_rules}
+        plugins = plugins_wanted(findings, memory) + len(awaited)
+        budget = replace(self.budget, units_mib=mib_wanted(findings, memory))
+        return budget, max(plugins, int(not rules.dra_driver))
 
     def turn(
         self, hardware: Hardware, changed: Set[str] | None, holders: Holders | None, now: float
@@ -35,5 +49,7 @@ class Pipeline:
             memory = migrated(memory, hardware.devices, findings.candidates, holders)
         elif holders is memory.last.holders and now < (self.decision.wake_at or math.inf):
             return self.decision
-        self.decision = decide(findings, memory, holders, now, forget_after=self._forget_after)
+        self.decision = decide(
+            findings, memory, holders, now, forget_after=self._forget_after, budget=self.budget
+        )
         return self.decision

@@ -9,7 +9,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from chassis.kubelet.checkpoint import UnreadableCheckpoint, read_checkpoint
+from chassis.kubelet.checkpoint import UnreadableCheckpoint, read_allocations
 from chassis.kubelet.owners import ById, owners_by_id
 from chassis.settings import Settings
 from chassis.state.claims import read_claims
@@ -65,9 +65,9 @@ def _is_unchanged(path: str, seen: KernelNode) -> bool:
 
 def _owners(settings: Settings) -> ById:
     """From the files, since two pods can be admitted before discovery has heard of either."""
-    checkpoint = claims = None
+    allocations, claims = [], None
     with contextlib.suppress(UnreadableCheckpoint):
-        checkpoint = read_checkpoint(settings.plugin_directory)
+        allocations = read_allocations(settings.plugin_directory)
     with contextlib.suppress(UnusableState):
         claims = read_claims(settings.state_dir)
-    return owners_by_id(checkpoint.allocations if checkpoint else (), (claims or {}).values())
+    return owners_by_id(allocations, (claims or {}).values())

@@ -58,11 +58,14 @@ class Catalog(_message.Message):
     DRA_RESOURCES_FIELD_NUMBER: _builtins.int
     DRA_DRIVER_FIELD_NUMBER: _builtins.int
     DRA_UNDECIDED_FIELD_NUMBER: _builtins.int
+    UNITS_MIB_FIELD_NUMBER: _builtins.int
     dra_driver: _builtins.str
     """empty if no rule asks for DRA"""
+    units_mib: _builtins.int
+    """the memory that all units and their IDs take"""
     @_builtins.property
     def resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """those that need a device plugin"""
+        """those that need a device plugin, the held ones first"""
 
     @_builtins.property
     def helpers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -82,10 +85,11 @@ class Catalog(_message.Message):
         dra_resources: _abc.Iterable[_builtins.str] | None = ...,
         dra_driver: _builtins.str = ...,
         dra_undecided: _abc.Iterable[_builtins.str] | None = ...,
+        units_mib: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dra_driver", b"dra_driver", "dra_resources", b"dra_resources", "dra_undecided", b"dra_undecided", "helpers", b"helpers", "resources", b"resources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dra_driver", b"dra_driver", "dra_resources", b"dra_resources", "dra_undecided", b"dra_undecided", "helpers", b"helpers", "resources", b"resources", "units_mib", b"units_mib"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

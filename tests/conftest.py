@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import chassis  # noqa: F401  (sets gRPC's variables before anything imports it)
 from tests.rigs import machine
+from tests.rigs.cgroups import Cgroup, own_v1_cgroup
 from tests.rigs.disks import Disk
 from tests.rigs.kubelet import Kubelet
 from tests.rigs.links import Links
@@ -77,6 +78,21 @@ def service(folder):
     """Not started yet. It is pointed at the `kubelet` fixture's directories."""
     with contextlib.closing(Service(folder / "devherd", folder / "kubelet")) as made:
         yield made
+
+
+@pytest.fixture
+def new_cgroup(root, folder, service):
+    """Given a controller. `service` is stopped before they go."""
+    with contextlib.ExitStack() as cgroups:
+
+        def make(controller):
+            if own_v1_cgroup(controller) is None:
+                leave_out("limits", "it needs cgroup v1")
+            return cgroups.enter_context(contextlib.closing(Cgroup(folder, controller)))
+
+        yield make
+        if service.process is not None:
+            service.stop()
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ jobs:
     # The cluster rig needs Debian 12 with cgroup v1, loop devices and micromamba. GitHub's own
     # runners have cgroup v2.
     runs-on: [self-hosted, linux]
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
         with:

@@ -9,7 +9,7 @@ A subscriber may assume that both ends run the same release. It must expect any 
 and ask for a replay by subscribing again. While discovery is silent, it serves the last state that
 it had and reports itself out of sync.
 
-`sequence` is the logic; `publisher` and `subscriber` put it on sockets.
+`sequence` is the logic; `publisher`, `subscriber` and its `connection` put it on sockets.
 """
 
 from loguru import logger

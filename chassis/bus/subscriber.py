@@ -4,28 +4,23 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
-import zmq
 from loguru import logger
 
-from chassis.bus import QUEUE_LENGTH, STALE_AFTER, topic_frame, trace
+from chassis.bus import STALE_AFTER, topic_frame, trace
+from chassis.bus.connection import Connection
 from chassis.bus.sequence import Follower
 from protos.bus_pb2 import Envelope
 
 
 class Subscriber:
-    """Follows one topic. `on_change` is called when its state or its freshness changes.
-
-    It reads in the loop's own callback: zmq.asyncio would put three turns of the loop between an
-    unplug and the kubelet.
-    """
+    """Follows one topic. `on_change` is called when its state or its freshness changes."""
 
     def __init__(self, path: Path, topic: str, on_change: Callable[[], None]) -> None:
         self.follower = Follower()
         self.silent = False
         self.gaps = 0
         self._path = path
-        self._name = topic
-        self._topic = topic_frame(topic)
+        self._topic = topic
         self._on_change = on_change
         self._silence: asyncio.TimerHandle | None = None
 
@@ -40,54 +35,45 @@ class Subscriber:
 
     async def follow(self) -> None:
         loop = asyncio.get_running_loop()
-        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         crashed: asyncio.Future[None] = loop.create_future()
+        is_overdue = False
 
-        def look(is_overdue: bool = False) -> None:
+        def receive(batch: list[bytes], was_full: bool) -> bool:
+            nonlocal is_overdue
             try:
-                if self._look(socket, is_overdue=is_overdue):
-                    expect_more()
+                if not (batch or is_overdue):
+                    return was_full
+                is_overdue, before = False, self._position()
+                must_ask = self._take_in(batch) if batch else self._fall_silent()
+                expect_more()
+                if self._position() != before:
+                    self._on_change()
             except Exception as error:  # A bug must end the process, not just this callback.
                 if not crashed.done():
                     crashed.set_exception(error)
+                return False
+            return must_ask or was_full
+
+        def on_silence() -> None:
+            nonlocal is_overdue
+            is_overdue = True
+            connection.look()
 
         def expect_more() -> None:
             if self._silence is not None:
                 self._silence.cancel()
-            self._silence = loop.call_later(STALE_AFTER, look, True)
+            self._silence = loop.call_later(STALE_AFTER, on_silence)
 
-        with socket:
-            socket.setsockopt(zmq.LINGER, 0)
-            socket.setsockopt(zmq.RCVHWM, QUEUE_LENGTH)
-            socket.setsockopt(zmq.RECONNECT_IVL, 10)
-            socket.setsockopt(zmq.RECONNECT_IVL_MAX, 80)
-            socket.connect(f"ipc://{self._path}")
-            socket.subscribe(self._topic)
-            loop.add_reader(socket.fileno(), look)
+        with Connection.receiving(self._path, topic_frame(self._topic), receive) as connection:
             try:
                 expect_more()
-                look()
                 await crashed
             finally:
-                loop.remove_reader(socket.fileno())
                 if self._silence is not None:
                     self._silence.cancel()
 
     def _position(self) -> tuple[object, ...]:
         return self.follower.epoch, self.follower.sequence, self.staleness, self.gaps
-
-    def _look(self, socket: zmq.Socket[bytes], *, is_overdue: bool) -> bool:
-        """True if the silence starts anew."""
-        before, batch = self._position(), _waiting(socket)
-        is_news = bool(batch) or is_overdue
-        must_ask = self._take_in(batch) if batch else is_overdue and self._fall_silent()
-        while must_ask:
-            socket.subscribe(self._topic)  # Asks for a replay.
-            # Any call on the socket can swallow the signal that more has come.
-            must_ask = bool(batch := _waiting(socket)) and self._take_in(batch)
-        if self._position() != before:
-            self._on_change()
-        return is_news
 
     def _fall_silent(self) -> bool:
         if not self.silent:
@@ -103,7 +89,7 @@ class Subscriber:
         gaps_before = self.gaps
         for frame in batch:
             message = Envelope.FromString(frame)
-            trace("bus message received", self._name, message)
+            trace("bus message received", self._topic, message)
             had = self.follower.sequence
             if gap := self.follower.receive(message):
                 self.gaps += 1
@@ -113,13 +99,4 @@ class Subscriber:
                     had=had,
                     got=message.sequence,
                 )
-        # A backlog means that we stalled, and the newest messages are the ones dropped.
-        return self.gaps > gaps_before or self.follower.behind or len(batch) >= QUEUE_LENGTH
-
-
-def _waiting(socket: zmq.Socket[bytes]) -> list[bytes]:
-    batch = []
-    while socket.get(zmq.EVENTS):
-        socket.recv()  # the topic
-        batch.append(socket.recv())
-    return batch
+        return self.gaps > gaps_before or self.follower.behind

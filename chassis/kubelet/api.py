@@ -11,6 +11,8 @@ UNHEALTHY = "Unhealthy"
 MAX_ID = 63
 # A longer message ends the stream.
 MAX_LIST_BYTES = 4 * 1024 * 1024
+# Seconds from sending a list until the kubelet shows it.
+LIST_TAKEN_IN_AFTER = 0.25
 
 # On a local socket these only cost time: statistics, and pings to size the window.
 SERVER_OPTIONS = (("grpc.enable_channelz", 0), ("grpc.http2.bdp_probe", 0))

@@ -4,7 +4,9 @@ from collections.abc import Container, Sequence
 
 from loguru import logger
 
-from chassis.process.memory import Budget, Helper, memory_limit_mib
+from chassis.process.cgroup import memory_limit_mib
+from chassis.process.memory import Budget, Helper
+from protos.bus_pb2 import Catalog
 
 
 class Admission:
@@ -13,12 +15,14 @@ class Admission:
         self._shared = shared
 
     def admit(
-        self, offered: list[str], running: Container[str], helpers: Sequence[Helper] = ()
+        self, catalog: Catalog, running: Container[str], helpers: Sequence[Helper] = ()
     ) -> list[str]:
         """Those that run already stay. The limit is read anew, as a pod can be resized."""
+        offered = catalog.resources
         admitted = [resource for resource in offered if resource in running]
         waiting = [resource for resource in offered if resource not in running]
-        budget = Budget(memory_limit_mib() if waiting else None, self._shared, helpers)
+        limit = memory_limit_mib() if waiting else None
+        budget = Budget(limit, self._shared, helpers, catalog.units_mib)
         refused = {}
         for resource in waiting:
             if budget.fits(len(admitted) + 1):

@@ -13,14 +13,18 @@ from loguru import logger
 from setproctitle import setproctitle
 
 from chassis.errors import UserError
+from chassis.names import DISCOVERY, KEEPER
 from chassis.process import logs, watchdog
 from chassis.process.reports import count_start
 from chassis.process.wakeup import until_tick
 from chassis.settings import Settings
+from chassis.state import copies
 
 _PR_SET_PDEATHSIG = 1
 COLLECT_AFTER = 700  # objects: the default of Python 3.11
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+# They watch supervisord, and plain supervisord watches nobody.
+_ON_PATROL = (DISCOVERY, KEEPER)
 
 Main = Callable[[], Coroutine[None, None, None]]
 
@@ -33,8 +37,10 @@ def run(main: Main, *, name: str, title: str, settings: Settings) -> int:
     if "SUPERVISOR_ENABLED" in os.environ:
         _die_with_supervisord()
     count_start(settings.runtime_dir, name)
+    copies.keep_in(settings.runtime_dir)
     try:
-        asyncio.run(_supervised(main))
+        # asyncio.run would start a thread to end the others, and wait for any that is blocked.
+        asyncio.new_event_loop().run_until_complete(_supervised(main, name, settings))
     except UserError as error:
         logger.error("cannot start", reason=str(error))
         return error.exit_code
@@ -57,8 +63,10 @@ def _die_with_supervisord() -> None:
         os._exit(1)
 
 
-async def _supervised(main: Main) -> None:
-    timer = watchdog.Watchdog()
+async def _supervised(main: Main, name: str, settings: Settings) -> None:
+    pulse, patrol = watchdog.Pulse(settings.runtime_dir), None
+    if name in _ON_PATROL and "SUPERVISOR_ENABLED" in os.environ:
+        patrol = watchdog.Patrol(settings.runtime_dir, os.getppid())
     work = asyncio.create_task(main(), name="main")
 
     def stop() -> None:
@@ -67,10 +75,12 @@ async def _supervised(main: Main) -> None:
 
     for number in _STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The launcher blocks them across the fork.
+    # The launcher blocks them all across the fork. SIGHUP waits for a role that handles it.
+    signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGHUP})
     while not work.done():
-        await asyncio.wait([work], timeout=until_tick(watchdog.PUSH_INTERVAL))
-        timer.push_back()
+        await asyncio.wait([work], timeout=until_tick(watchdog.BEAT_EVERY))
+        if pulse.beat() and patrol:
+            patrol.look()
     with contextlib.suppress(asyncio.CancelledError):
         work.result()
         raise RuntimeError("the main task returned")

@@ -1,23 +1,21 @@
-"""How much memory the tree needs, and how much its cgroup allows."""
+"""How much memory the tree needs."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from chassis.names import DRA
-from chassis.process.mounts import read_mounts
 from chassis.text import counted
 
-MIB = 1024 * 1024
 # What a cgroup must allow, in MiB: kernel memory and some room for library code included.
 _BASE = 87
 _PER_PROCESS = 12.0  # After the soak, which unshares more pages than the benchmark does.
 _PER_SHARED_RESOURCE = 0.5
-# cgroup v1 shows "no limit" as a number near 2**63.
-_NO_LIMIT = 2**60
+_UNITS_IN_BASE = 16.0  # enough for 256 plain units, or a few thousand IDs
+# For one that reads a config, as `check` does. Most leave that to the service, and take a quarter.
+LARGE_COMMAND_MIB = 44
+_ROOM_FOR_COMMANDS = 48
 
 
 class Helper(NamedTuple):
@@ -33,31 +31,42 @@ class Helper(NamedTuple):
 DRA_DRIVER = Helper(DRA, "the DRA driver", mib=32, without_it="the DRA driver is not started")
 
 
-def needed_mib(resources: int, *, shared: bool, helpers: Sequence[Helper] = ()) -> int:
-    plugins = (
-        _PER_PROCESS + _PER_SHARED_RESOURCE * resources if shared else _PER_PROCESS * resources
-    )
-    return math.ceil(_BASE + plugins + sum(each.mib for each in helpers))
-
-
 @dataclass(frozen=True)
 class Budget:
-    limit_mib: int | None
-    shared: bool
+    """`resources` are those that need a device plugin."""
+
+    limit_mib: int | None = None
+    shared: bool = False
     helpers: Sequence[Helper] = ()
+    units_mib: float = 0.0  # what the units and their IDs take, in all processes together
+
+    def least_mib(self, resources: int) -> int:
+        """Enough to serve."""
+        return math.ceil(self._without_units(resources) + max(self.units_mib - _UNITS_IN_BASE, 0))
 
     def needed_mib(self, resources: int) -> int:
-        return needed_mib(resources, shared=self.shared, helpers=self.helpers)
+        """The limit that we recommend. It has room for any two commands at once."""
+        # Half of what units take is in commands, and the base has none of that.
+        for_units = int(min(self.units_mib, _UNITS_IN_BASE) / 2)
+        return self.least_mib(resources) + _ROOM_FOR_COMMANDS + for_units
 
     def fits(self, resources: int) -> bool:
-        return self.limit_mib is None or self.needed_mib(resources) <= self.limit_mib
+        return self.limit_mib is None or self.least_mib(resources) <= self.limit_mib
+
+    def room_for_units(self, resources: int) -> float:
+        """The most that `units_mib` may be."""
+        if self.limit_mib is None:
+            return math.inf
+        return _UNITS_IN_BASE + max(self.limit_mib - self._without_units(resources), 0)
 
     def advice(self, resources: int) -> str:
         needed = self.needed_mib(resources)
-        parts = (
-            [counted(resources, "resource")] if resources or DRA_DRIVER not in self.helpers else []
-        )
-        text = f"allow {needed}Mi for {' and '.join(parts + [each.title for each in self.helpers])}"
+        parts = [each.title for each in self.helpers]
+        if resources or DRA_DRIVER not in self.helpers:
+            parts.insert(0, counted(resources, "resource"))
+        text = f"allow {needed}Mi for {' and '.join(parts)}"
+        if (for_units := needed - replace(self, units_mib=0).needed_mib(resources)) > 0:
+            text += f", of which {for_units}Mi is for their many units and IDs"
         if (less := replace(self, shared=True).needed_mib(resources)) < needed:
             text += f", or {less}Mi with --isolation shared"
         return text
@@ -65,45 +74,11 @@ class Budget:
     def shortfall(self, resources: int) -> str:
         return f"the memory limit of {self.limit_mib}Mi is too small; {self.advice(resources)}"
 
-
-def memory_limit_mib(process: Path = Path("/proc/self")) -> int | None:
-    """The lowest limit on our cgroup and its ancestors, under cgroup v1 or v2."""
-    limits = []
-    for directory, top in _memory_cgroups(process):
-        for each in (directory, *directory.parents):
-            if each.is_relative_to(top):
-                limits += [_number(each / "memory.max"), _number(each / "memory.limit_in_bytes")]
-        # v1 also tells of ancestors that a container cannot see.
-        limits.append(_number(directory / "memory.stat", key="hierarchical_memory_limit"))
-    lowest = min((limit for limit in limits if limit is not None), default=_NO_LIMIT)
-    return lowest // MIB if lowest < _NO_LIMIT else None
+    def _without_units(self, resources: int) -> float:
+        plugins = _PER_PROCESS * resources
+        if self.shared:
+            plugins = _PER_PROCESS + _PER_SHARED_RESOURCE * resources
+        return _BASE + plugins + sum(each.mib for each in self.helpers)
 
 
-def _memory_cgroups(process: Path) -> list[tuple[Path, Path]]:
-    """Our cgroup's directory, and the mount point that it is under."""
-    try:
-        memberships = [line.split(":", 2) for line in (process / "cgroup").read_text().splitlines()]
-    except OSError:
-        return []
-    return [
-        (Path(mount.point, os.path.relpath(path, mount.source)), Path(mount.point))
-        for _, controllers, path in memberships
-        for mount in read_mounts(process)
-        if Path(path).is_relative_to(mount.source)
-        and (
-            (mount.file_system == "cgroup2" and not controllers)
-            or (
-                mount.file_system == "cgroup"
-                and "memory" in controllers.split(",")
-                and "memory" in mount.options
-            )
-        )
-    ]
-
-
-def _number(file: Path, key: str = "") -> int | None:
-    try:
-        words = file.read_text().split()
-        return int(words[words.index(key) + 1 if key else 0])
-    except (OSError, ValueError, IndexError):  # v2 writes "max" for no limit.
-        return None
+UNLIMITED = Budget()

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,7 +10,8 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from chassis.files import write_atomically
+from chassis.files import open_lock, write_atomically
+from chassis.state import copies
 
 T = TypeVar("T")
 MOST_SET_ASIDE = 3
@@ -61,19 +61,24 @@ class StateFile(Generic[T]):
 
     def write(self, content: T) -> None:
         """A file that is of no use is kept beside the new one, with the last few before it."""
+        data = self.copy(content)
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             self.read()
         except (UnusableState, OSError):
             self._set_aside()
-        data = msgspec.json.encode({"format": self.format, **msgspec.to_builtins(content)})
         write_atomically(self.path, data, durable=self.is_durable)
+
+    def copy(self, content: T) -> bytes:
+        """Only to the runtime directory. For content that is read and may not be written soon."""
+        data = msgspec.json.encode({"format": self.format, **msgspec.to_builtins(content)})
+        copies.keep(self.path.name, data)
+        return data
 
     @contextlib.contextmanager
     def locked(self, *, wait: bool = True) -> Iterator[None]:
         """Without `wait`, raises BlockingIOError if another has the lock."""
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(os.open(self.lock_path, os.O_RDWR | os.O_CREAT, 0o600), "rb") as lock:
+        with open(open_lock(self.lock_path), "rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
             yield
 

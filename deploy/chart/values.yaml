@@ -63,10 +63,11 @@ alertRules:
   enabled: false
   labels: {}
 
-# Enough for eight resources; `devherd check` prints the memory for yours. There is no CPU limit, as
-# a throttled plugin registers late, and pods fail for that.
+# Enough for eight resources; `devherd check` prints the memory for yours. A plugin that waits for
+# the CPU registers late after a kubelet restart, and pods fail for that. So there is no CPU limit,
+# and the request is far above what devherd uses at rest.
 resources:
-  requests: {cpu: 20m, memory: 183Mi}
+  requests: {cpu: 250m, memory: 231Mi}
 
 priorityClassName: system-node-critical
 # Device pods may run on any node, whatever its taints. The check's Job tolerates a NoExecute taint

@@ -1,20 +1,17 @@
 """`devherd check`: validate a config and show what this node would offer."""
 
 import argparse
-import json
 from typing import Any
 
-from chassis.names import DRA
-from chassis.process.memory import Budget
 from chassis.settings import Settings
 from chassis.text import counted
 from devherd.commands.views import terminal
 from devherd.commands.views.comparison import Comparison, compare_with_kubelet
-from devherd.commands.views.descriptions import describe_resource, summary_of
-from devherd.commands.views.terminal import Styled, print_line, print_table
+from devherd.commands.views.resources import summary_of
+from devherd.commands.views.terminal import Styled, print_json, print_line, print_table
 from discovery.config.setup import read_setup
-from discovery.kinds.table import helpers
 from discovery.output.bus import resource_message
+from discovery.output.descriptions import describe_resource
 from discovery.output.notices import of_hardware
 from discovery.output.preview import preview
 
@@ -29,15 +26,7 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
         for name, listing in listings.items()
     ]
     warnings = list(map(str, (*setup.loaded.warnings, *sorted(of_hardware(pipeline, has_udevd)))))
-    # A helper's resource may come only once that runs.
-    awaited = len(
-        rules.processes.keys() & {*rules.findings.undecided, *rules.findings.review.idle_rules}
-    )
-    has_dra = bool(rules.dra_driver)
-    plugins = sum(not listing.rule.policy.through_dra for listing in listings.values())
-    to_fit = max(plugins + awaited, int(not has_dra))
-    beside = [helpers()[role] for role in (*rules.followers, *[DRA] * has_dra)]
-    budget = Budget(None, settings.is_shared, beside)
+    budget, to_fit = pipeline.sizing()
     compared = compare_with_kubelet(listings, settings) if arguments.against_kubelet else []
     if arguments.json:
         memory = budget.needed_mib(to_fit)
@@ -50,7 +39,7 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
             result["left_to_virt_handler"] = rules.reserved
         if arguments.against_kubelet:
             result["against_kubelet"] = [vars(each) for each in compared]
-        print(json.dumps(result, indent=2))
+        print_json(result)
     else:
         offers = counted(len(resources), "resource")
         print_line(f"The config is valid. This node would offer {offers}.")
@@ -58,8 +47,7 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
             print_line(f"The domain is {chosen[0]}: {chosen[1]}.")
         for name in rules.reserved:
             print_line(f"virt-handler serves {name}: externalResourceProvider is not true.")
-        if has_dra:
-            driver = rules.dra_driver
+        if driver := rules.dra_driver:
             print_line(f"The DRA driver is {driver}; `devherd device-classes` prints its classes.")
         print_line(f"Memory: {budget.advice(to_fit)}.")
         if arguments.against_kubelet:

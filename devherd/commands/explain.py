@@ -1,49 +1,25 @@
 """`devherd explain NAME`. Exits 0 if a pod could get it now, else 1."""
 
 import argparse
-import base64
 import json
-import os
-import time
 from typing import Any
 
 from chassis.settings import Settings
 from chassis.text import counted
+from devherd.commands.asking import ask
 from devherd.commands.views import terminal
-from devherd.commands.views.descriptions import describe_resource, summary_of
-from devherd.commands.views.node import asks_service, moment_without_service
-from devherd.commands.views.terminal import Styled, print_line, print_table
-from discovery.output.explaining import explain
-from discovery.output.requests import ask_discovery
-from protos.bus_pb2 import Resource
+from devherd.commands.views.resources import summary_of
+from devherd.commands.views.terminal import Styled, print_json, print_line, print_table
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
-    flags, name = vars(arguments), arguments.name
-    if "/" in name and os.path.lexists(name):
-        name = os.path.abspath(name)  # The service has another working directory.
-    if is_live := asks_service(flags, settings):
-        explained = ask_discovery(settings.runtime_dir, "explain", name)
-    else:
-        explained = explain(name, moment_without_service(flags))
-    explained["resources"] = list(map(_described, explained["resources"]))
+    explained, is_live = ask("explain", settings, vars(arguments))
     explained = {"subject": explained["subject"], "live": is_live, **explained}
     if arguments.json:
-        print(json.dumps(explained, indent=2))
+        print_json(explained)
     else:
         _print(explained)
     return 0 if explained["offered"] else 1
-
-
-def _described(resource: dict[str, Any]) -> dict[str, Any]:
-    message = Resource.FromString(base64.b64decode(resource["message"]))
-    described, units = describe_resource(message, resource["rule"]), []
-    for unit in described["units"]:
-        if details := resource["units"].get(unit["name"]):
-            at = details["since"]
-            since = at and time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
-            units.append({**unit, "since": since, "holders": details["holders"]})
-    return {**described, "units": units}
 
 
 def _print(explained: dict[str, Any]) -> None:

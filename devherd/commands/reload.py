@@ -1,20 +1,20 @@
 """`devherd reload`: read the config again now, and say what changed."""
 
 import argparse
-import json
 import sys
 
+from chassis.requests import ask_discovery
 from chassis.settings import Settings
 from chassis.text import printable
+from devherd.commands.views.terminal import print_json
 from devherd.keeper.supervisord import Supervisord
-from discovery.output.requests import ask_discovery
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     Supervisord(settings.runtime_dir).call("getState")  # Says so if the service is not running.
     answer = ask_discovery(settings.runtime_dir, "reload")
     if arguments.json:
-        print(json.dumps(answer, indent=2))
+        print_json(answer)
     elif answer["errors"]:
         for line in (*answer["errors"], "Nothing has changed."):
             print(printable(line), file=sys.stderr)

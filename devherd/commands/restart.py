@@ -5,8 +5,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from supervisor.xmlrpc import Faults
-
 from chassis.errors import UserError
 from chassis.names import DISCOVERY, PLUGINS, process_name
 from chassis.process.reports import read_report
@@ -65,10 +63,8 @@ def _replace(supervisord: Supervisord, name: str, old_pid: int) -> int:
         if pid and pid != old_pid:
             return pid
         if not pid:  # It was stopped by hand, or is backing off.
-            supervisord.call("startProcess", name, False, ignoring=(Faults.ALREADY_STARTED,))
+            supervisord.call("startProcess", name, False, ignoring=("ALREADY_STARTED",))
         elif signals and waited >= signals[0][1]:
-            supervisord.call(
-                "signalProcess", name, signals.pop(0)[0], ignoring=(Faults.NOT_RUNNING,)
-            )
+            supervisord.call("signalProcess", name, signals.pop(0)[0], ignoring=("NOT_RUNNING",))
         time.sleep(_LOOK_EVERY)
     raise UserError(f"{name} has not come back; see `devherd logs {name}`")

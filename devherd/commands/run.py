@@ -8,8 +8,9 @@ import sys
 
 from chassis.errors import UsageError, UserError
 from chassis.names import SUPERVISORD
+from chassis.process.cgroup import memory_limit_mib
 from chassis.process.log_records import json_line
-from chassis.process.memory import DRA_DRIVER, Budget, memory_limit_mib
+from chassis.process.memory import DRA_DRIVER, Budget
 from chassis.settings import Given, Settings
 from discovery.config.document import value_of
 from discovery.config.last_good import read_last_good
@@ -24,7 +25,6 @@ _TERMINATION_LOG = "/dev/termination-log"
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     # Before the slow imports: PID 1 ignores a signal that it has no handler for.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    signal.signal(signal.SIGHUP, lambda *_: None)  # The config has yet to be read anyway.
     try:
         return _run(settings, vars(arguments))
     except UserError as error:

@@ -1,27 +1,37 @@
 """`devherd status`: each resource's health, and whether the kubelet knows."""
 
 import argparse
-import asyncio
+import contextlib
 import json
+import pkgutil
 import shlex
 import shutil
 import sys
 import time
-from collections.abc import Mapping, Set
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from chassis.names import DISCOVERY, KEEPER, PLUGINS
-from chassis.settings import Settings
+from chassis.errors import UserError
+from chassis.names import DISCOVERY, api_name, is_of_a_resource
+from chassis.requests import NoAnswer, ask_discovery
+from chassis.settings import RuntimeDirectory, Settings
 from chassis.text import counted, some_of
-from devherd.commands.views.descriptions import api_name
-from devherd.commands.views.terminal import DIM, GREEN, RED, YELLOW, Styled, print_line, print_table
+from devherd.commands.room import room_to_load
+from devherd.commands.views.terminal import (
+    DIM,
+    GREEN,
+    RED,
+    YELLOW,
+    Styled,
+    print_json,
+    print_line,
+    print_table,
+)
 from devherd.keeper.status import ResourceStatus, Status, collect_status
 from devherd.keeper.supervisord import NotRunning
-from discovery.holders.kubelet import POD_RESOURCES, ask_kubelet
-from discovery.kinds.table import helpers
 
 _WATCH_EVERY = 0.5
+_DISCOVERY_PATIENCE = 5.0  # It gives the kubelet 4 s.
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
@@ -29,9 +39,9 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
     if arguments.watch:
         _watch(settings, as_json=arguments.json)
     status = collect_status(settings.runtime_dir)
-    described = describe(status)
+    described = describe(status, settings.runtime_dir)
     if arguments.json:
-        print(json.dumps(described, indent=2))
+        print_json(described)
     else:
         _print(described)
     return 0 if described["ready"] or (arguments.started and status.serves_http) else 1
@@ -42,7 +52,7 @@ def _watch(settings: Settings, *, as_json: bool) -> NoReturn:
     shown = None
     while True:
         try:
-            described = describe(collect_status(settings.runtime_dir))
+            described = describe(collect_status(settings.runtime_dir), settings.runtime_dir)
         except NotRunning as absence:
             described = {"ready": False, "problems": [str(absence)]}
         if (state := (described, shutil.get_terminal_size())) != shown:
@@ -57,8 +67,8 @@ def _watch(settings: Settings, *, as_json: bool) -> NoReturn:
         time.sleep(_WATCH_EVERY)
 
 
-def describe(status: Status) -> dict[str, Any]:
-    believed = _believed_by_kubelet(status)
+def describe(status: Status, runtime: RuntimeDirectory) -> dict[str, Any]:
+    believed = _believed_by_kubelet(status, runtime)
     resources = [_described(each, believed) for each in status.resources]
     differing = [
         f"{each['name']}: {each['reason']}"
@@ -96,15 +106,22 @@ def _described_driver(status: Status) -> dict[str, Any] | None:
     }
 
 
-def _believed_by_kubelet(status: Status) -> Mapping[str, Set[str]] | None:
-    if status.discovery is None:
+def _believed_by_kubelet(status: Status, runtime: RuntimeDirectory) -> Mapping[str, Any] | None:
+    """By resource, the IDs that the kubelet takes to be healthy."""
+    if (discovery := status.discovery) is None:
         return None
-    paths = status.discovery["pod_resources_socket"], status.discovery["plugin_directory"]
-    view = asyncio.run(ask_kubelet(*map(Path, paths)))
-    return view.healthy if view.source == POD_RESOURCES else None
+    answer: dict[str, Mapping[str, Any] | None] = {}
+    with contextlib.suppress(NoAnswer):
+        if not any(each.trouble for each in status.processes if each.name == DISCOVERY):
+            answer = ask_discovery(runtime, "believed", patience=_DISCOVERY_PATIENCE)
+    if not answer:
+        with contextlib.suppress(UserError), room_to_load(runtime):
+            ask = pkgutil.resolve_name("devherd.commands.without_service:believed")
+            answer = ask(discovery["pod_resources_socket"], discovery["plugin_directory"])
+    return answer.get("healthy")
 
 
-def _described(resource: ResourceStatus, believed: Mapping[str, Set[str]] | None) -> dict[str, Any]:
+def _described(resource: ResourceStatus, believed: Mapping[str, Any] | None) -> dict[str, Any]:
     ours, reason, kubelet = resource.healthy_ids, resource.out_of_sync, None
     if believed is not None and not resource.through_dra:
         theirs = set(believed.get(resource.name, ()))
@@ -164,11 +181,7 @@ def _print(described: dict[str, Any]) -> None:
         standby = "" if dra["publishes"] or not dra["driver"] else ", not publishing"
         facts = f"API {dra['api_version'] or 'unknown'}, {counted(dra['claims'], 'claim')} prepared"
         print_line(f"DRA driver {dra['driver'] or '(no longer configured)'}: {facts}{standby}", DIM)
-    others = (
-        each
-        for each in described["processes"]
-        if each["name"] in (DISCOVERY, KEEPER, PLUGINS, *helpers())
-    )
+    others = (each for each in described["processes"] if not is_of_a_resource(each["name"]))
     lives = (
         f"{p['name']}: pid {p['pid'] or '-'}, {counted(p['restarts'], 'restart')}" for p in others
     )

@@ -1,107 +1,94 @@
-"""The read-only HTTP routes: probes and metrics."""
+"""A small HTTP server on the loop. It needs no new thread, and its memory is bounded."""
 
+import asyncio
 import contextlib
 import socket
-import socketserver
-import sys
-import threading
+from collections.abc import Callable
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from typing import Any
+from typing import NamedTuple
 
+import h11
 from loguru import logger
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from chassis.errors import UserError
-from chassis.settings import RuntimeDirectory
-from chassis.text import printable
-from devherd.keeper.metrics import render_metrics
-from devherd.keeper.status import collect_status
-from devherd.keeper.supervisord import Supervisord
-
-_TEXT = "text/plain; charset=utf-8"
-_MOST_CLIENTS = 64
+TEXT = "text/plain; charset=utf-8"
+_MOST_CLIENTS = 256
+_CLIENT_PATIENCE = 10.0
+_CHUNK = 16 * 1024  # also the most that a request, or a socket's buffer, may take
 
 
-class HttpServer(socketserver.ThreadingTCPServer):
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = _MOST_CLIENTS
-
-    def __init__(self, address: tuple[str, int], runtime: RuntimeDirectory) -> None:
-        self.runtime = runtime
-        self._clients: list[socket.socket] = []
-        self._clients_lock = threading.Lock()
-        host, _ = address
-        if ":" in host or (not host and socket.has_dualstack_ipv6()):
-            self.address_family = socket.AF_INET6
-        super().__init__(address, _Handler)
-        self.socket.setblocking(False)
-
-    def server_bind(self) -> None:
-        if self.address_family == socket.AF_INET6:
-            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
-        super().server_bind()
-
-    def process_request(self, request: Any, client_address: Any) -> None:
-        """At the limit the oldest client is hung up on, so idle ones cannot fail a probe."""
-        with self._clients_lock:
-            self._clients.append(request)
-            if len(self._clients) > _MOST_CLIENTS:
-                with contextlib.suppress(OSError):
-                    self._clients.pop(0).shutdown(socket.SHUT_RDWR)
-        super().process_request(request, client_address)
-
-    def close_request(self, request: Any) -> None:
-        with self._clients_lock, contextlib.suppress(ValueError):
-            self._clients.remove(request)
-        super().close_request(request)
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # A client that hangs up is no news.
-            logger.exception("an HTTP request failed")
+class Response(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    content_type: str = TEXT
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: HttpServer
-    timeout = 10
+# Given the path. The response is sent within the context.
+Route = Callable[[str], contextlib.AbstractAsyncContextManager[Response]]
 
-    def do_GET(self) -> None:
-        self.wfile.write(self._send_headers())
 
-    def do_HEAD(self) -> None:
-        self._send_headers()
+def listen(address: tuple[str, int]) -> socket.socket:
+    is_dual = not address[0] and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if is_dual or ":" in address[0] else socket.AF_INET
+    listener = socket.create_server(
+        address, family=family, backlog=_MOST_CLIENTS, dualstack_ipv6=family == socket.AF_INET6
+    )
+    for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):  # The cgroup is charged for them.
+        listener.setsockopt(socket.SOL_SOCKET, buffer, _CHUNK)
+    return listener
 
-    def _send_headers(self) -> bytes:
+
+async def serve(listener: socket.socket, route: Route) -> None:
+    clients: dict[asyncio.StreamWriter, None] = {}  # the oldest first
+
+    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        clients[writer] = None
+        if len(clients) > _MOST_CLIENTS:  # So that idle clients cannot fail a probe.
+            del clients[oldest := next(iter(clients))]
+            oldest.transport.abort()
         try:
-            code, content_type, body = self._answer(self.path.partition("?")[0])
-        except UserError as error:
-            code, content_type, body = HTTPStatus.SERVICE_UNAVAILABLE, _TEXT, _lines([str(error)])
-        self.send_response(code)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        return body
+            await _Exchange(reader, writer).run(route)
+        except (OSError, h11.RemoteProtocolError):  # A client that hangs up is no news.
+            writer.transport.abort()
+        except Exception:
+            logger.exception("an HTTP request failed")
+        finally:
+            clients.pop(writer, None)
+            writer.close()
 
-    def _answer(self, route: str) -> tuple[HTTPStatus, str, bytes]:
-        runtime = self.server.runtime
-        if route in ("/healthz", "/health"):
-            # supervisord mends everything else. As PID 1, no watchdog can kill it: this must.
-            Supervisord(runtime).call("getState")
-            return HTTPStatus.OK, _TEXT, b"ok\n"
-        if route == "/readyz":
-            status = collect_status(runtime)
-            in_sync = [f"{each.name}: in sync" for each in status.resources if not each.out_of_sync]
-            code = HTTPStatus.OK if status.ready else HTTPStatus.SERVICE_UNAVAILABLE
-            verdict = "ready" if status.ready else "not ready"
-            return code, _TEXT, _lines([verdict, *status.problems, *in_sync])
-        if route == "/metrics":
-            return HTTPStatus.OK, CONTENT_TYPE_PLAIN_0_0_4, render_metrics(collect_status(runtime))
-        return HTTPStatus.NOT_FOUND, _TEXT, b"the routes are /healthz, /readyz and /metrics\n"
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Probes are no change of state."""
+    server = await asyncio.start_server(answer, sock=listener, limit=_CHUNK, backlog=_MOST_CLIENTS)
+    with contextlib.closing(server):
+        await asyncio.get_running_loop().create_future()
 
 
-def _lines(lines: list[str]) -> bytes:
-    return "".join(f"{printable(line)}\n" for line in lines).encode()
+class _Exchange:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+        self._protocol = h11.Connection(h11.SERVER, max_incomplete_event_size=_CHUNK)
+        writer.transport.set_write_buffer_limits(0)
+
+    async def run(self, route: Route) -> None:
+        async with asyncio.timeout(_CLIENT_PATIENCE):
+            while (request := self._protocol.next_event()) is h11.NEED_DATA:
+                self._protocol.receive_data(await self._reader.read(_CHUNK))
+        if not isinstance(request, h11.Request):
+            return
+        if request.method not in (b"GET", b"HEAD"):
+            await self._send(Response(HTTPStatus.NOT_IMPLEMENTED, b"use GET\n"), has_body=True)
+            return
+        async with route(request.target.partition(b"?")[0].decode()) as response:
+            await self._send(response, has_body=request.method == b"GET")
+
+    async def _send(self, response: Response, *, has_body: bool) -> None:
+        status, body, content_type = response
+        headers = {
+            "Content-Type": content_type,
+            "Content-Length": str(len(body)),
+            "Connection": "close",
+        }
+        head = h11.Response(status_code=status, reason=status.phrase, headers=list(headers.items()))
+        async with asyncio.timeout(_CLIENT_PATIENCE):
+            self._writer.write(self._protocol.send(head))
+            for start in range(0, len(body) if has_body else 0, _CHUNK):
+                await self._writer.drain()
+                self._writer.write(body[start : start + _CHUNK])
+            await self._writer.drain()

@@ -1,6 +1,8 @@
 """The keeper process."""
 
 import asyncio
+import os
+import time
 
 from loguru import logger
 
@@ -8,11 +10,15 @@ from chassis.bus import CATALOG_TOPIC
 from chassis.bus.subscriber import Subscriber
 from chassis.errors import UserError
 from chassis.names import KEEPER
-from chassis.process.reports import KeeperReport, Reporter
+from chassis.process.cgroup import directories_of, throttled_seconds
+from chassis.process.reporter import Reporter
+from chassis.process.reports import KeeperReport
+from chassis.process.threads import reserve_threads
 from chassis.process.wakeup import Wakeup
 from chassis.settings import Settings
-from devherd.keeper.http import HttpServer
+from devherd.keeper import http
 from devherd.keeper.programs import Programs
+from devherd.keeper.routes import Routes
 from devherd.keeper.supervisord import NotRunning
 from discovery.kinds import table
 from protos.bus_pb2 import Catalog
@@ -21,6 +27,9 @@ _RETRY_AFTER = 0.5
 _NEXT_STEP_AFTER = 0.02
 # Somebody may have removed a program by hand.
 _RECONCILE_EVERY = 15.0
+_LOOK_AT_CPU_EVERY = 4.0
+_LITTLE_THROTTLED, _MUCH_THROTTLED = 0.1, 0.5  # of the time
+_THROTTLED = "its CPU limit holds it back, so it registers late and pods may fail; raise the limit"
 
 
 class Keeper:
@@ -37,6 +46,7 @@ class Keeper:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._subscriber.follow(), name="subscriber")
             tasks.create_task(self._serve_http(), name="http")
+            tasks.create_task(self._watch_cpu_limit(), name="cpu")
             await self._keep_programs()
 
     def _on_bus_change(self) -> None:
@@ -73,22 +83,29 @@ class Keeper:
         failure = "cannot listen for HTTP; will keep trying"
         while True:
             try:
-                server = HttpServer(settings.listen_address, settings.runtime_dir)
+                listener = http.listen(settings.listen_address)
                 break
             except OSError as error:
-                self._warn(failure, f"{settings.listen}: {error.strerror}")
+                self._warn(failure, f"{settings.listen}: {_reason(error)}")
                 await asyncio.sleep(_RETRY_AFTER)
-        self._port = server.socket.getsockname()[1]
+        self._port = listener.getsockname()[1]
         self._warn(failure, None)
         self._reporter.touch()
         logger.info("serving probes and metrics", listen=settings.listen, port=self._port)
-        loop = asyncio.get_running_loop()
-        with server:
-            loop.add_reader(server.socket, server.handle_request)
-            try:
-                await loop.create_future()
-            finally:
-                loop.remove_reader(server.socket)
+        await http.serve(listener, Routes(settings.runtime_dir).answer)
+
+    async def _watch_cpu_limit(self) -> None:
+        directories = [each for each in directories_of("cpu") if (each / "cpu.stat").exists()]
+        before = None
+        while directories:
+            throttled, now = max(map(throttled_seconds, directories)), time.monotonic()
+            share = (throttled - before[0]) / (now - before[1]) if before else 0
+            if not _LITTLE_THROTTLED < share < _MUCH_THROTTLED:
+                self._warn(
+                    "devherd is short of CPU", _THROTTLED if share >= _MUCH_THROTTLED else None
+                )
+            before = throttled, now
+            await asyncio.sleep(_LOOK_AT_CPU_EVERY)
 
     def _warn(self, message: str, reason: str | None) -> None:
         """None clears the warning."""
@@ -111,5 +128,11 @@ class Keeper:
         )
 
 
+def _reason(error: OSError) -> str:
+    """Without the address that `create_server` adds. A failed lookup has a negative number."""
+    return os.strerror(error.errno) if error.errno and error.errno > 0 else str(error.strerror)
+
+
 async def serve(settings: Settings) -> None:
+    reserve_threads(Routes.THREADS + 1)
     await Keeper(settings).run()

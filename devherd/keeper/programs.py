@@ -4,12 +4,12 @@ import configparser
 from pathlib import Path
 
 from loguru import logger
-from supervisor.xmlrpc import Faults
 
 from chassis.files import write_atomically
 from chassis.names import DISCOVERY, DRA, KEEPER, PLUGINS, process_name
 from chassis.process.admission import Admission
-from chassis.process.memory import DRA_DRIVER, Budget, Helper, memory_limit_mib
+from chassis.process.cgroup import memory_limit_mib
+from chassis.process.memory import DRA_DRIVER, Budget, Helper
 from chassis.settings import Settings
 from devherd.keeper.supervisord import SUPERVISOR_CONF, Supervisord
 from discovery.kinds import table
@@ -35,11 +35,8 @@ class Programs:
 
         A program without its file is on its way out, so a keeper that takes over midway carries on.
         """
-        resources = list(catalog.resources)
-        helpers = self._affordable(
-            [table.helpers()[role] for role in catalog.helpers], len(resources)
-        )
-        wanted = self._wanted(resources, helpers) | {each.role: "" for each in helpers}
+        helpers = self._affordable([table.helpers()[role] for role in catalog.helpers], catalog)
+        wanted = {each.role: "" for each in helpers} | self._wanted(catalog, helpers)
         self._runtime.programs.mkdir(exist_ok=True)
         for file in self._runtime.programs.glob("*.conf"):
             if file.stem not in wanted:
@@ -52,29 +49,30 @@ class Programs:
         leaving = [name for name in loaded if not self._file(name).exists()]
         for name in leaving:
             self._remove(name)
-        if missing := sorted(wanted.keys() - loaded):
-            self._add({name: wanted[name] for name in missing})
+        if missing := {name: resource for name, resource in wanted.items() if name not in loaded}:
+            self._add(missing)
         return not leaving
 
-    def _affordable(self, helpers: list[Helper], resources: int) -> list[Helper]:
+    def _affordable(self, helpers: list[Helper], catalog: Catalog) -> list[Helper]:
         """A reload can ask for a helper that would get the whole tree killed for memory."""
         self.refused_helpers = {}
         running = [each for each in helpers if self._file(each.role).exists()]
         if running == helpers:
             return helpers
-        budget = Budget(memory_limit_mib(), self._is_shared, helpers)
-        resources += len({*helpers} - {DRA_DRIVER})  # A kind's resource comes once its helper runs.
+        budget = Budget(memory_limit_mib(), self._is_shared, helpers, catalog.units_mib)
+        # A kind's resource comes once its helper runs.
+        resources = len(catalog.resources) + len({*helpers} - {DRA_DRIVER})
         if budget.fits(resources):
             return helpers
         self.refused_helpers = dict.fromkeys({*helpers} - {*running}, budget.shortfall(resources))
         return running
 
-    def _wanted(self, resources: list[str], helpers: list[Helper]) -> dict[str, str]:
+    def _wanted(self, catalog: Catalog, helpers: list[Helper]) -> dict[str, str]:
         """Each program's resource, or nothing for the one that serves them all."""
         if self._is_shared:
             return {PLUGINS: ""}
-        running = {each for each in resources if self._file(process_name(each)).exists()}
-        admitted = self.admission.admit(resources, running, helpers)
+        running = {each for each in catalog.resources if self._file(process_name(each)).exists()}
+        admitted = self.admission.admit(catalog, running, helpers)
         return {process_name(each): each for each in admitted}
 
     def _file(self, name: str) -> Path:
@@ -91,16 +89,14 @@ class Programs:
             write_atomically(self._file(name), "\n".join(lines).encode())
         self._supervisord.call("reloadConfig")  # It parses every file, so once for the whole batch.
         for name, resource in resources.items():
-            added = self._supervisord.call(
-                "addProcessGroup", name, ignoring=(Faults.ALREADY_ADDED,)
-            )
+            added = self._supervisord.call("addProcessGroup", name, ignoring=("ALREADY_ADDED",))
             if added and resource:
                 logger.info("plugin added", resource=resource, program=name)
 
     def _remove(self, name: str) -> None:
-        gone = (Faults.BAD_NAME, Faults.NOT_RUNNING)
+        gone = ("BAD_NAME", "NOT_RUNNING")
         self._supervisord.call("stopProcess", name, False, ignoring=gone)
-        if self._supervisord.call("removeProcessGroup", name, ignoring=(Faults.STILL_RUNNING,)):
+        if self._supervisord.call("removeProcessGroup", name, ignoring=("STILL_RUNNING",)):
             self._runtime.remove_files_of(name)
             if name in table.helpers():
                 logger.info("helper removed", program=name, reason="no rule needs it")

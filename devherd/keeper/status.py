@@ -4,7 +4,6 @@
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from chassis.names import DISCOVERY, DRA, KEEPER, PLUGINS, SUPERVISORD, process_name
@@ -17,6 +16,7 @@ from chassis.process.reports import (
     read_report,
     read_starts,
 )
+from chassis.process.stalls import state_and_parent
 from chassis.settings import RuntimeDirectory
 from devherd.keeper.supervisord import Program, Supervisord
 
@@ -95,6 +95,7 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
     problems = [f"discovery {trouble}"] if trouble else []
     if discovery and discovery["started_on_last_good"]:
         problems.append(f"started on the last good config: {discovery['config_errors'][0]}")
+    problems += discovery["left_out"] if discovery else []
     # Whichever process starts the plugins.
     starter = reports.get(PLUGINS, reports[KEEPER]).get("content", {})
     not_started = starter.get("not_started", {})
@@ -146,14 +147,7 @@ def _trouble(program: Program | None, report: dict[str, Any]) -> str:
         return "was stopped by hand" if program.state == "STOPPED" else "has exited; see its log"
     if report.get("pid") != program.pid:
         return _NO_REPORT
-    return "is frozen" if _is_frozen(program.pid) else ""
-
-
-def _is_frozen(pid: int) -> bool:
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"T")
-    except OSError:
-        return False
+    return "is frozen" if state_and_parent(f"/proc/{program.pid}")[0] == "T" else ""
 
 
 def _out_of_sync(

@@ -2,15 +2,16 @@
 
 import http.client
 import socket
+import struct
+import time
 import xmlrpc.client
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
 
-from supervisor.xmlrpc import Faults
-
 from chassis.errors import UserError
+from chassis.process.stalls import Stall, wait_for_answer, wants_cpu
 from chassis.settings import RuntimeDirectory
 
 SUPERVISOR_CONF = next(
@@ -19,7 +20,8 @@ SUPERVISOR_CONF = next(
     if (path := folder / "supervisor.conf").exists()
 )
 
-_TIMEOUT = 5.0
+_LONGEST_WAIT = 120.0  # for one that is only short of CPU
+_PEER = struct.Struct("3i")  # pid, uid and gid
 
 
 class NotRunning(UserError):
@@ -35,14 +37,26 @@ class Program:
 
 
 class _Connection(http.client.HTTPConnection):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, runtime: RuntimeDirectory, stalled_after: float) -> None:
         super().__init__("localhost")
-        self._path = path
+        self._runtime = runtime
+        self._stalled_after = stalled_after
 
     def connect(self) -> None:
         self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(_TIMEOUT)
-        self.sock.connect(str(self._path))
+        self.sock.settimeout(_LONGEST_WAIT)
+        self.sock.connect(str(self._runtime.supervisor_socket))
+
+    def getresponse(self) -> http.client.HTTPResponse:
+        pid, _, _ = _PEER.unpack(
+            self.sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size)
+        )
+        stall = Stall(lambda: wants_cpu(pid), self._runtime.pulse(pid))
+        deadline = time.monotonic() + _LONGEST_WAIT
+        wait_for_answer(
+            self.sock, lambda: stall.seconds() > self._stalled_after or time.monotonic() > deadline
+        )
+        return super().getresponse()
 
 
 class _Transport(xmlrpc.client.Transport):
@@ -57,19 +71,20 @@ class _Transport(xmlrpc.client.Transport):
 class Supervisord:
     """Each call has a connection of its own, so threads may share this."""
 
-    def __init__(self, runtime: RuntimeDirectory) -> None:
+    def __init__(self, runtime: RuntimeDirectory, *, stalled_after: float = 5.0) -> None:
         self._runtime = runtime
+        self._stalled_after = stalled_after
 
-    def call(self, method: str, *arguments: object, ignoring: tuple[int, ...] = ()) -> Any:
-        """None if it fails with a code in `ignoring`."""
-        connection = _Connection(self._runtime.supervisor_socket)
+    def call(self, method: str, *arguments: object, ignoring: tuple[str, ...] = ()) -> Any:
+        """None if it fails with a fault named in `ignoring`."""
+        connection = _Connection(self._runtime, self._stalled_after)
         proxy = xmlrpc.client.ServerProxy("http://localhost", _Transport(connection))
         try:
             return getattr(proxy.supervisor, method)(*arguments)
         except xmlrpc.client.Fault as fault:
-            if fault.faultCode in ignoring:
+            if (name := fault.faultString.partition(":")[0]) in ignoring:
                 return None
-            if fault.faultCode == Faults.SHUTDOWN_STATE:
+            if name == "SHUTDOWN_STATE":
                 raise NotRunning("devherd is stopping") from fault
             raise UserError(f"supervisord refused {method}: {fault.faultString}") from fault
         except PermissionError as error:

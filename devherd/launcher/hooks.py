@@ -32,6 +32,7 @@ _ROLE_COMMAND = ["devherd", "process"]
 # For a while after a change, since answers to supervisorctl and kill deadlines are polled for.
 _BRISK_TIMEOUT = 0.05
 _BRISK_FOR = 1.5
+_LONGEST_TURN = 0.5
 # These are true, and by design: the socket's directory is private.
 _NO_NEWS = ("is running as root", "without any HTTP authentication")
 
@@ -49,6 +50,7 @@ class _Poller(poller.PollPoller):
     changed = False
     stays_brisk = False
     brisk_until = 0.0
+    has_spawned_at = 0.0  # first, in this turn
 
     def hurry(self, delay: float = 0.0) -> None:
         self.changed = True
@@ -59,6 +61,7 @@ class _Poller(poller.PollPoller):
             self.changed, timeout = False, 0
         elif self.stays_brisk or time.monotonic() < self.brisk_until:
             timeout = _BRISK_TIMEOUT
+        self.has_spawned_at = 0.0
         return super().poll(timeout)
 
 
@@ -92,7 +95,8 @@ class _Process(process.Subprocess):
         return ("", []) if self.role else super().get_execv_args()
 
     def spawn(self) -> Any:
-        self.config.options.starting = self
+        self.config.options.starting, poller = self, self.config.options.poller
+        poller.has_spawned_at = poller.has_spawned_at or time.monotonic()
         return super().spawn()
 
     def change_state(self, new_state: int, expected: bool = True) -> Any:
@@ -101,7 +105,13 @@ class _Process(process.Subprocess):
         return super().change_state(new_state, expected)
 
     def transition(self) -> None:
-        if self.state != ProcessStates.EXITED or time.monotonic() >= self._not_before:
+        now, poller = time.monotonic(), self.config.options.poller
+        if self.state == ProcessStates.EXITED and now < self._not_before:
+            return
+        is_to_start = self.state == ProcessStates.EXITED or not self.laststart
+        if is_to_start and poller.has_spawned_at and now > poller.has_spawned_at + _LONGEST_TURN:
+            poller.hurry()  # Under a CPU limit, many starts in a row would leave probes unanswered.
+        else:
             super().transition()
 
     def record_spawnerr(self, msg: str) -> None:
@@ -169,7 +179,7 @@ class _Options(options.ServerOptions):
 
     def __init__(self, stdout: Stdout, chores: Chores) -> None:
         super().__init__()
-        self.template = Template()
+        self.template = Template(chores.turn)
         self.chores = chores
         self.stdout = stdout
         self.poller = _Poller(self)
@@ -193,7 +203,6 @@ class _Options(options.ServerOptions):
         starting = self.starting
         if starting.role is None:
             return int(super().fork())
-        self.chores.turn()  # Under a CPU limit, many starts in a row could outlast the watchdog.
         ends = starting.pipes["child_stdin"], starting.pipes["child_stdout"]
         return self.template.spawn(starting.role, *ends)
 

@@ -1,11 +1,13 @@
 """Taking the runtime directory, and running supervisord in it until it stops."""
 
 import contextlib
+import errno
 import io
 import json
 import os
 import shutil
 import stat
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,8 +21,9 @@ from chassis.files import connect_error, remove_dead_sockets, try_lock, write_at
 from chassis.names import SUPERVISORD
 from chassis.process import logs
 from chassis.process.mounts import read_mounts
-from chassis.process.watchdog import Watchdog
-from chassis.settings import RuntimeDirectory, Settings
+from chassis.process.watchdog import Patrol, Pulse
+from chassis.settings import FALLBACK_PREFIX, RuntimeDirectory, Settings
+from chassis.state import copies
 from devherd import __version__
 from devherd.keeper.supervisord import SUPERVISOR_CONF
 from devherd.launcher import child
@@ -54,6 +57,8 @@ def launch(setup: Setup) -> int:
     logger.info("starting", version=__version__, config=text.name, runtime_dir=runtime)
     for warning in setup.loaded.warnings:
         logger.warning("a key in the config is ignored", detail=warning)
+    copies.start_with(runtime, settings.state_dir)
+    tempfile.tempdir = str(runtime)  # supervisord insists on one that it can write to.
     child.preload()
     housekeeping = _Housekeeping(settings, stdout)
     try:
@@ -64,11 +69,13 @@ def launch(setup: Setup) -> int:
         for socket in (runtime.bus, runtime.requests):
             socket.unlink(missing_ok=True)
         if housekeeping.fatal:
-            logger.error(
-                "exiting so that the plugin directory is mounted afresh", reason=housekeeping.fatal
-            )
+            copies.restore_at_next_start(runtime)
+            message, reason = housekeeping.fatal
+            logger.bind(reason=reason).error(message)
             return 1
         logger.info("stopped")
+        if runtime.path.parent == settings.plugin_directory and _is_fallback(runtime):
+            shutil.rmtree(runtime.path, ignore_errors=True)  # It is on the host's disk.
         return 0
     finally:
         stdout.flush(patience=0.3)
@@ -86,9 +93,12 @@ def _take(runtime: RuntimeDirectory, text: ConfigText) -> None:
             )
         # Whoever can write here can run programs as us. A volume comes with mode 0777.
         status = runtime.path.stat()
+        if _is_fallback(runtime) and runtime.path.lstat().st_uid != os.geteuid():
+            raise PermissionError(errno.EPERM, "another user has made it")
         if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
             runtime.path.chmod(0o700)
-        shutil.rmtree(runtime.programs, ignore_errors=True)
+        for folder in (runtime.programs, runtime.pulses):
+            shutil.rmtree(folder, ignore_errors=True)
         for process in {
             SUPERVISORD,
             *(f.stem for f in runtime.path.iterdir() if f.suffix in _OURS),
@@ -103,6 +113,10 @@ def _take(runtime: RuntimeDirectory, text: ConfigText) -> None:
         ) from error
 
 
+def _is_fallback(runtime: RuntimeDirectory) -> bool:
+    return runtime.path.name.startswith(FALLBACK_PREFIX)
+
+
 def _pid_of_holder(runtime: RuntimeDirectory) -> str:
     try:
         return f" (pid {int((runtime.path / 'supervisord.pid').read_text())})"
@@ -112,12 +126,13 @@ def _pid_of_holder(runtime: RuntimeDirectory) -> str:
 
 class _Housekeeping:
     def __init__(self, settings: Settings, stdout: Stdout) -> None:
-        self.fatal: str | None = None
-        self._report = settings.runtime_dir.report(SUPERVISORD)
+        self.fatal: tuple[str, str] | None = None  # the last log line, and its reason
+        self._runtime = runtime = settings.runtime_dir
         self._stdout = stdout
-        self._watchdog = Watchdog()
+        self._pulse, self._patrol = Pulse(runtime), Patrol(runtime, os.getpid())
         shared = (settings.plugin_directory, settings.plugin_registry, settings.cdi_dir)
-        self._mounts = [PluginMount(directory) for directory in shared]
+        self._mounts = {PluginMount(directory): "plugin" for directory in shared}
+        self._mounts[PluginMount(settings.state_dir)] = "state"
         self._systemd = SystemdNotifier(settings.runtime_dir)
         self._mount_table = b""
         self._due = 0.0
@@ -133,15 +148,18 @@ class _Housekeeping:
         if time.monotonic() < self._due:
             return True
         self._due = time.monotonic() + _HOUSEKEEPING_EVERY
-        self._watchdog.push_back()
+        if self._pulse.beat():
+            self._patrol.look()
         if (dropped := self._stdout.dropped) != self._reported_drops:
             report = {"pid": os.getpid(), "content": {"dropped_log_lines": dropped}}
             with contextlib.suppress(OSError):
-                write_atomically(self._report, json.dumps(report).encode())
+                write_atomically(self._runtime.report(SUPERVISORD), json.dumps(report).encode())
                 self._reported_drops = dropped
         if (text := Path("/proc/self/mountinfo").read_bytes()) != self._mount_table:
             self._mount_table, table = text, read_mounts()
-            self.fatal = next(filter(None, (each.trouble(table) for each in self._mounts)), None)
+            for mount, kind in self._mounts.items():
+                if not self.fatal and (reason := mount.trouble(table)):
+                    self.fatal = f"exiting so that the {kind} directory is mounted afresh", reason
         return self.fatal is None
 
 

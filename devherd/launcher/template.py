@@ -10,24 +10,27 @@ import ctypes
 import os
 import signal
 import socket
+from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from setproctitle import setproctitle
 
 from chassis.process.lifecycle import die_with_parent
+from chassis.process.stalls import Stall, wait_for_answer, wants_cpu
 from chassis.process.watchdog import LIBC
 from chassis.settings import Settings
 from devherd.launcher import child, pages
 
 _PR_SET_CHILD_SUBREAPER = 36
-# Enough under a tight CPU limit, and well within supervisord's watchdog.
-_ANSWER_WITHIN = 4.0
+_STALLED_AFTER = 4.0
 _LONGEST_REQUEST = 65536
 _REQUESTS = 3  # the template's descriptor for them
 
 
 class Template:
-    def __init__(self) -> None:
+    def __init__(self, while_waiting: Callable[[], object]) -> None:
+        self._while_waiting = while_waiting
         self._requests: socket.socket | None = None
         self._pid = 0
 
@@ -62,7 +65,6 @@ class Template:
                 raise
             if not self._pid:
                 _serve(theirs.fileno())
-        ours.settimeout(_ANSWER_WITHIN)
         self._requests = ours
         return ours
 
@@ -71,6 +73,8 @@ class Template:
         gate, opener = os.pipe()
         try:
             socket.send_fds(requests, [request], [stdin, stdout, gate])
+            stall = Stall(self._wants_cpu, None)
+            wait_for_answer(requests, lambda: self._has_stalled(stall))
             if not (answer := requests.recv(16)):
                 raise OSError("the template has died")
             os.write(opener, b"go")
@@ -81,6 +85,17 @@ class Template:
         finally:
             os.close(gate)
             os.close(opener)
+
+    def _has_stalled(self, stall: Stall) -> bool:
+        self._while_waiting()
+        return stall.seconds() > _STALLED_AFTER
+
+    def _wants_cpu(self) -> bool:
+        """It waits for the process between it and the child."""
+        between = []
+        with contextlib.suppress(OSError):
+            between = Path(f"/proc/{self._pid}/task/{self._pid}/children").read_text().split()
+        return any(map(wants_cpu, (self._pid, *map(int, between))))
 
 
 def _serve(descriptor: int) -> NoReturn:

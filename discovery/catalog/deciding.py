@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from chassis.process.memory import UNLIMITED, Budget
 from discovery.catalog.disk_use import unexplained_uses, without_wiped_signatures
 from discovery.catalog.grants import UnitKey
 from discovery.catalog.health import HealthCheck, Verdict
@@ -30,7 +31,13 @@ class Decision:
 
 
 def decide(
-    found: Findings, memory: Memory, holders: Holders | None, now: float, *, forget_after: float
+    found: Findings,
+    memory: Memory,
+    holders: Holders | None,
+    now: float,
+    *,
+    forget_after: float,
+    budget: Budget = UNLIMITED,
 ) -> Decision:
     """Discovery calls this at every turn of its loop, with the last decision's memory.
 
@@ -39,7 +46,7 @@ def decide(
     It does no I/O, reads no clock and changes none of its arguments.
     """
     draft = _Draft(found, memory, holders, now, forget_after)
-    draft.work()
+    draft.work(budget)
     last = draft.last
     waits = [each for name, each in last.unsettled.items() if name not in last.undecided]
     return Decision(
@@ -71,7 +78,7 @@ class _Draft:
         self._found, self._before, self._holders = found, before, holders
         self._now, self._forget_after = now, forget_after
 
-    def work(self) -> None:
+    def work(self, budget: Budget) -> None:
         memory, last, before, found = self.memory, self.last, self._before, self._found
         unsure = (name for r in found.undecided for name in memory.resources if r.covers(name))
         last.undecided = frozenset(name for name in unsure if name not in found.candidates)
@@ -89,7 +96,7 @@ class _Draft:
         changed.update(name for name in absent if last.candidates.get(name) != [])
         changed -= last.undecided
         for name in sorted(changed):
-            take_in(name, found, memory, self._ownership, self._now)
+            take_in(name, found, memory, self._ownership, self._now, budget)
         if changed or is_new_reading:
             self._settle_ownership(adopt=is_new_reading)
         for name in sorted(self._outdated(is_new_reading) - last.undecided):

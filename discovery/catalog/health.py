@@ -71,7 +71,7 @@ class HealthCheck:
             self._memory.granted.get(key, standing).seen_free,
             self._memory.own_signatures,
         )
-        use = judge_use((key[0], unit.ids), record, own, self._holders, seen_free)
+        use = judge_use((key[0], tuple(unit.ids)), record, own, self._holders, seen_free)
         in_use = f"{use.by_host.reason} (see allowHostUse)" if use.by_host else ""
         refusal = in_use if use.is_taken_over else "" if unit.footprint.parts else unit.problem
         problem = unit.outranked and f"{unit.outranked} (see allowOverlap)"
@@ -128,7 +128,7 @@ class HealthCheck:
             if name.endswith(SURPLUS):
                 continue
             surplus = known.units.get(name + SURPLUS)
-            ids = record.unit.ids + (surplus.unit.ids if surplus else ())
+            ids = (*record.unit.ids, *(surplus.unit.ids if surplus else ()))
             if holders and (held := holders.through(resource, ids, dra=not known.through_dra)):
                 yield name, f"{some_of(held)} holds it through {other}"
             elif known.moved_at is None:

@@ -1,16 +1,18 @@
 """Bringing what is known of a resource up to date with its candidates."""
 
+from chassis.process.memory import Budget
 from discovery.catalog.clashes import choose
 from discovery.catalog.lasting_ids import with_lasting_ids
 from discovery.catalog.limits import fitting, refusal
 from discovery.catalog.memory import Memory
 from discovery.catalog.ownership import Ownership
+from discovery.catalog.room import affordable, room_left
 from discovery.hardware.identity import Identity
 from discovery.rules.findings import Findings
 
 
 def take_in(
-    resource: str, found: Findings, memory: Memory, ownership: Ownership, now: float
+    resource: str, found: Findings, memory: Memory, ownership: Ownership, now: float, budget: Budget
 ) -> None:
     last, all_found = memory.last, found.candidates.get(resource, [])
     last.notices.pop(resource, None)
@@ -35,7 +37,12 @@ def take_in(
             given.update(grant.ids if grant.terms.rule else ())
     choice = choose(resource, candidates, known, held)
     known.rule = choice.rule
-    units = fitting(resource, with_lasting_ids(choice.units, known), known, choice.notices)
+    dra = any(each.rule.policy.through_dra for each in candidates[:1])
+    units, lack = affordable(
+        resource, choice.units, known, dra, lambda: room_left(budget, found, memory)
+    )
+    choice.notices.update(filter(None, [lack]))
+    units = fitting(resource, with_lasting_ids(units, known), known, choice.notices)
     if choice.notices:
         last.notices[resource] = choice.notices
     for name in sorted(known.units.keys() - {unit.name for unit in units}):

@@ -28,7 +28,7 @@ def _with_ids(unit: Unit, known: KnownResource, owners: dict[str, str]) -> Unit:
         else _salted(each, unit.name)
         for each in unit.ids[len(kept) :]
     )
-    return replace(unit, ids=kept + new)
+    return replace(unit, ids=(*kept, *new))
 
 
 def _salted(device_id: str, name: str) -> str:

@@ -141,7 +141,7 @@ def migrated(
         return memory
     finder, before, memory = _Finder(devices.values()), _stand_ins_in(memory), memory.draft()
 
-    def found(resource: str, ids: tuple[str, ...], old: Footprint) -> Footprint:
+    def found(resource: str, ids: Sequence[str], old: Footprint) -> Footprint:
         # Where several devices had one key, the kubelet's stored answer knows best.
         answers = holders.reached.get(resource, {}) if holders else {}
         given = [each for held, each in answers.items() if not held.isdisjoint(ids)]

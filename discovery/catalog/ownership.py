@@ -66,7 +66,8 @@ class Ownership:
         unit, terms = self._present[key]
         grant = self._memory.granted.get(key)
         if grant is None:
-            grant = self._with_twins(Grant(key, unit.ids, Footprint(unit.footprint.parts), terms))
+            ids = tuple(unit.ids)
+            grant = self._with_twins(Grant(key, ids, Footprint(unit.footprint.parts), terms))
             self._granted.file(key, grant.footprint)
         self._memory.granted[key] = (
             grant if seen_free is None else replace(grant, seen_free=seen_free)
@@ -142,7 +143,7 @@ class Ownership:
                     found[key].blocker = grant
                     if key not in with_its_ids:
                         found[key].contested_by.add((grant.unit[0], grant.ids))
-                        opponents.add((key[0], self._present[key][0].ids))
+                        opponents.add((key[0], tuple(self._present[key][0].ids)))
             for key in with_its_ids if opponents and not grant.is_partial else ():
                 found[key].contested_by |= opponents
         return dict(found)

@@ -38,7 +38,7 @@ class StoredUnit(Stored):
         unit, since = known.unit, known.gone_since
         since = None if since is None else round(since + clock_offset)
         own, first = unit.footprint.own, known.first_holders
-        return cls(unit.name, unit.ids, unit.numa_node, since, own, unit.pairing, first)
+        return cls(unit.name, tuple(unit.ids), unit.numa_node, since, own, unit.pairing, first)
 
     def as_known(self, clock_offset: float, now: float) -> KnownUnit:
         unit = Unit(self.name, self.ids, numa_node=self.numa_node, pairing=self.pairing)

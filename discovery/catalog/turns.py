@@ -102,7 +102,7 @@ class Turns:
                 yield near
 
     def _ids(self, key: UnitKey) -> tuple[str, ...]:
-        return self._last.present[key][0].ids
+        return tuple(self._last.present[key][0].ids)
 
     def _owners(self, key: UnitKey, holders: Holders) -> frozenset[str]:
         return holders.owners_of(key[0], self._ids(key))

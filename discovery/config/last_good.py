@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from chassis.state.file import StateFile, UnusableState
+from chassis.state.writer import KeptFile
 from discovery.config.source import ConfigText
 
 
@@ -28,8 +29,12 @@ def read_last_good(state_dir: Path, file: str) -> ConfigText | None:
     return None
 
 
-def write_last_good(state_dir: Path, file: str, text: ConfigText) -> None:
-    kept = read_last_good(state_dir, file)
-    if kept is None or (kept.text, kept.named_files) != (text.text, text.named_files):
-        stored = _Stored(os.path.abspath(file), text.text, dict(text.named_files))
-        _state_file(state_dir).write(stored)
+class LastGood(KeptFile[_Stored]):
+    def __init__(self, state_dir: Path) -> None:
+        file, read = _state_file(state_dir), None
+        with contextlib.suppress(OSError, UnusableState):
+            read = file.read()
+        super().__init__(file, read)
+
+    def becomes(self, file: str, text: ConfigText) -> None:
+        self.set(_Stored(os.path.abspath(file), text.text, dict(text.named_files)))

@@ -1,6 +1,5 @@
 """The config in force, and noticing that its file has changed."""
 
-import asyncio
 import contextlib
 import fcntl
 import os
@@ -13,7 +12,7 @@ from loguru import logger
 from chassis.errors import UsageError
 from chassis.files import write_atomically
 from chassis.settings import Settings
-from discovery.config.last_good import read_last_good, write_last_good
+from discovery.config.last_good import LastGood, read_last_good
 from discovery.config.loading import load_config
 from discovery.config.schema import Config
 from discovery.config.source import ConfigText, file_of, read_config
@@ -39,6 +38,7 @@ class ConfigInForce:
             self.errors, self.started_on_last_good = error.lines, True
         self.text, self.config = loaded.text, loaded.config
         self._at_start = self.config
+        self.last_good = LastGood(settings.state_dir)
 
     @property
     def awaiting_restart(self) -> list[str]:
@@ -80,16 +80,14 @@ class ConfigInForce:
         self.reloads["ok"] += 1
         return self.config
 
-    async def keep_copies(self) -> None:
+    def keep_copies(self) -> None:
         """For a respawned discovery, and for the next start."""
         if self._file is None or self.errors:
             return
+        self.last_good.becomes(self._file, self.text)
         try:
             write_atomically(self._settings.runtime_dir.saved_config, self.text.text.encode())
-            await asyncio.to_thread(
-                write_last_good, self._settings.state_dir, self._file, self.text
-            )
-        except (OSError, UnicodeError) as error:
+        except OSError as error:
             logger.warning("cannot keep a copy of the config", reason=error)
 
     def _fallback(self, error: UsageError) -> ConfigText:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from chassis.names import process_name
+from chassis.process.reports import read_report
 from chassis.process.wakeup import Wakeup
 from chassis.settings import Settings
 from discovery.catalog.holders import ADMISSION_GRACE, Holders
@@ -24,13 +26,14 @@ class HolderFollower:
     ) -> None:
         self.view = KubeletView(UNKNOWN)
         self.holders: Holders | None = None
-        self._state_dir = settings.state_dir
+        self._state_dir, self._runtime = settings.state_dir, settings.runtime_dir
         self._reader = KubeletReader(
             settings.plugin_directory, settings.pod_resources_socket, footprint_of
         )
         self._news = news
         self._wakeup = Wakeup()
         self._is_urgent = False
+        self._turn = asyncio.Lock()
 
     def hurry(self, is_urgent: bool) -> None:
         self._is_urgent = is_urgent
@@ -38,8 +41,9 @@ class HolderFollower:
             self._wakeup.notify()
 
     async def ask(self) -> KubeletView:
-        self.view = view = with_claims(await self._reader.ask(), self._state_dir)
-        self.holders = view.holders and replace(view.holders, on_offer=view.healthy or {})
+        async with self._turn:  # Or an older reading could land on a newer one.
+            self.view = view = with_claims(await self._reader.ask(), self._state_dir)
+            self.holders = view.holders and replace(view.holders, on_offer=view.healthy or {})
         self._news.notify()
         return view
 
@@ -49,11 +53,18 @@ class HolderFollower:
         while True:
             asked_at = time.monotonic()
             view = await self.ask()
-            announcer.audit(view.healthy, asked_at)
+            announcer.audit(view.healthy, view.as_of, self._has_sent)
             if unlisted.need_confirming(view.unlisted, asked_at, urgently=self._is_urgent):
                 announcer.have_checkpoint_written()
-            await asyncio.sleep(_ASK_SOON)
+            # However slow a reading is, half of the time goes to other work.
+            pause = max(_ASK_SOON, min(time.monotonic() - asked_at, _ASK_EVERY))
+            await asyncio.sleep(pause)
             if not announcer.in_doubt and not self._is_urgent:
-                await self._wakeup.wait_for(lambda: self._is_urgent, _ASK_EVERY - _ASK_SOON)
+                await self._wakeup.wait_for(lambda: self._is_urgent, _ASK_EVERY - pause)
                 if self._is_urgent:
                     await asyncio.sleep(ADMISSION_GRACE)
+
+    def _has_sent(self, resource: str, epoch: str, sequence: int) -> bool:
+        plugin = read_report(self._runtime, process_name(resource)).get("content")
+        position = plugin and not plugin["out_of_sync"] and (plugin["epoch"], plugin["sequence"])
+        return position == (epoch, sequence)

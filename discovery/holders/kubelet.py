@@ -1,5 +1,6 @@
 """What the kubelet believes: who holds which IDs, and which IDs are healthy."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
@@ -9,12 +10,13 @@ from pathlib import Path
 import grpc
 
 from chassis.files import connect_error
-from chassis.kubelet.api import CHANNEL_OPTIONS
+from chassis.kubelet.api import CHANNEL_OPTIONS, LIST_TAKEN_IN_AFTER
 from chassis.kubelet.checkpoint import (
     FILE_NAME,
     StoredAllocation,
     UnreadableCheckpoint,
-    read_checkpoint,
+    read_allocations,
+    read_healthy,
 )
 from chassis.kubelet.owners import ById, by_id, owners_by_id
 from chassis.kubelet.tracing import traced
@@ -44,6 +46,8 @@ class KubeletView:
     # The UIDs of holders that only the checkpoint names. They may have left since it was written.
     unlisted: frozenset[str] = frozenset()
     has_claims: bool = False
+    # The CLOCK_MONOTONIC time at which the kubelet is known to have believed `healthy`.
+    as_of: float = 0.0
 
 
 class KubeletReader:
@@ -57,7 +61,7 @@ class KubeletReader:
         self,
         plugin_directory: Path,
         socket: Path,
-        footprint_of: Callable[[Iterable[str]], Footprint] | None = None,
+        footprint_of: Callable[[Iterable[str]], Footprint] = lambda _: Footprint(),
     ) -> None:
         """`footprint_of` tells what some host paths lead to."""
         self._plugin_directory = plugin_directory
@@ -86,24 +90,23 @@ class KubeletReader:
         )
         is_complete = age >= _POD_LIST_COMPLETE_AFTER
         try:
-            checkpoint = read_checkpoint(self._plugin_directory)
+            stored = read_allocations(self._plugin_directory)
         except UnreadableCheckpoint:
             holders = Holders(asked_at, listed) if pods or is_complete else None
-            return KubeletView(POD_RESOURCES, "", holders, healthy)
-        stored = checkpoint.allocations if checkpoint else []
+            return KubeletView(POD_RESOURCES, "", holders, healthy, as_of=asked_at)
         shown = self._note_listed(stored, listed)
-        names = {f"{pod.namespace}/{pod.name}" for pod in pods}
+        is_shown, names = set(map(_key, shown)), {f"{pod.namespace}/{pod.name}" for pod in pods}
         unlisted = [
             each
             for each in stored
-            if each not in shown and (not is_complete or self._may_live(each, names))
+            if _key(each) not in is_shown and (not is_complete or self._may_live(each, names))
         ]
         for each in unlisted:
             for device_id in each.ids:
                 listed.setdefault(each.resource, {}).setdefault(device_id, {self._name_of(each)})
         holders = self._holders(asked_at, listed, [*shown, *unlisted])
         uids = frozenset(each.pod_uid for each in unlisted)
-        return KubeletView(POD_RESOURCES, "", holders, healthy, uids)
+        return KubeletView(POD_RESOURCES, "", holders, healthy, uids, as_of=asked_at)
 
     def _note_listed(self, stored: list[StoredAllocation], listed: ById) -> list[StoredAllocation]:
         """Returns the allocations that the API shows."""
@@ -129,21 +132,27 @@ class KubeletReader:
         directory = self._socket.parent.with_name("pods")
         if not directory.is_dir() or os.path.exists(directory / allocation.pod_uid):
             return True
+        return self._checkpoint_age() < _POD_DIRECTORY_MADE_WITHIN
+
+    def _checkpoint_age(self) -> float:
         try:
-            written_at = (self._plugin_directory / FILE_NAME).stat().st_mtime
+            return time.time() - (self._plugin_directory / FILE_NAME).stat().st_mtime
         except OSError:
-            return False
-        return time.time() < written_at + _POD_DIRECTORY_MADE_WITHIN
+            return math.inf
 
     def _from_checkpoint(self, asked_at: float, why: str) -> KubeletView:
+        # It is written for each list, so it tells of none that was sent after it. A time in the
+        # future is from before the clock was set back, and tells nothing.
+        age, now = self._checkpoint_age(), time.monotonic()
+        as_of = min(now - age + LIST_TAKEN_IN_AFTER, asked_at) if age >= 0 else -math.inf
         try:
-            checkpoint = read_checkpoint(self._plugin_directory)
+            stored = read_allocations(self._plugin_directory)
+            healthy = read_healthy(self._plugin_directory)
         except UnreadableCheckpoint as error:
             return KubeletView(UNKNOWN, f"{why}; the checkpoint is unreadable ({error})")
-        stored = checkpoint.allocations if checkpoint else []
         pods = by_id((each.resource, each.ids, f"pod {each.pod_uid}") for each in stored)
-        healthy = checkpoint.healthy if checkpoint else None
-        return KubeletView(CHECKPOINT, why, self._holders(asked_at, pods, stored), healthy)
+        holders = self._holders(asked_at, pods, stored)
+        return KubeletView(CHECKPOINT, why, holders, healthy, as_of=as_of)
 
     def _name_of(self, allocation: StoredAllocation) -> str:
         return self._names.get(allocation.pod_uid) or f"pod {allocation.pod_uid}"
@@ -151,11 +160,16 @@ class KubeletReader:
     def _holders(self, asked_at: float, pods: ById, held: list[StoredAllocation]) -> Holders:
         known, self._reached = self._reached, {}
         reached: dict[str, dict[frozenset[str], Footprint]] = {}
+        # Pods that share a unit have the same paths, and mostly the same hardware behind them.
+        alike = {each.host_paths: known[_key(each)] for each in held if _key(each) in known}
+        led_to: dict[frozenset[str], Footprint] = {}
         for each in held:
-            if self._footprint_of:
-                paths = (device.host_path for device in each.answer.devices)
-                self._reached[_key(each)] = known.get(_key(each)) or self._footprint_of(paths)
-                reached.setdefault(each.resource, {})[each.ids] = self._reached[_key(each)]
+            if (found := known.get(_key(each)) or led_to.get(each.host_paths)) is None:
+                found = self._footprint_of(sorted(each.host_paths))
+                if found == alike.get(each.host_paths):
+                    found = alike[each.host_paths]
+                led_to[each.host_paths] = found
+            self._reached[_key(each)] = reached.setdefault(each.resource, {})[each.ids] = found
         return Holders(asked_at, pods, uids=owners_by_id(held, ()), reached=reached)
 
 

@@ -1,8 +1,9 @@
 """Putting listings on the bus, and logging each change with its reason."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from typing import NamedTuple
 
 from loguru import logger
@@ -12,6 +13,7 @@ from chassis.names import DRA
 from discovery.catalog.deciding import Decision
 from discovery.catalog.grants import UnitKey
 from discovery.catalog.memory import Listing, Listings
+from discovery.catalog.room import mib_of_known
 from discovery.rules.ids import variable_name
 from discovery.rules.ruleset import RuleSet
 from protos import bus_pb2
@@ -53,13 +55,16 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
 def catalog_message(rules: RuleSet, decision: Decision, *, has_claims: bool) -> bus_pb2.Catalog:
     # A pod cannot finish until its claim is unprepared, so the driver outlasts its rules.
     helpers = [*rules.followers, *([DRA] if rules.dra_driver or has_claims else [])]
-    listings, remembered = sorted(decision.listings.items()), decision.memory.resources
+    memory, remembered = decision.memory, decision.memory.resources
+    held = memory.last.holders.pods if memory.last.holders else {}
+    listings = sorted(decision.listings.items(), key=lambda each: (each[0] not in held, each[0]))
     return bus_pb2.Catalog(
         resources=[name for name, each in listings if not each.rule.policy.through_dra],
         dra_resources=[name for name, each in listings if each.rule.policy.through_dra],
         helpers=helpers,
         dra_driver=rules.dra_driver,
         dra_undecided=sorted(name for name in decision.undecided if remembered[name].through_dra),
+        units_mib=math.ceil(sum(map(mib_of_known, remembered.values()))),
     )
 
 
@@ -92,7 +97,7 @@ class Announcer:
         self._listings: Listings = {}
         self._published_at: dict[str, float] = {}
         self._doubted: set[str] = set()
-        self._disputed: set[str] = set()
+        self._disputed: dict[str, float] = {}  # as of when
         self._contested_paths: Mapping[str, Set[str]] = {}
         self._lists_asked_for: Counter[str] = Counter()
         self.publications = 0
@@ -110,7 +115,7 @@ class Announcer:
         for name in sorted(changed):
             before, after = former.get(name), listings.get(name)
             self._doubted.discard(name)
-            self._disputed.discard(name)
+            self._disputed.pop(name, None)
             if after:
                 self._published_at[name] = time.monotonic()
                 self._publish(name)
@@ -149,23 +154,33 @@ class Announcer:
             self._lists_asked_for[name] += 1
             self._publish(name)
 
-    def audit(self, believed: Mapping[str, Set[str]] | None, asked_at: float) -> None:
+    def audit(
+        self,
+        believed: Mapping[str, Set[str]] | None,
+        as_of: float,
+        has_sent: Callable[[str, str, int], bool],
+    ) -> None:
         """A plugin cannot see that another has displaced it, but the kubelet's list shows it.
 
-        One differing reading may be a list on its way. Two in a row are a dispute.
+        One differing reading may be a list on its way. Two in a row are a dispute. A list counts
+        only if its plugin `has_sent` that epoch and sequence, and the reading is not older.
         """
         for name, listing in self._listings.items():
-            if self._published_at[name] > asked_at or listing.rule.policy.through_dra:
+            if listing.rule.policy.through_dra:
                 continue
             healthy = {i for unit in listing.units if not unit.problem for i in unit.ids}
+            latest = self._publisher.journal.latest(name)
             if believed is None or healthy == believed.get(name, set()):
                 self._doubted.discard(name)
-                if name in self._disputed:
-                    self._disputed.discard(name)
+                if self._disputed.pop(name, None):
                     self._publish(name)
+            elif as_of <= max(self._published_at[name], self._disputed.get(name, 0)) or not (
+                latest and has_sent(name, latest.epoch, latest.sequence)
+            ):
+                self._doubted.discard(name)
             elif name in self._doubted:
-                self._disputed.add(name)
-                self._publish(name, disputed_at=asked_at)
+                self._disputed[name] = as_of
+                self._publish(name, disputed_at=as_of)
             else:
                 self._doubted.add(name)
 

@@ -1,11 +1,12 @@
 """Why a resource or a device is offered, unhealthy or missing."""
 
-import base64
 import difflib
 import itertools
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from chassis.errors import UsageError
@@ -18,6 +19,7 @@ from discovery.hardware.footprints import Member
 from discovery.hardware.globs import parse_glob
 from discovery.hardware.view import Hardware
 from discovery.output.bus import resource_message
+from discovery.output.descriptions import describe_resource
 from discovery.output.node_view import NodeView, describe_device, units_by_device
 from discovery.output.notices import of_hardware
 from discovery.pipeline import Pipeline
@@ -51,27 +53,21 @@ class Moment(NodeView):
         super().__init__(devices, units_by_device(self.listings))
 
     def resource(self, name: str, only_unit: str | None = None) -> Explanation:
-        """With its message on the bus, from which the command works out a pod's answer."""
         listing, holders = self.listings[name], self.holders
-        return {
-            "rule": listing.rule.label,
-            "message": base64.b64encode(
-                resource_message(name, listing).SerializeToString()
-            ).decode(),
-            "units": {
-                unit.name: {
-                    "is_offered": bool(unit.ids) and not unit.problem,
-                    "since": self.since.get((name, unit.name)),
-                    "holders": holders.of(name, unit.ids) if holders else None,
-                }
-                for unit in listing.units
-                if only_unit in (None, unit.name)
-            },
-        }
+        shown = tuple(unit for unit in listing.units if only_unit in (None, unit.name))
+        message = resource_message(name, replace(listing, units=shown))
+        described = describe_resource(message, listing.rule.label)
+        described["healthy"] = sum(len(unit.ids) for unit in listing.units if not unit.problem)
+        described["total"] = sum(len(unit.ids) for unit in listing.units)
+        for unit in described["units"]:
+            at = self.since.get((name, unit["name"]))
+            unit["since"] = at and time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
+            unit["holders"] = holders.of(name, unit["ids"]) if holders else None
+        return described
 
 
 def _is_offered(resources: list[Explanation]) -> bool:
-    return any(unit["is_offered"] for each in resources for unit in each["units"].values())
+    return any(unit["ids"] and unit["healthy"] for each in resources for unit in each["units"])
 
 
 def explain(name: str, view: Moment) -> Explanation:

@@ -12,7 +12,7 @@ from discovery.catalog.memory import Listings
 from discovery.hardware.devices import ANY_WITH_A_NODE, Device
 from discovery.hardware.records import RecordOwners
 from discovery.hardware.scanner import Scanner
-from discovery.hardware.udev import UdevReader, open_context
+from discovery.hardware.udev import UdevReader
 from discovery.hardware.view import Needs
 from discovery.rules.values import PLAIN_KEYS, value_of
 
@@ -22,9 +22,9 @@ EVERYTHING = Needs(subsystems=frozenset({ANY_WITH_A_NODE, *_WITHOUT_NODES}))
 DEVICE_KEYS = tuple(dict.fromkeys(("name", "subsystem", "devtype", "driver", *PLAIN_KEYS, "label")))
 
 
-def read_all_devices(needs: Needs, records: RecordOwners) -> dict[str, Device]:
+def read_all_devices(context: Any, needs: Needs, records: RecordOwners) -> dict[str, Device]:
     """With the attributes in `needs`."""
-    scanner = Scanner(UdevReader(open_context(), records), Path())
+    scanner = Scanner(UdevReader(context, records), Path())
     scanner.adopt(EVERYTHING | Needs(attributes=needs.attributes))
     scanner.scan_once()
     return scanner.inventory.devices

@@ -21,12 +21,22 @@ DEAF = Notice(
     "changes are noticed late. Check that udevd runs; "
     "a container needs the host's network (hostNetwork: true) and all of /run/udev",
 )
+LOW_LIMIT = "devherd needs more memory"
 
 
 def of_hardware(pipeline: Pipeline, has_udevd: bool) -> set[Notice]:
     # Only udevd can tell of the signature of a disk that is on offer.
     needs_udevd = pipeline.rules.needs.udevd or pipeline.rules.findings.review.has_disks
     return pipeline.notices | ({NO_UDEVD} if needs_udevd and not has_udevd else set())
+
+
+def of_memory_limit(pipeline: Pipeline) -> set[Notice]:
+    if (limit := pipeline.budget.limit_mib) is None:
+        return set()
+    budget, plugins = pipeline.sizing()
+    if budget.needed_mib(plugins) <= limit:
+        return set()
+    return {Notice(LOW_LIMIT, budget.shortfall(plugins))}
 
 
 def circumstances(
@@ -39,6 +49,7 @@ def circumstances(
     if kubelet.source != POD_RESOURCES and kubelet.why_not_pod_resources:
         message = "no pod-resources API; holders come from the kubelet's checkpoint"
         yield Notice(message, kubelet.why_not_pod_resources)
+    yield from (Notice(*each) for each in config.last_good.troubles)
     for error in config.errors:
         yield Notice("the config is bad; the last good one is in force", error)
     if keys := config.awaiting_restart:

@@ -4,6 +4,8 @@ import pkgutil
 import time
 from typing import NamedTuple
 
+from chassis.process.cgroup import memory_limit_mib
+from chassis.process.memory import Budget
 from chassis.settings import Settings
 from discovery.catalog.holders import Holders
 from discovery.config.schema import Config
@@ -34,6 +36,7 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     scanner.take_reports({role: make(settings).for_command() for role, make in followers.items()})
     scanner.scan_once()
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
-    pipeline = Pipeline(rules, store.memory, forget_after=0)
+    budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers)
+    pipeline = Pipeline(rules, store.memory, forget_after=0, budget=budget)
     pipeline.turn(scanner.hardware, None, Holders(asked_at=float("inf")), time.monotonic())
     return Preview(pipeline, scanner.hardware, reader.udevd_expected())

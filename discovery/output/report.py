@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 from chassis.bus.sequence import Journal
 from chassis.names import DISCOVERY
-from chassis.process.reports import DiscoveryReport, Reporter, ResourceReport, UnitReport
+from chassis.process.reporter import Reporter
+from chassis.process.reports import DiscoveryReport, ResourceReport, UnitReport
 from chassis.settings import Settings
+from discovery.catalog.deciding import Decision
 from discovery.catalog.memory import Listing
+from discovery.catalog.room import NO_ROOM
 from discovery.config.reloading import ConfigInForce
 from discovery.hardware.tracker import Tracker
 from discovery.holders.following import HolderFollower
@@ -27,12 +30,16 @@ class Report:
     def __post_init__(self) -> None:
         self._notices: set[Notice] = set()
         self._reported: object = None
+        self._sized: Decision | None = None
+        self._of_limit: set[Notice] = set()
         self._reporter = Reporter(self._settings.runtime_dir, DISCOVERY, self._content)
 
     def update(self, pipeline: Pipeline, of_store: set[Notice], publications: int) -> None:
         """Logs the warnings that have come or gone, and writes the report if it has changed."""
         self._pipeline, tracker, holders = pipeline, self._tracker, self._kubelet.holders
-        current = notices.of_hardware(pipeline, tracker.udevd_expected) | of_store
+        if pipeline.decision is not self._sized:
+            self._sized, self._of_limit = pipeline.decision, notices.of_memory_limit(pipeline)
+        current = notices.of_hardware(pipeline, tracker.udevd_expected) | of_store | self._of_limit
         current.update(notices.circumstances(tracker, self._kubelet.view, self._in_force))
         notices.log_changes(self._notices, current)
         self._notices = current
@@ -52,6 +59,7 @@ class Report:
 
     def _content(self) -> DiscoveryReport:
         in_force, rules, decision = self._in_force, self._pipeline.rules, self._pipeline.decision
+        advice = "".join(each.detail for each in self._of_limit)
         return DiscoveryReport(
             epoch=self._journal.epoch,
             dra_driver=rules.dra_driver,
@@ -62,6 +70,9 @@ class Report:
             resources={name: self._of(name, each) for name, each in decision.listings.items()},
             idle_rules={rule.label: rule.title for rule in rules.findings.review.idle_rules},
             warnings=[str(notice) for notice in sorted(self._notices)],
+            left_out=[
+                f"{each}; {advice}" for each in sorted(self._notices) if each.message == NO_ROOM
+            ],
             scans=dict(self._tracker.scans),
             drift=self._tracker.scanner.inventory.drift,
             config_errors=in_force.errors,

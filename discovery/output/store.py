@@ -3,22 +3,18 @@
 Serving never waits for it and never depends on it.
 """
 
-import asyncio
 import time
 from pathlib import Path
 
-from loguru import logger
-
-from chassis.process.wakeup import Wakeup
 from chassis.state.file import StateFile, UnusableState
+from chassis.state.writer import KeptFile
 from discovery.catalog.memory import Memory
 from discovery.catalog.migration import upgraded
 from discovery.catalog.stored import StoredMemory
-from discovery.hardware.records import RecordOwners
+from discovery.hardware.records import RecordOwners, Sightings
 from discovery.rules.unit import Notice
 
 FILE_NAME = "catalog.json"
-_RETRY_AFTER = 2.0
 
 
 def catalog_file(state_dir: Path) -> StateFile[StoredMemory]:
@@ -28,52 +24,27 @@ def catalog_file(state_dir: Path) -> StateFile[StoredMemory]:
 class Store:
     def __init__(self, state_dir: Path) -> None:
         """Reads the file and changes nothing. One that is of no use is set aside by a save."""
-        self._file = catalog_file(state_dir)
+        file, read = catalog_file(state_dir), None
         self._clock_offset = time.time() - time.monotonic()
-        self._wakeup = Wakeup()
-        self._is_saved = False
-        self._written: StoredMemory | None = None
-        self._load_notice: Notice | None = None
-        self._write_notice: Notice | None = None
+        self._notices: set[Notice] = set()
         try:
-            self._written = self._file.read()
+            read = file.read()
         except (OSError, UnusableState) as error:
             detail = f"{error}; it is kept beside the new one"
-            self._load_notice = Notice("the state file is set aside", detail)
-        stored = self._written or StoredMemory({})
+            self._notices.add(Notice("the state file is set aside", detail))
+        self.kept = KeptFile(file, read)
+        stored = read or StoredMemory({})
         self.memory = stored.as_memory(self._clock_offset, time.monotonic())  # as last given
         self.records = RecordOwners(dict(stored.udev_records))
+        self._saved_records: Sightings | None = None
 
     @property
     def notices(self) -> set[Notice]:
-        return {notice for notice in (self._load_notice, self._write_notice) if notice}
+        return self._notices | {Notice(*each) for each in self.kept.troubles}
 
     def save_soon(self, memory: Memory) -> None:
-        has_same_records = self._written and self._written.udev_records == self.records.seen
-        if memory != self.memory or not has_same_records:
-            self._is_saved = False
-            self._wakeup.notify()
+        if memory != self.memory or self.records.seen != self._saved_records:
+            stored = StoredMemory.of(memory, self.records.seen, self._clock_offset)
+            self.kept.set(stored)
+            self._saved_records = stored.udev_records
         self.memory = memory
-
-    async def keep_saved(self, on_change: Wakeup) -> None:
-        while True:
-            await self._wakeup.wait_for(lambda: not self._is_saved)
-            self._is_saved = True
-            stored = StoredMemory.of(self.memory, self.records.seen, self._clock_offset)
-            if stored == self._written and not self._write_notice:
-                continue
-            try:
-                # A sick disk must not stall the loop.
-                await asyncio.to_thread(self._file.write, stored)
-            except OSError as error:
-                detail = f"{self._file.path}: {error.strerror}; departed devices are not remembered"
-                self._write_notice = Notice("cannot save the state", detail)
-                on_change.notify()
-                self._is_saved = False
-                await asyncio.sleep(_RETRY_AFTER)
-            else:
-                self._written = stored
-                if self._write_notice:
-                    self._write_notice = None
-                    logger.info("the state is saved again")
-                    on_change.notify()

@@ -1,12 +1,14 @@
 """The IDs and host paths that last through a replug and a reboot."""
 
 import re
+from collections.abc import Sequence
 
 from chassis.kubelet.api import MAX_ID
 from chassis.names import digest, shortened
 from discovery.hardware.devices import Device
 from discovery.hardware.identity import kind_of
 from discovery.hardware.ports import is_on_pci_or_usb
+from discovery.rules.shares import Shares
 
 # Room for the longest suffix of a share.
 _MAX_UNIT_NAME = MAX_ID - len("#9999")
@@ -83,9 +85,13 @@ def unit_name(text: str) -> str:
     return shortened(clean if clean == text else f"{clean}-{digest(text)}", _MAX_UNIT_NAME)
 
 
-def share_ids(name: str, shares: int) -> tuple[str, ...]:
+def share_ids(name: str, shares: int) -> Sequence[str]:
+    return Shares(name, range(shares), _share_id) if shares > 1 else (name,)
+
+
+def _share_id(name: str, number: int) -> str:
     """The first has no suffix, so that a change of `shares` keeps the IDs that pods hold."""
-    return (name, *(f"{name}#{number}" for number in range(1, shares)))
+    return f"{name}#{number}" if number else name
 
 
 def variable_name(text: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Self
 
+from chassis.process.memory import DRA_DRIVER, Helper
 from discovery.config.schema import Config
 from discovery.hardware.devices import ANY_WITH_A_NODE, Device
 from discovery.hardware.index import Index
@@ -59,6 +60,11 @@ class RuleSet:
         }
         driver = config.driver_name if any(rule.policy.through_dra for rule in kinds) else ""
         return cls(list(kinds), driver, {r: k.process for r, k in kinds.items() if k.process})
+
+    @property
+    def helpers(self) -> list[Helper]:
+        of_kinds = dict.fromkeys(each.helper for each in self.processes.values())
+        return [*of_kinds, *[DRA_DRIVER] * bool(self.dra_driver)]
 
     @property
     def reserved(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from discovery.hardware.footprints import Footprint, Member
@@ -43,7 +43,7 @@ class Alias:
     """A unit under a longer name."""
 
     name: str
-    ids: tuple[str, ...]
+    ids: Sequence[str]
     nodes: tuple[Node, ...]
 
 
@@ -52,7 +52,7 @@ class Unit:
     """What a pod gets. A rule gives it the names of its dialect, its members and its edits."""
 
     name: str  # unique in its resource
-    ids: tuple[str, ...]  # several when shared; none if their number cannot be told now
+    ids: Sequence[str]  # `Shares` when shared; none if their number cannot be told now
     # Every device and path that a pod reaches with it. All that keeps it safe follows from these.
     members: tuple[Member, ...] = ()
     problem: str = ""  # why it is Unhealthy

@@ -10,17 +10,15 @@ from loguru import logger
 from chassis.kubelet.api import API_VERSION, CHANNEL_OPTIONS, SERVER_OPTIONS, Loss
 from chassis.kubelet.tracing import interceptors, traced
 from chassis.process.wakeup import until_tick
-from plugins.device.directory import PinnedFile, PluginDirectory
+from plugins.device.directory import PluginDirectory
+from plugins.device.kubelet import LOOK_AGAIN_AFTER, PinnedFile, RegistrationQueue
 from plugins.device.rivals import DISPUTED, Patience, Rivals
 from plugins.device.service import Service
-from plugins.device.state import PluginState
+from plugins.device.state import DEADLINE, PluginState
 from protos.deviceplugin_pb2 import RegisterRequest
 from protos.deviceplugin_pb2_grpc import RegistrationStub, add_DevicePluginServicer_to_server
 
-# For Register to be answered, and then again for the stream to open.
-DEADLINE = 5.0
-# For what no event announces, such as a file system mounted over the directory.
-LOOK_AGAIN_AFTER = 2.0
+_LONGEST_DEADLINE = 20.0
 _LOOK_AGAIN_SOON = 0.1
 
 
@@ -40,7 +38,19 @@ class Cycle:
         self._rivals = Rivals(state, directory, self._service, self._socket, patience)
         self.connected_at: float | None = None
 
-    async def run(self, cause: str) -> Loss:
+    async def run(self, cause: str, queue: RegistrationQueue) -> Loss:
+        async with contextlib.AsyncExitStack() as serving:
+            async with queue.turn(self._state.resource):
+                started = time.monotonic()
+                loss = await self._start_server(serving) or await self._register()
+                # We may be the slow one, and a deadline that we keep missing only adds work.
+                took = time.monotonic() - started
+                self._state.deadline = min(max(2 * took, DEADLINE), _LONGEST_DEADLINE)
+            return loss or await self._serve(cause)
+
+    async def _start_server(self, serving: contextlib.AsyncExitStack) -> Loss | None:
+        if self._kubelet.replaced():  # while we waited for our turn
+            return self._directory_loss()
         self._directory.remove_dead_sockets()
         server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=interceptors())
         add_DevicePluginServicer_to_server(self._service, server)
@@ -48,16 +58,17 @@ class Cycle:
             server.add_insecure_port(f"unix:{self._socket}")
         except RuntimeError:
             return Loss("serve_failed", f"cannot bind a socket in {self._directory.path}")
-        try:
-            await server.start()
-            return await self._register() or await self._serve(cause)
-        finally:
-            # With any grace, the open stream would be waited for in full.
-            await asyncio.shield(server.stop(None))
-            await self._state.wakeup.wait_for(lambda: not self._service.open_streams)
+        serving.push_async_callback(self._stop_server, server)
+        await server.start()
+        return None
+
+    async def _stop_server(self, server: grpc.aio.Server) -> None:
+        # With any grace, the open stream would be waited for in full.
+        await asyncio.shield(server.stop(None))
+        await self._state.wakeup.wait_for(lambda: not self._service.open_streams)
 
     async def _register(self) -> Loss | None:
-        state = self._state
+        state, deadline = self._state, round(self._state.deadline)
         state.endpoint = self._socket.name
         request = RegisterRequest(
             version=API_VERSION,
@@ -69,7 +80,7 @@ class Cycle:
         async with grpc.aio.insecure_channel(target, CHANNEL_OPTIONS) as channel:
             try:
                 with traced("Registration/Register"):
-                    call = RegistrationStub(channel).Register(request, timeout=DEADLINE)
+                    call = RegistrationStub(channel).Register(request, timeout=deadline)
                     call.add_done_callback(lambda _: state.wakeup.notify())
                     await state.wakeup.wait_for(lambda: call.done() or self._directory_loss())
                     if not call.done():
@@ -79,13 +90,13 @@ class Cycle:
                 return self._directory_loss()
             except grpc.aio.AioRpcError as error:
                 if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
-                    return Loss("register_failed", f"Register was not answered in {DEADLINE:g} s")
+                    return Loss("register_failed", f"Register was not answered in {deadline} s")
                 return Loss("register_failed", f"Register failed: {error.details()}")
         opened = await state.wakeup.wait_for(
-            lambda: self._service.listed_at or self._connection_loss(), DEADLINE
+            lambda: self._service.listed_at or self._connection_loss(), deadline
         )
         if not opened:
-            return Loss("no_stream", f"the kubelet opened no stream in {DEADLINE:g} s")
+            return Loss("no_stream", f"the kubelet opened no stream in {deadline} s")
         return self._connection_loss()
 
     async def _serve(self, cause: str) -> Loss:

@@ -17,25 +17,6 @@ _SHORTEST_NAME = len(SOCKET_PREFIX) + len("12345678-123456.sock")
 _LONGEST_HINT = 24
 
 
-class PinnedFile:
-    """A file held open, so that its inode number cannot pass to its replacement."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._descriptor = os.open(path, os.O_PATH)
-        self._status = os.fstat(self._descriptor)
-
-    def replaced(self) -> bool:
-        """True also if it is gone."""
-        try:
-            return not os.path.samestat(os.stat(self._path), self._status)
-        except OSError:
-            return True
-
-    def close(self) -> None:
-        os.close(self._descriptor)
-
-
 def room_for_names(directory: Path) -> int:
     """Bytes to spare in the name of a socket in `directory`."""
     room = MAX_SOCKET_PATH - len(bytes(directory)) - len("/") - _SHORTEST_NAME
@@ -50,6 +31,11 @@ def is_stranger(name: str) -> bool:
     return name.endswith(".sock") and name != KUBELET_SOCKET and not name.startswith(SOCKET_PREFIX)
 
 
+def prefix_of(name: str) -> str:
+    """The part of a devherd socket's name that tells its resource."""
+    return name[: len(SOCKET_PREFIX) + len("12345678-")]
+
+
 class PluginDirectory:
     """The directory as one resource sees it."""
 
@@ -57,18 +43,15 @@ class PluginDirectory:
         self.path = path
         self.kubelet_socket = path / KUBELET_SOCKET
         hint = resource.partition("/")[2][: min(max(room_for_names(path) - 1, 0), _LONGEST_HINT)]
-        self._prefix = f"{SOCKET_PREFIX}{digest(resource)}-"
+        self.prefix = f"{SOCKET_PREFIX}{digest(resource)}-"
         self._suffix = f"-{hint}.sock" if hint else ".sock"
-
-    def concerns_us(self, name: str) -> bool:
-        return name == KUBELET_SOCKET or name.startswith(self._prefix) or is_stranger(name)
 
     def fresh_socket(self) -> Path:
         """Never a name used before: a stopping server unlinks its path whoever has it now."""
-        return self.path / f"{self._prefix}{secrets.token_hex(3)}{self._suffix}"
+        return self.path / f"{self.prefix}{secrets.token_hex(3)}{self._suffix}"
 
     def remove_dead_sockets(self) -> None:
-        remove_dead_sockets(self.path, self._prefix)
+        remove_dead_sockets(self.path, self.prefix)
 
     def strangers(self) -> dict[str, int]:
         """Other programs' sockets, each with the time at which it was made."""
@@ -81,5 +64,5 @@ class PluginDirectory:
 
     def sockets_besides(self, own: Path) -> list[Path]:
         """Those of another devherd that serves this resource."""
-        names = (name for name in list_directory(self.path) if name.startswith(self._prefix))
+        names = (name for name in list_directory(self.path) if name.startswith(self.prefix))
         return [self.path / name for name in names if name != own.name]

@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import Set
 
-import grpc
 from loguru import logger
 
 from chassis.bus import CATALOG_TOPIC
 from chassis.bus.subscriber import Subscriber
+from chassis.kubelet.api import KUBELET_SOCKET
 from chassis.names import PLUGINS, process_name
 from chassis.process.admission import Admission
-from chassis.process.reports import Reporter
+from chassis.process.reporter import Reporter
+from chassis.process.threads import reserve_grpc_threads
 from chassis.process.wakeup import Wakeup
 from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
-from plugins.device.directory import SOCKET_PREFIX
+from plugins.device.directory import SOCKET_PREFIX, is_stranger, prefix_of
+from plugins.device.kubelet import KubeletSocket, RegistrationQueue
 from plugins.device.plugin import Plugin
 from protos.bus_pb2 import Catalog
 
@@ -26,10 +28,11 @@ class _Host:
     """One directory watch for however many plugins."""
 
     def __init__(self, settings: Settings) -> None:
-        # Or gRPC would stop its threads with each registration, and start them for the next.
-        grpc.aio.init_grpc_aio()
+        reserve_grpc_threads()
         self._settings = settings
-        self._plugins: set[Plugin] = set()
+        self._plugins: dict[str, set[Plugin]] = {}  # by the prefix of their sockets
+        self._socket = KubeletSocket(settings.plugin_directory / KUBELET_SOCKET)
+        self.queue = RegistrationQueue()
         self.watcher = DirectoryWatcher(
             settings.runtime_dir, self._on_directory_change, deaf_after_noise=_DEAF_AFTER_NOISE
         )
@@ -37,21 +40,27 @@ class _Host:
 
     async def serve(self, resource: str) -> None:
         plugin = Plugin(self._settings, resource, self.watcher)
-        self._plugins.add(plugin)
+        with_its_prefix = self._plugins.setdefault(plugin.directory.prefix, set())
+        with_its_prefix.add(plugin)
         try:
             with logger.contextualize(resource=resource):
-                await plugin.run()
+                await plugin.run(self._socket, self.queue)
         finally:
-            self._plugins.discard(plugin)
+            with_its_prefix.discard(plugin)
+            if not with_its_prefix:
+                del self._plugins[plugin.directory.prefix]
 
     def _concerns_us(self, name: str) -> bool:
-        return any(plugin.directory.concerns_us(name) for plugin in self._plugins)
+        return name == KUBELET_SOCKET or is_stranger(name) or prefix_of(name) in self._plugins
 
     def _on_directory_change(self, names: Set[str]) -> None:
-        only_sockets = names and all(name.startswith(SOCKET_PREFIX) for name in names)
-        for plugin in self._plugins:
-            if not only_sockets or any(map(plugin.directory.concerns_us, names)):
-                plugin.on_directory_change(names)
+        concerned, strangers = set(map(prefix_of, names)), set(filter(is_stranger, names))
+        if not names or not all(name.startswith(SOCKET_PREFIX) for name in names):
+            concerned = set(self._plugins)
+            self._socket.on_directory_change()
+        for prefix in concerned:
+            for plugin in self._plugins.get(prefix, ()):
+                plugin.on_directory_change(strangers)
 
 
 async def serve_one(settings: Settings, resource: str) -> None:
@@ -75,8 +84,9 @@ async def serve_all(settings: Settings) -> None:
         tasks.create_task(catalog.follow(), name="catalog")
         while True:
             state = catalog.follower.state
-            offered = list(Catalog.FromString(state or b"").resources)
+            offered = Catalog.FromString(state or b"")
             wanted = admission.admit(offered, running.keys())
+            host.queue.ranks = {name: rank for rank, name in enumerate(offered.resources)}
             reporter.touch()
             for resource in running.keys() - set(wanted):
                 running[resource].cancel()

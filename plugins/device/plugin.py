@@ -6,10 +6,12 @@ from collections.abc import Set
 
 from chassis.bus.subscriber import Subscriber
 from chassis.names import process_name
-from chassis.process.reports import PluginReport, Reporter
+from chassis.process.reporter import Reporter
+from chassis.process.reports import PluginReport
 from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
-from plugins.device.directory import PluginDirectory, is_stranger
+from plugins.device.directory import PluginDirectory
+from plugins.device.kubelet import KubeletSocket, RegistrationQueue
 from plugins.device.offer import Offer
 from plugins.device.registration import stay_registered
 from plugins.device.state import PluginState
@@ -24,9 +26,11 @@ class Plugin:
         self._subscriber = Subscriber(runtime.bus, resource, self._on_bus_change)
         self._watcher = watcher
         self._watching = watcher.method
-        self._reporter = Reporter(runtime, process_name(resource), self._report)
+        self._reporter = Reporter(
+            runtime, process_name(resource), self._report, counts_tasks=not settings.is_shared
+        )
 
-    async def run(self) -> None:
+    async def run(self, socket: KubeletSocket, queue: RegistrationQueue) -> None:
         with contextlib.closing(self._reporter):
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._subscriber.follow(), name="subscriber")
@@ -34,7 +38,7 @@ class Plugin:
                 await self._state.wakeup.wait_for(
                     lambda: self._subscriber.follower.state is not None
                 )
-                await stay_registered(self._state, self.directory)
+                await stay_registered(self._state, self.directory, socket, queue)
 
     def _report_soon(self) -> None:
         self._reporter.touch()
@@ -49,9 +53,9 @@ class Plugin:
             self._state.wakeup.notify()
         self._reporter.touch()
 
-    def on_directory_change(self, names: Set[str]) -> None:
+    def on_directory_change(self, strangers: Set[str]) -> None:
         self._state.directory_changed = True
-        self._state.strangers_heard_of.update(filter(is_stranger, names))
+        self._state.strangers_heard_of.update(strangers)
         self._state.wakeup.notify()
         if self._watching != self._watcher.method:
             self._watching = self._watcher.method

@@ -11,7 +11,7 @@ from pathlib import Path
 from loguru import logger
 
 from chassis.files import connect_error
-from chassis.kubelet.api import Loss
+from chassis.kubelet.api import LIST_TAKEN_IN_AFTER, Loss
 from chassis.process.backoff import Backoff
 from plugins.device.directory import PluginDirectory
 from plugins.device.service import Service
@@ -22,7 +22,6 @@ DISPUTED = "the kubelet has another list than ours; another plugin may have this
 _PEER_GONE_AFTER = 0.3
 # Long enough for a plugin that has bound its socket to have registered.
 _STRANGER_SETTLED_AFTER = 1.0
-_LIST_TAKEN_IN_AFTER = 0.25
 _RIVAL_FORGOTTEN_AFTER = 60.0
 _AUDITED_WITHIN = 8.0
 
@@ -153,6 +152,6 @@ class Rivals:
         """So discovery says. It counts only if we had sent this very list by then."""
         offer, service = self._state.offer, self._service
         return (
-            offer.resource.disputed_at > (service.listed_at or 0) + _LIST_TAKEN_IN_AFTER
+            offer.resource.disputed_at > (service.listed_at or 0) + LIST_TAKEN_IN_AFTER
             and service.listed == offer.listing
         )

@@ -2,7 +2,7 @@
 
 from loguru import logger
 
-from chassis.kubelet.checkpoint import StoredAllocation, UnreadableCheckpoint, read_checkpoint
+from chassis.kubelet.checkpoint import StoredAllocation, UnreadableCheckpoint, read_allocations
 from chassis.settings import Settings
 from chassis.text import some_of
 from plugins.device.offer import Offer
@@ -15,7 +15,7 @@ def check_start(offer: Offer, ids: frozenset[str], settings: Settings) -> None:
     stored = [
         each for each in _allocations(settings) if (each.resource, each.ids) == (resource, ids)
     ]
-    paths = {spec.host_path for each in stored for spec in each.answer.devices}
+    paths = {path for each in stored for path in each.host_paths}
     answer = StoredAnswer(
         f"device {some_of(sorted(ids))} of {resource}",
         host_paths=paths if stored else {node.host_path for unit in units for node in unit.nodes},
@@ -27,8 +27,7 @@ def check_start(offer: Offer, ids: frozenset[str], settings: Settings) -> None:
 
 def _allocations(settings: Settings) -> list[StoredAllocation]:
     try:
-        checkpoint = read_checkpoint(settings.plugin_directory)
+        return read_allocations(settings.plugin_directory)
     except UnreadableCheckpoint as error:
         logger.warning("cannot read the kubelet's checkpoint; checking presence only", reason=error)
         return []
-    return checkpoint.allocations if checkpoint else []

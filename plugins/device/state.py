@@ -8,6 +8,9 @@ from chassis.process.wakeup import Wakeup
 from chassis.settings import Settings
 from plugins.device.offer import Offer
 
+# For Register to be answered, and then again for the stream to open.
+DEADLINE = 5.0
+
 
 @dataclass
 class PluginState:
@@ -21,6 +24,7 @@ class PluginState:
     directory_changed: bool = True
     strangers_heard_of: set[str] = field(default_factory=set)  # since we last looked
     endpoint: str = ""
+    deadline: float = DEADLINE
     registrations: Counter[str] = field(default_factory=Counter)
     allocations: int = 0
     allocation_errors: int = 0

@@ -10,6 +10,7 @@ from loguru import logger
 from chassis.process.wakeup import Wakeup
 from chassis.state.claims import Claims, StoredClaims, claims_file, read_claims
 from chassis.state.file import CorruptState, UnusableState
+from chassis.state.writer import blocked, in_thread
 
 # Longer than the watchdog lets a frozen instance live.
 _LOCK_PATIENCE = 15.0
@@ -25,6 +26,7 @@ class ClaimStore:
         self.claims: Claims = {}  # as last read or written
         self.trouble = ""  # why the file cannot be read
         self.warning = ""
+        self.why_blocked = ""  # while a write does not end
         self.needs_mending = False  # The file is lost or corrupt; `locked` writes it anew.
         self._directory = state_dir
         self._file = claims_file(state_dir)
@@ -51,6 +53,7 @@ class ClaimStore:
             self.needs_mending = found is None and bool(self.claims)
             self.claims = self.claims if found is None else found
         if (self.claims, self.trouble) != before:
+            self._file.copy(_stored(self.claims))  # The other instance may have written them.
             self._wakeup.notify()
 
     @contextlib.asynccontextmanager
@@ -72,15 +75,23 @@ class ClaimStore:
 
     async def save(self, claims: Claims) -> None:
         """Only within `locked`."""
-        stored = StoredClaims([claim for _, claim in sorted(claims.items())])
+        stored = _stored(claims)
         try:
-            # A sick disk must not stall the loop.
-            await asyncio.to_thread(self._file.write, stored)
+            await in_thread(lambda: self._file.write(stored), self._on_blocked)
         except OSError as error:
             raise self._failure(error) from error
+        finally:
+            self.why_blocked = ""
+            self._wakeup.notify()
         if self.needs_mending:
             logger.warning("the claims file was lost or corrupt; written anew", claims=len(claims))
         self.claims, self.needs_mending = claims, False
+        self._wakeup.notify()
+
+    def _on_blocked(self) -> None:
+        message, detail = trouble = blocked(self._file.path)
+        logger.warning(message, detail=detail)
+        self.why_blocked = str(trouble)
         self._wakeup.notify()
 
     async def _take_lock(self, held: contextlib.AsyncExitStack) -> None:
@@ -94,3 +105,7 @@ class ClaimStore:
 
     def _failure(self, error: OSError) -> ClaimStoreFailure:
         return ClaimStoreFailure(f"cannot write to {self._directory} ({error.strerror})")
+
+
+def _stored(claims: Claims) -> StoredClaims:
+    return StoredClaims([claim for _, claim in sorted(claims.items())])

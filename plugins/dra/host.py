@@ -7,7 +7,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from chassis.names import DRA
-from chassis.process.reports import DriverReport, PluginReport, Reporter
+from chassis.process.reporter import Reporter
+from chassis.process.reports import DriverReport, PluginReport
+from chassis.process.threads import reserve_grpc_threads, reserve_threads
 from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
 from plugins.dra.damping import QUIET
@@ -17,6 +19,7 @@ from plugins.dra.shared import Shared
 # Within what supervisord allows.
 _FINISH_CALLS_WITHIN = 15.0
 _WITHDRAW_WITHIN = 2.0
+_THREADS = 3  # for the record of claims, the API client and a server that stops
 
 
 class _Host:
@@ -77,6 +80,7 @@ class _Host:
         out_of_sync = feed.catalog_subscriber.staleness or next(filter(None, troubles), "")
         warnings = [
             self._store.warning,
+            self._store.why_blocked,
             *{driver.runtime_warning for driver in drivers},
             *(
                 f"{resource}: '{unit}' keeps failing; it is offered after {QUIET:g} s of health"
@@ -122,6 +126,8 @@ def _nested(counts: Mapping[tuple[str, str], int]) -> dict[str, dict[str, int]]:
 
 
 async def serve(settings: Settings) -> None:
+    reserve_threads(_THREADS)
+    reserve_grpc_threads()
     host = _Host(settings)
     work = asyncio.create_task(host.run(), name="driver")
     try:

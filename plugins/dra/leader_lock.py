@@ -23,7 +23,6 @@ class LeaderLock:
             self.close()  # The file was removed, so the other instance may lock a new one.
         if self._lock is None:
             try:
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._lock, self.trouble = try_lock(self._path), ""
             except OSError as error:
                 self.trouble = f"cannot write to {self._path.parent}: {error.strerror}"

@@ -4,7 +4,7 @@ import contextlib
 import time
 from pathlib import Path
 
-from chassis.process.memory import MIB
+from chassis.process.cgroup import MIB
 from tests.bench import timings
 from tests.rigs.cgroups import Cgroup
 from tests.rigs.procfs import children, proportional_mib

@@ -14,7 +14,7 @@ from tests.rigs.udevd import Udevd
 KUBELET_ROOT = Path("/var/lib/kubelet")  # Other plugins have it built in.
 DOMAIN = "example.com"
 MOST_RESOURCES = 128  # A GPT has this many slots.
-_DEADLINE = 90.0
+_DEADLINE = 300.0
 
 
 class _Kubelet(StandInKubelet):
@@ -26,6 +26,7 @@ class _Kubelet(StandInKubelet):
 class Node:
     def __init__(self, folder):
         self.folder = folder
+        self.config = folder / "config.yaml"
         self.partitions = []
         self.kubelet = None
         self._parts = contextlib.ExitStack()

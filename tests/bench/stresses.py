@@ -10,7 +10,7 @@ from chassis.names import KEEPER
 from chassis.process.reports import read_report
 from chassis.settings import RuntimeDirectory
 from devherd.keeper.status import collect_status
-from tests.bench import costs, timings
+from tests.bench import costs, crowding, timings
 from tests.bench.node import DOMAIN, MOST_RESOURCES, rest, unplug
 from tests.bench.subjects import RUNTIME
 from tests.rigs.cgroups import Cgroup, own_v1_cgroup
@@ -108,7 +108,7 @@ def limited_cpu(node, subject, samples):
         print("left out: a CPU limit needs cgroup v1", file=sys.stderr)
         return
     with contextlib.closing(Cgroup(node.folder, "cpu")) as cgroup:
-        cgroup.set("cpu.cfs_quota_us", int(cgroup.get("cpu.cfs_period_us")) // 10)
+        cgroup.limit_cpu(100)
         with _Prober() as prober, _started(node, subject, wrapper=cgroup.wrapper) as (_, start):
             yield "cold start, 100m", [start], "ms"
             restarts, readiness = [], []
@@ -179,4 +179,9 @@ STRESSES = {
     "ids": many_ids,
     "storm": storms,
     "limit": limited_cpu,
+    "commands": crowding.commands,
+    "crowded": crowding.crowded,
+    "starved": crowding.starved,
+    "requests": crowding.requests,
+    "tasks": crowding.tasks_and_descriptors,
 }

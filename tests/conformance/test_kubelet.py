@@ -5,7 +5,7 @@ import pytest
 
 from chassis.files import connect_error
 from chassis.kubelet.api import MAX_LIST_BYTES
-from chassis.kubelet.checkpoint import read_checkpoint
+from chassis.kubelet.checkpoint import read_allocations, read_answers, read_healthy
 from devherd.demo.kubelet import Rejected
 from protos.deviceplugin_pb2 import DevicePluginOptions
 from tests.rigs.waiting import wait_until
@@ -56,9 +56,7 @@ def test_each_list_replaces_the_last_and_only_healthy_ids_are_allocatable(node):
     plugin = connected(node, "a", "b")
     plugin.send(["c", "c"], unhealthy=["a"])
     node.wait_for_allocatable("c")
-    wait_until(
-        lambda: read_checkpoint(node.directory).healthy[node.resource] == {"c"}, "the checkpoint"
-    )
+    wait_until(lambda: read_healthy(node.directory)[node.resource] == {"c"}, "the checkpoint")
     plugin.send([])
     node.wait_for_allocatable()
     assert plugin.open_streams == 1
@@ -66,10 +64,10 @@ def test_each_list_replaces_the_last_and_only_healthy_ids_are_allocatable(node):
 
 def test_nothing_is_allocatable_after_a_disconnect_but_the_checkpoint_lags(node):
     plugin = connected(node, "a")
-    wait_until(lambda: read_checkpoint(node.directory), "the checkpoint")
+    wait_until(lambda: read_healthy(node.directory) is not None, "the checkpoint")
     plugin.close()
     node.wait_for_allocatable()
-    assert read_checkpoint(node.directory).healthy[node.resource] == {"a"}
+    assert read_healthy(node.directory)[node.resource] == {"a"}
 
 
 def test_it_never_redials(node):
@@ -175,11 +173,10 @@ def test_an_allocation_shows_in_the_checkpoint_and_in_pod_resources(node):
     node.wait_for_allocatable("a", "b", "c")
     answer = node.admit("holder")
 
-    (stored,) = (
-        a for a in read_checkpoint(node.directory).allocations if a.resource == node.resource
-    )
-    assert (stored.ids, dict(stored.answer.envs)) == ({"b"}, {"ANSWER": answer})
-    assert [device.host_path for device in stored.answer.devices] == ["/dev/zero"]
+    (stored,) = (a for a in read_allocations(node.directory) if a.resource == node.resource)
+    assert (stored.ids, stored.host_paths) == ({"b"}, {"/dev/zero"})
+    ((ids, whole),) = read_answers(node.directory, node.resource)
+    assert (ids, dict(whole.envs)) == ({"b"}, {"ANSWER": answer})
     assert node.holders() == {"default/holder": ["b"]}
     assert node.allocatable() == ["a", "b", "c"]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from chassis.process.memory import needed_mib
+from chassis.process.memory import Budget
 from devherd import __version__
 from tests.deploy.conftest import CHART, CHECKOUT, Refused
 from tests.rigs.machine import run
@@ -79,7 +79,7 @@ def test_by_default_the_pod_has_no_privilege_and_no_api_access(render):
     assert pod["priorityClassName"] == "system-node-critical"
     assert container["livenessProbe"]["httpGet"]["path"] == "/healthz"
     assert container["readinessProbe"]["httpGet"]["path"] == "/readyz"
-    assert container["resources"]["requests"]["memory"] == f"{needed_mib(8, shared=False)}Mi"
+    assert container["resources"]["requests"]["memory"] == f"{Budget().needed_mib(8)}Mi"
     writable = {each["name"] for each in container["volumeMounts"] if not each.get("readOnly")}
     assert writable == {"runtime", "state", "device-plugins"}
 

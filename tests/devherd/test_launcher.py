@@ -1,5 +1,6 @@
 """`devherd run`: one test at least for each hook into supervisord."""
 
+import contextlib
 import json
 import os
 import signal
@@ -42,7 +43,7 @@ def test_a_forked_child_keeps_no_signal_handler_of_supervisords(running):
     assert supervisords <= procfs.signals(running.process.pid, "SigCgt")
     pid = running.pid(resource("zero"))
     assert procfs.signals(pid, "SigCgt") == {signal.SIGINT, signal.SIGTERM}
-    assert procfs.signals(pid, "SigBlk") == set()
+    assert procfs.signals(pid, "SigBlk") == {signal.SIGHUP}
 
 
 def test_a_forked_child_keeps_no_wakeup_descriptor():
@@ -212,20 +213,26 @@ def test_supervisorctl_works(running, kubelet):
     check_supervisorctl(running, kubelet)
 
 
-def test_plain_supervisord_works(service, kubelet):
+@contextlib.contextmanager
+def plain_supervisord(service):
     service.configure(resources=[ZERO, NULL]).runtime.path.mkdir()
     service.environment["PATH"] = f"{BIN}:{os.environ['PATH']}"
     command = [BIN / "supervisord", "-c", SUPERVISOR_CONF]
     with subprocess.Popen(command, env=service.environment, stdout=subprocess.DEVNULL) as plain:
         try:
-            service.wait_until_ready()
-            check_supervisorctl(service, kubelet)
-            assert kubelet.admit("pod", resource("zero")).ids == ["zero"]
-            assert service.cli("run").returncode == 1
-            assert "registered" in service.cli("logs", "zero").stdout
-            pids = service.pids().values()
+            yield
         finally:
             plain.kill()
+
+
+def test_plain_supervisord_works(service, kubelet):
+    with plain_supervisord(service):
+        service.wait_until_ready()
+        check_supervisorctl(service, kubelet)
+        assert kubelet.admit("pod", resource("zero")).ids == ["zero"]
+        assert service.cli("run").returncode == 1
+        assert "registered" in service.cli("logs", "zero").stdout
+        pids = service.pids().values()
     wait_until(lambda: not any(map(procfs.is_alive, pids)), "the children to die", timeout=5)
 
 
@@ -236,3 +243,29 @@ def test_a_signal_during_start_up_exits_cleanly(service):
         wait_until(lambda: signal.SIGTERM in procfs.signals(starting.pid, "SigCgt"), "a handler")
         starting.terminate()
         assert starting.wait() == 0
+
+
+def test_sighup_while_discovery_starts_is_a_reload(running):
+    """It is sent as soon as there is a process, before any handler can be."""
+    supervisord = Supervisord(running.runtime)
+    for _ in range(3):
+        supervisord.call("stopProcess", "discovery")
+        supervisord.call("startProcess", "discovery", False)
+        os.kill(pid := running.pid("discovery"), signal.SIGHUP)
+
+        def reloads(pid=pid):
+            report = running.report("discovery")
+            return report["pid"] == pid and report["content"]["reloads"]
+
+        assert wait_until(reloads, "the reload") == {"ok": 1}
+    assert not running.logs(message="process exited")
+
+
+def test_under_plain_supervisord_a_stopped_process_is_replaced(service, kubelet):
+    with plain_supervisord(service):
+        service.wait_until_ready()
+        pids = {name: service.pid(name) for name in ("keeper", resource("zero"))}
+        for pid in pids.values():
+            os.kill(pid, signal.SIGSTOP)
+        for name, pid in pids.items():
+            service.wait_for_new_pid(name, pid)

@@ -1,30 +1,25 @@
 """A memory limit that is too small is told of, instead of being found by the OOM killer."""
 
-import contextlib
 import os
 
 import pytest
 
-from chassis.process.memory import MIB, memory_limit_mib, needed_mib
-from tests.conftest import leave_out
-from tests.rigs.cgroups import Cgroup, own_v1_cgroup
+from chassis.process.cgroup import MIB, memory_limit_mib
+from chassis.process.memory import Budget
 from tests.rigs.service import resource
 
 DEVICES = [{"name": name, "groups": []} for name in ("aa", "bb", "cc")]
 
 
 @pytest.fixture
-def start_limited(root, folder, service):
-    if own_v1_cgroup("memory") is None:
-        leave_out("memory-limit", "it needs cgroup v1")
-    with contextlib.closing(Cgroup(folder, "memory")) as cgroup:
+def start_limited(new_cgroup, service):
+    cgroup = new_cgroup("memory")
 
-        def start(mib, *arguments):
-            cgroup.set("memory.limit_in_bytes", mib * MIB)
-            return service.start(*arguments, wrapper=cgroup.wrapper)
+    def start(mib, *arguments):
+        cgroup.limit_memory(mib)
+        return service.start(*arguments, wrapper=cgroup.wrapper)
 
-        yield start
-        service.stop()
+    return start
 
 
 def test_under_the_stock_20mi_it_exits_with_the_figure(service, start_limited, folder):
@@ -53,13 +48,13 @@ def test_a_later_resource_that_would_not_fit_is_reported_not_started(
     service, kubelet, disk, start_limited
 ):
     service.configure(partitions=[{"matcher": "db_(.*)"}], forget_after="1ms")
-    start_limited(needed_mib(1, shared=False))
+    start_limited(Budget().least_mib(1))
     first = disk.plug("db_z")
     connection = kubelet.wait_for_list(resource("part-z"), ["z"])
     disk.plug("db_a")
     wanted = "example.com/part-a: not started: the memory limit"
     status = service.wait_for_status(lambda s: wanted in str(s.problems), "the refusal")
-    assert f"allow {needed_mib(2, shared=False)}Mi for 2 resources" in status.problems[0]
+    assert f"allow {Budget().needed_mib(2)}Mi for 2 resources" in status.problems[0]
     assert (service.pid(resource("part-a")), connection.is_open) == (None, True)
     first.unplug()
     kubelet.wait_for_list(resource("part-a"), ["a"])

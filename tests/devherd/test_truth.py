@@ -77,7 +77,7 @@ def test_http_is_read_only_and_idle_clients_do_not_fail_a_probe(herd, service):
     assert service.http("/readyz", "POST")[0] == 501
     address = ("127.0.0.1", service.report(KEEPER)["content"]["port"])
     with contextlib.ExitStack() as clients:
-        idle = [clients.enter_context(socket.create_connection(address)) for _ in range(100)]
+        idle = [clients.enter_context(socket.create_connection(address)) for _ in range(300)]
         idle[-1].sendall(b"\xff not HTTP\r\n\r\n")
         assert service.http("/healthz")[0] == 200
         assert idle[0].recv(1) == b""
@@ -141,7 +141,7 @@ def test_status_tells_how_the_kubelets_own_list_differs(herd, service, kubelet, 
     Supervisord(service.runtime).call("stopProcess", DISCOVERY)
     with kubelet.changed:
         kubelet.manager.devices[COWS] = {"ghost": True}
-    cow, described = sticks.id_of("cow0"), describe(status)
+    cow, described = sticks.id_of("cow0"), describe(status, service.runtime)
     assert not described["ready"]
     assert described["problems"] == [f"{COWS}: the kubelet's list lacks {cow} and also has ghost"]
     assert [each["kubelet"] for each in service.cli_json("status")["resources"]] == [

@@ -78,13 +78,12 @@ def test_a_plugin_that_hears_nothing_keeps_serving_and_says_it_is_stale(
 
 
 def test_a_plugin_that_fell_behind_is_not_taken_for_displaced(herd, service, bus):
-    def published():
-        return service.report(DISCOVERY)["content"]["resources"][COWS]["sequence"]
-
-    cows, before = herd.wait_for_truth(COWS), published()
+    cows, readings = herd.wait_for_truth(COWS), []
     bus.cut(COWS)
     herd.plug(COWS)
-    wait_until(lambda: published() >= before + 2, "discovery to see the kubelet's list lag")
+    service.wait_for_status(lambda status: not status.ready, "the lag to be admitted")
+    herd.kubelet.before_list = readings.append
+    wait_until(lambda: len(readings) >= 2, "discovery to see the kubelet's list lag twice")
     assert not service.status().ready
     bus.mend(COWS)
     herd.assert_healed()

@@ -62,9 +62,13 @@ def as_pid_1_supervisord_fails_the_liveness_probe(folder, hang):
             os.kill(supervisord, signal.SIGKILL)
 
 
-def a_spinning_process_is_killed(*_):
-    spin = "import chassis.process.watchdog as w, os\nos.nice(19)\nw.Watchdog()\nwhile 1: 0"
-    done = subprocess.run([sys.executable, "-c", spin], check=False, timeout=60)
+def a_spinning_process_is_killed(folder, _):
+    spin = (
+        "import pathlib, sys, chassis.process.watchdog as w, chassis.settings as s\n"
+        "w.TIMEOUT = 1\nw.Pulse(s.RuntimeDirectory(pathlib.Path(sys.argv[1])))\nwhile 1: 0"
+    )
+    folder.mkdir()
+    done = subprocess.run([sys.executable, "-c", spin, folder], check=False, timeout=60)
     assert done.returncode == -signal.SIGKILL
 
 
@@ -85,7 +89,7 @@ def test_a_stopped_or_stuck_process_of_any_kind_is_replaced(folder):
 
 
 def test_a_scan_longer_than_the_watchdogs_patience_is_no_hang(service, kubelet, disk, udevd):
-    slow = [disk.plug(f"other{number}") for number in range(watchdog.TIMEOUT)]
+    slow = [disk.plug(f"other{number}") for number in range(watchdog.TIMEOUT + 2)]
     slow.append(disk.plug("db_1"))
     udevd.settle()
     records = [f"/run/udev/data/b{(each.syspath / 'dev').read_text().strip()}" for each in slow]

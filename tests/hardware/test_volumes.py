@@ -3,6 +3,7 @@
 import contextlib
 import os
 import uuid
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -124,6 +125,10 @@ def test_md_arrays_are_known_by_uuid_and_their_members_are_withheld(
         for label in members:
             wait_for_problem(service, kubelet, f"part-{label}", problem)
 
+    def reasons(status, known):
+        units = (u for r in status.resources for u in r.units if u["name"] in members)
+        return Counter(each for unit in units for each in known if each in unit["problem"])
+
     def stop():
         settle()
         run("mdadm", "--stop", "--scan")
@@ -131,7 +136,9 @@ def test_md_arrays_are_known_by_uuid_and_their_members_are_withheld(
     @contextlib.contextmanager
     def swap_numbers():
         stop()
-        wait_for_members("in RAID, going by its signature")
+        # The stopped array that a pod holds keeps its members for that pod.
+        wanted = Counter({"in RAID, going by its signature": 2, "default/own holds": 2})
+        service.wait_for_status(lambda status: reasons(status, wanted) == wanted, "idle members")
         yield
         run("mdadm", "--assemble", "/dev/md126", *first)
         run("mdadm", "--assemble", "/dev/md127", *second)

@@ -1,11 +1,13 @@
 """Changing the config and the image under a running pod."""
 
 import json
+import shutil
 
 import pytest
 
 from tests.image.checks import check_has, life, start_pod, wait_for_healthy
-from tests.image.configs import NEXT_IMAGE, NEXT_TAG, ZERO, config, partitions
+from tests.image.configs import NEXT_IMAGE, NEXT_TAG, STATE_ROOT, ZERO, config, partitions
+from tests.rigs.waiting import wait_until
 
 DISKS = config(partitions("disk"))
 
@@ -53,3 +55,18 @@ def test_an_upgrade_and_a_rollback_leave_a_running_pod_alone(cluster, release, d
     assert wait_for_healthy(release, "disk", 2)["holders"] == ["default/holder"]
     start_pod(cluster, "newcomer", "disk")
     check_has(cluster, "newcomer", free)
+
+
+def test_a_state_directory_that_is_removed_on_the_node_comes_back(release, disk):
+    def stored():
+        return b"".join(each.read_bytes() for each in STATE_ROOT.glob("*/catalog.json"))
+
+    partition = disk.plug("disk_a")
+    release.install(config=DISKS)
+    (unit,) = wait_for_healthy(release, "disk", 1)["units"]
+    partition.unplug()
+    wait_for_healthy(release, "disk", 0)
+    shutil.rmtree(STATE_ROOT, ignore_errors=True)
+    wait_until(
+        lambda: unit["name"].encode() in stored(), "the departed unit to be stored again", 60
+    )

@@ -2,11 +2,13 @@
 
 import json
 
+from chassis.process.memory import Budget
 from tests.cluster.dra.partitions import CDI_DIR
 from tests.image.checks import check_has, start_pod, wait_for_healthy
 from tests.image.configs import STATE_ROOT, ZERO, config, partitions
-from tests.rigs.helm import CHART, ROOT
+from tests.rigs.helm import CHART, IMAGE, ROOT
 from tests.rigs.kubernetes import KUBELET_ROOT
+from tests.rigs.service import DOMAIN
 from tests.rigs.waiting import wait_until
 
 KINDS = (
@@ -94,3 +96,27 @@ def test_uninstalling_leaves_only_the_state_folder(cluster, claims, release, dis
     wait_until(lambda: not objects(), lambda: f"these to go: {objects()}")
     wait_until(lambda: not claims.slices(), "the kubelet to delete the slices", 90)
     assert [path.name for path in STATE_ROOT.iterdir()] == ["kube-system_devherd"]
+
+
+def test_the_old_plugins_pod_serves_with_a_read_only_root_and_our_image(cluster):
+    paths = {"plugins": "/var/lib/kubelet/device-plugins", "dev": "/dev"}
+    device = {"name": "old", "groups": [{"paths": [{"path": "/dev/zero"}]}]}
+    container = {
+        "name": "main",
+        "image": IMAGE,
+        "args": ["--domain", DOMAIN, "--device", json.dumps(device)],
+        "resources": {"limits": {"memory": f"{Budget().needed_mib(1)}Mi"}},
+        "securityContext": {"readOnlyRootFilesystem": True},
+        "volumeMounts": [{"name": name, "mountPath": path} for name, path in paths.items()],
+    }
+    volumes = [{"name": name, "hostPath": {"path": path}} for name, path in paths.items()]
+    cluster.run_pod("plugin", {}, containers=[container], volumes=volumes)
+    try:
+        start_pod(cluster, "user", "old")
+        assert "1/1" in cluster.exec("plugin", "devherd status")
+        assert "From the running service" in cluster.exec("plugin", "devherd explain old")
+        assert cluster.exec("plugin", "devherd check & devherd check; wait").count("is valid") == 2
+        assert cluster.pod("plugin")["status"]["containerStatuses"][0]["restartCount"] == 0
+    finally:
+        cluster.delete_pod("user")
+        cluster.delete_pod("plugin")

@@ -16,6 +16,9 @@ class Kubelet(StandInKubelet):
         self.after_list = lambda connection: None
         # Pods that the API server has not yet told a restarted kubelet of.
         self.unlisted_pods = set()
+        # Called with the context before each List of the pod-resources API.
+        self.before_list = lambda context: None
+        self.writes_checkpoint = True
         kubelet = self
 
         class Manager(DeviceManager):
@@ -39,7 +42,12 @@ class Kubelet(StandInKubelet):
         if self._serves_pod_resources:
             super()._serve_pod_resources()
 
+    def _save_checkpoint(self):
+        if self.writes_checkpoint:
+            super()._save_checkpoint()
+
     def List(self, request, context):
+        self.before_list(context)
         pods = super().List(request, context).pod_resources
         known = [pod for pod in pods if pod.name not in self.unlisted_pods]
         return ListPodResourcesResponse(pod_resources=known)

@@ -66,14 +66,26 @@ def refusing(kubelet, resource):
 
 def hanging(kubelet, resource):
     """A call hangs until its caller gives up, even after the fault is over."""
+    return _on_register(kubelet, resource, _hang)
 
-    def hang(context):
-        ended = threading.Event()
-        if context.add_callback(ended.set):
-            ended.wait()
-        return True
 
-    return _on_register(kubelet, resource, hang)
+def _hang(context):
+    ended = threading.Event()
+    if context.add_callback(ended.set):
+        ended.wait()
+    return True
+
+
+@contextlib.contextmanager
+def slow_and_forgetful(kubelet):
+    """The pod-resources API hangs, and the checkpoint stays as it is. Gives the hung calls."""
+    former, calls = kubelet.before_list, []
+    kubelet.before_list = lambda context: calls.append(context) or _hang(context)
+    kubelet.writes_checkpoint = False
+    try:
+        yield calls
+    finally:
+        kubelet.before_list, kubelet.writes_checkpoint = former, True
 
 
 def opening_no_stream(kubelet, resource):

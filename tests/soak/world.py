@@ -8,6 +8,7 @@ import socket
 from chassis.names import DISCOVERY
 from devherd.demo.kubelet import Rejected
 from tests.rigs.api_server import ApiServer
+from tests.rigs.cgroups import Cgroup
 from tests.rigs.disks import Disk
 from tests.rigs.dra_node import DraNode
 from tests.rigs.kubelet import Kubelet
@@ -95,6 +96,7 @@ class World:
         }
         self.state_volume = owned(Volume(self.service.state_dir))
         self.collector = owned(Collector(self.service.output))
+        self.cpu, self.freezer = (owned(Cgroup(folder, each)) for each in ("cpu", "freezer"))
         stack.callback(self._stop)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
@@ -103,7 +105,12 @@ class World:
 
     def start(self):
         pipe = self.collector.writer
-        self.service.start("--listen", f"127.0.0.1:{self.port}", stdout=pipe, stderr=pipe)
+        options = {
+            "wrapper": [*self.cpu.wrapper, *self.freezer.wrapper],
+            "stdout": pipe,
+            "stderr": pipe,
+        }
+        self.service.start("--listen", f"127.0.0.1:{self.port}", **options)
 
     def _stop(self):
         with contextlib.redirect_stdout(io.StringIO()):  # It prints the log, for pytest.

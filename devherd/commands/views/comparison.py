@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from chassis.errors import UserError
-from chassis.kubelet.checkpoint import StoredAllocation, UnreadableCheckpoint, read_checkpoint
+from chassis.kubelet.checkpoint import UnreadableCheckpoint, read_answers
 from chassis.settings import Settings
 from chassis.text import counted, some_of
 from discovery.catalog.memory import Listing
@@ -35,10 +35,6 @@ def compare_with_kubelet(listings: Mapping[str, Listing], settings: Settings) ->
             f"cannot ask the kubelet ({view.why_not_pod_resources}), and there is no checkpoint "
             f"to read in {settings.plugin_directory}"
         )
-    stored = []
-    with contextlib.suppress(UnreadableCheckpoint):
-        checkpoint = read_checkpoint(settings.plugin_directory)
-        stored = checkpoint.allocations if checkpoint else []
     holders = view.holders.pods if view.holders else {}
     # A resource under another domain is another plugin's, unless only our domain is wrong.
     domains, names = ({name.split("/")[part] for name in listings} for part in (0, 1))
@@ -73,21 +69,24 @@ def compare_with_kubelet(listings: Mapping[str, Listing], settings: Settings) ->
             differences.append(f"{counted(len(lost), 'ID')} would go: {some_of(lost)}")
         if new := sorted(ours - believed):
             differences.append(f"{counted(len(new), 'ID')} would be new: {some_of(new)}")
-        for allocation in stored:
-            if allocation.resource == resource and allocation.ids <= ours & held.keys():
-                differences += _changed_answer(allocation, listings[resource])
+        if kept := ours & held.keys():
+            offer = Offer(resource_message(resource, listings[resource]))
+            with contextlib.suppress(UnreadableCheckpoint):
+                for ids, answer in read_answers(settings.plugin_directory, resource):
+                    differences += _changed_answer(ids, answer, offer) if ids <= kept else ()
         comparisons.append(Comparison(resource, len(ours), len(believed), differences))
     return comparisons
 
 
-def _changed_answer(allocation: StoredAllocation, listing: Listing) -> Iterator[str]:
+def _changed_answer(
+    ids: frozenset[str], answer: ContainerAllocateResponse, offer: Offer
+) -> Iterator[str]:
     with contextlib.suppress(Refusal):
-        ours = Offer(resource_message(allocation.resource, listing)).allocate(allocation.ids)
-        had, would_have = _contents(allocation.answer), _contents(ours)
+        had, would_have = _contents(answer), _contents(offer.allocate(ids))
         for what in sorted(had.keys() | would_have.keys()):
             if had.get(what) != would_have.get(what):
                 yield (
-                    f"with '{min(allocation.ids)}', {what} is {had.get(what, 'absent')} now "
+                    f"with '{min(ids)}', {what} is {had.get(what, 'absent')} now "
                     f"and would be {would_have.get(what, 'absent')}"
                 )
 

@@ -1,6 +1,7 @@
 """Tables and colour for people. Device text passes through here only as printable text."""
 
 import itertools
+import json
 import os
 import shutil
 import sys
@@ -46,6 +47,11 @@ def print_line(text: str, colour: str = "", *, indent: int = 0) -> None:
         break_on_hyphens=False,
     )
     print(paint("\n".join(lines), colour))
+
+
+def print_json(content: object) -> None:
+    json.dump(content, sys.stdout, indent=2)  # in pieces: it can have many IDs
+    print()
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import posixpath
+from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from discovery.kinds.generic.config import GenericConfig, GenericDevice, Group, 
 from discovery.rules.conditions import Selector, path_is, value_is
 from discovery.rules.context import Context, History
 from discovery.rules.rule import Proposal, Rule
+from discovery.rules.shares import Shares
 from discovery.rules.unit import Mount, Node, Unit
 
 _MOST_ORDERS_TRIED = 720
@@ -24,10 +26,12 @@ _MOST_ORDERS_TRIED = 720
 _DEFAULT_DOMAINS = ("devic.es", "squat.ai")
 
 
-def hashed_ids(paths: Iterable[str], count: int) -> tuple[str, ...]:
-    joined = "".join(paths)
-    texts = (f"{copy}{joined}".encode() for copy in range(count))
-    return tuple(hashlib.sha1(text, usedforsecurity=False).hexdigest() for text in texts)
+def hashed_ids(paths: Iterable[str], count: int) -> Shares:
+    return Shares("".join(paths), range(count), _hashed_id)
+
+
+def _hashed_id(paths: str, copy: int) -> str:
+    return hashlib.sha1(f"{copy}{paths}".encode(), usedforsecurity=False).hexdigest()
 
 
 def rules(config: GenericConfig, context: Context) -> Iterator[Rule]:
@@ -67,12 +71,12 @@ def _rule(entry: GenericDevice, resource: str, context: Context, why_this_domain
             )
         ]
         # Groups that overlap give the same IDs, and there the later group wins.
-        taken: set[str] = set()
+        taken: Counter[str] = Counter()  # how many, by the first
         names: set[str] = set()
         for unit in reversed(units):
-            if ids := tuple(each for each in unit.ids if each not in taken):
+            if ids := unit.ids[taken[unit.ids[0]] :]:
                 name = f"{unit.name} ({ids[0][:8]})" if unit.name in names else unit.name
-                taken.update(ids)
+                taken[unit.ids[0]] += len(ids)
                 names.add(name)
                 yield Proposal(resource, replace(unit, name=name, ids=ids))
 

@@ -9,6 +9,7 @@ from discovery.hardware.globs import escape_glob
 from discovery.hardware.view import Hardware
 from discovery.kinds.nvidia.config import Gpus
 from discovery.kinds.nvidia.readings import Gpu, MigDevice
+from discovery.rules.shares import Shares
 from discovery.rules.unit import Attributes, Mount, Node, Unit
 
 _NVIDIA = "10de"
@@ -68,7 +69,7 @@ class HandOver:
         members += (Member(node=target(each), role=Role.COMMON) for each in (*own, *_CONTROL_NODES))
         return Unit(
             name,
-            tuple(f"{name}{share_mark}{i}" for i in range(shares)) if shares else (name,),
+            Shares(name + share_mark, range(shares)) if shares else (name,),
             problem=problem,
             numa_node=gpu.numa_node,
             nodes=nodes,

@@ -12,6 +12,7 @@ from discovery.rules.attributes import attributes_of
 from discovery.rules.conditions import value_contains, value_is
 from discovery.rules.context import Context
 from discovery.rules.rule import Finding, Policy, Poll, Proposal, Rule
+from discovery.rules.shares import Shares
 from discovery.rules.unit import Unit
 
 # Old kernels print an unknown speed as 2**32 - 1.
@@ -54,7 +55,7 @@ class Interfaces:
     def unit(self, interface: Device, shares: int, problem: str) -> Unit:
         return Unit(
             name=interface.name,
-            ids=tuple(f"{interface.name}_{share}" for share in range(shares)),
+            ids=Shares(f"{interface.name}_", range(shares)),
             problem=problem,
             # A renamed interface has new IDs, but pods under the old ones still use it.
             members=(Member(interface, quota=self._prefix),),

@@ -15,6 +15,7 @@ from discovery.rules import ids
 from discovery.rules.conditions import Selector, value_contains, value_is
 from discovery.rules.context import Context
 from discovery.rules.rule import Finding, Proposal, Rule
+from discovery.rules.shares import Shares
 from discovery.rules.unit import Node, Notice, Unit
 from discovery.rules.values import partition_label
 
@@ -102,7 +103,7 @@ def batch_rule(entry: BatchPartitions, context: Context) -> Rule:
                 reached += [*member.members, *(Member(each) for each, _ in other_paths)]
         unit = Unit(
             name=entry.name,
-            ids=tuple(str(seat) for seat in range(entry.count)),
+            ids=Shares("", range(entry.count)),
             problem="" if members else "no partition matches",
             nodes=tuple(node for member in members for node in member.nodes),
             env={name: value for member in members for name, value in member.env.items()},

@@ -8,6 +8,7 @@ from discovery.kinds.udev_manager.partitions import batch_rule, partitions_rule
 from discovery.kinds.udev_manager.rdma import rdma_rule
 from discovery.rules.context import Context
 from discovery.rules.rule import Proposal, Rule
+from discovery.rules.shares import Shares
 from discovery.rules.unit import Attributes, Unit
 
 
@@ -22,7 +23,7 @@ def rules(config: UdevManagerConfig, context: Context) -> Iterator[Rule]:
 def _numa_rule(entry: NumaAffinity, context: Context) -> Rule:
     """A resource that gives a pod nothing but a NUMA hint."""
     resource = f"{entry.domain or context.domain}/numa-{entry.name}"
-    ids = tuple(str(seat) for seat in range(entry.count))
+    ids = Shares("", range(entry.count))
     attributes = Attributes(numa_node=entry.numa_node)
     unit = Unit(entry.name, ids, numa_node=entry.numa_node, attributes=attributes)
     return Rule(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from chassis.process.memory import needed_mib
+from chassis.process.memory import Budget
 from tests.rigs import service as rig
 
 DIE = rig.resource("d6")
@@ -44,7 +44,7 @@ def test_it_is_served_with_its_helper_and_explained(toy, kubelet):
 def test_it_is_in_the_schema_and_in_the_memory_estimate(toy):
     schema = json.loads(toy.cli("schema").stdout)
     assert schema["properties"]["dice"]["items"] == {"$ref": "#/$defs/Die"}
-    assert toy.cli_json("check")["memory_mib"] == needed_mib(1, shared=False) + 7
+    assert toy.cli_json("check")["memory_mib"] == Budget().needed_mib(1) + 7
 
 
 def test_its_mistakes_are_found_like_any_other(toy):

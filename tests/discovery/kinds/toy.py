@@ -7,7 +7,8 @@ import asyncio
 import sys
 
 from chassis.process.memory import Helper
-from chassis.process.reports import Reporter, read_report
+from chassis.process.reporter import Reporter
+from chassis.process.reports import read_report
 from devherd.cli import main
 from discovery.config.schema import Config
 from discovery.config.section import Offered

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from chassis.process.memory import DRA_DRIVER, needed_mib
+from chassis.process.memory import DRA_DRIVER, Budget
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
 
@@ -81,7 +81,7 @@ def test_each_dialect_gives_its_hardwares_attributes(
     assert attributes.items() <= described["attributes"].items()
     assert described["attributes"]["pciAddress"].startswith("0000:")
     assert (described["size"] != "0") == (attributes["subsystem"] == "block")
-    assert found["memory_mib"] == needed_mib(0, shared=False, helpers=[DRA_DRIVER])
+    assert found["memory_mib"] == Budget(helpers=[DRA_DRIVER]).needed_mib(0)
 
 
 def test_device_classes_come_from_the_config_alone(service):

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import time
 
 from chassis.names import DISCOVERY, KEEPER
 from devherd.keeper.supervisord import Supervisord
@@ -129,6 +130,38 @@ def _to_the_state_directory(name, trouble):
 
 _to_the_state_directory("the state directory is full", Volume.full)
 _to_the_state_directory("the state directory is read-only", Volume.read_only)
+
+
+@fault("the state directory is emptied", goal=None, weight=4, alone=True)
+def state_lost(world):
+    files = [world.service.state_dir / each for each in (FILE_NAME, "config.json", "claims.json")]
+    yield
+    for path in list(world.service.state_dir.iterdir()):
+        path.unlink(missing_ok=True)
+    yield lambda: all(each.exists() for each in files)
+    world.service.wait_for_warning("a state file was removed")
+
+
+@fault("a kubelet restart and an unplug at 100m of CPU", goal=None, weight=4, alone=True)
+def starved(world):
+    stick = world.choose_device(world.sticks, plugged=True)
+    world.cpu.limit_cpu(100)
+    try:
+        yield
+        world.kubelet.restart()
+        stick.unplug()
+        yield world.dra.is_true
+    finally:
+        world.cpu.limit_cpu(None)
+
+
+@fault("the whole tree is frozen for 15 s", goal=None, weight=0.5, alone=True)
+def frozen_tree(world):
+    stick = world.choose_device(world.sticks, plugged=True)
+    with world.freezer.frozen():
+        stick.unplug()
+        time.sleep(15)
+        yield
 
 
 @fault("nobody reads stdout; a path is unplugged", goal=None, weight=4, alone=True)

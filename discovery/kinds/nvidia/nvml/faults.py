@@ -3,6 +3,7 @@
 A fault is kept as the whole GPU, since one that has fallen off the bus cannot be read again.
 """
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,10 +12,12 @@ from pathlib import Path
 from loguru import logger
 
 from chassis.state.file import StateFile, UnusableState
+from chassis.state.writer import blocked, in_thread, removed
 from discovery.kinds.nvidia.nvml.kernel import boot_id
 from discovery.kinds.nvidia.readings import Gpu
 
 FILE_NAME = "gpu-faults.json"
+_WAIT_FOR_DISK = 0.5
 
 Faults = dict[str, Gpu]  # by UUID
 
@@ -49,6 +52,9 @@ class FaultFile:
         gpus = stored.gpus if stored and stored.boot_id == self._boot_id else ()
         return {gpu.uuid: gpu for gpu in gpus}
 
+    def copy(self, faults: Faults) -> None:
+        self._file.copy(_Stored(self._boot_id, list(faults.values())))
+
     @contextlib.contextmanager
     def editing(self) -> Iterator[Faults]:
         """Saves what the caller makes of them."""
@@ -69,35 +75,70 @@ class FaultStore:
         self.warning = ""
         self._file = file
         self._saved: Faults = {}
+        self._must_write = False
+        self._writing: asyncio.Task[None] | None = None
 
     @property
     def faults(self) -> Faults:
         return merged(self._saved, self.unsaved)
 
     def add(self, gpu: Gpu) -> bool:
-        """Whether that is news."""
-        self.sync()  # The same fault may have been cleared a moment ago.
+        """Whether that is news. It is in force at once, and in the file after `save`."""
+        self.read()  # The same fault may have been cleared a moment ago.
         before = self.faults.get(gpu.uuid)
         if before and set(gpu.xids) <= set(before.xids) and (before.lost or not gpu.lost):
             return False
         self.unsaved = merged(self.unsaved, {gpu.uuid: gpu})
-        self.sync()
         return True
 
-    def sync(self) -> None:
+    def read(self) -> None:
+        """`clear-fault` leaves a file behind, so one that is gone has been lost."""
+        if self._writing:
+            return
         try:
-            must_write = bool(self.unsaved)
-            try:
-                self._saved = self._file.read()
-            except UnusableState as error:
-                self.unsaved, must_write = self.faults, True
-                if not self.warning:
-                    logger.warning("the file of GPU faults is set aside", reason=error)
-            if must_write:
-                with self._file.editing() as faults:
-                    faults.update(merged(faults, self.unsaved))
-                self._saved, self.unsaved = faults, {}
+            if self._saved and not self._file.path.exists():
+                self._lose(*removed(self._file.path))
+            elif (found := self._file.read()) != self._saved:
+                self._saved = found
+                self._file.copy(found)
+        except UnusableState as error:
+            self._lose("the file of GPU faults is set aside", str(error))
         except OSError as error:
-            self.warning = f"faults will not outlast a restart: {self._file.path}: {error.strerror}"
+            self._fail(error)
         else:
-            self.warning = ""
+            self.warning = self.warning if self.unsaved or self._must_write else ""
+
+    async def save(self) -> None:
+        """It waits only a moment for the disk. Call it again while there is a `warning`."""
+        self.read()
+        if self._writing is None and (self.unsaved or self._must_write):
+            self._writing = asyncio.create_task(self._write(self.unsaved), name="faults")
+            await asyncio.wait([self._writing], timeout=_WAIT_FOR_DISK)
+
+    async def _write(self, unsaved: Faults) -> None:
+        def write() -> Faults:
+            with self._file.editing() as faults:
+                faults.update(merged(faults, unsaved))
+            return faults
+
+        def on_blocked() -> None:
+            self.warning = str(blocked(self._file.path))
+
+        try:
+            self._saved = await in_thread(write, on_blocked)
+        except OSError as error:
+            self._file.copy(self.faults)
+            self._fail(error)
+        else:
+            self.unsaved = {k: gpu for k, gpu in self.unsaved.items() if gpu != unsaved.get(k)}
+            self.warning, self._must_write = "", False
+        finally:
+            self._writing = None
+
+    def _lose(self, message: str, reason: str) -> None:
+        if not self._must_write:
+            logger.bind(reason=reason).warning(message)
+        self.unsaved, self._must_write = self.faults, True
+
+    def _fail(self, error: OSError) -> None:
+        self.warning = f"faults will not outlast a restart: {self._file.path}: {error.strerror}"

@@ -11,7 +11,8 @@ import msgspec
 from loguru import logger
 
 from chassis.errors import UserError
-from chassis.process.reports import Reporter
+from chassis.process.reporter import Reporter
+from chassis.process.threads import reserve_threads
 from chassis.settings import Settings
 from discovery.kinds.nvidia import NVML
 from discovery.kinds.nvidia.nvml.faults import FaultFile, FaultStore
@@ -38,7 +39,7 @@ class Helper:
         self._fleet = Fleet(earlier.reading if earlier else GpuReading())
         self._answered_at = earlier.answered_at if earlier else 0.0
         self._store = FaultStore(FaultFile(settings.state_dir), earlier.unsaved if earlier else {})
-        self._store.sync()
+        self._store.read()
         self._reporter = Reporter(settings.runtime_dir, NVML, self._report)
 
     async def run(self) -> None:
@@ -48,7 +49,6 @@ class Helper:
                     await self._follow(session)
             except Unavailable as error:
                 self._fleet.fail(str(error))
-                self._store.sync()
                 await self._publish_report()
                 if isinstance(error, WrongLibrary):
                     raise UserError(str(error)) from error
@@ -71,7 +71,7 @@ class Helper:
             before = self._store.faults
             if xid := session.next_xid():
                 self._record(xid)
-            self._store.sync()
+            await self._store.save()
             if self._store.faults != before:
                 await self._publish_report()
             await asyncio.sleep(0 if xid else _LISTEN_EVERY)
@@ -82,6 +82,7 @@ class Helper:
                 logger.warning("a GPU reports an Xid", gpu=gpu.uuid, xid=xid.number)
 
     async def _publish_report(self) -> None:
+        await self._store.save()
         self._answered_at = time.monotonic()
         self._reporter.touch(0)
         await asyncio.sleep(_REPORT_PAUSE)
@@ -107,4 +108,5 @@ async def _open_session() -> Session:
 
 
 async def serve(settings: Settings) -> None:
+    reserve_threads(1)
     await Helper(settings).run()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from chassis.process.memory import needed_mib
+from chassis.process.memory import Budget
 from discovery.kinds.nvidia.following import probe
 from tests.rigs import procfs
 
@@ -27,7 +27,7 @@ def test_check_says_why_there_are_none_and_counts_the_helpers_memory(driver, con
     found = configure().cli_json("check")
     assert found["resources"] == []
     assert "libnvidia-ml.so.1 is not found" in found["warnings"][0]
-    assert found["memory_mib"] == needed_mib(1, shared=False) + 50
+    assert found["memory_mib"] == Budget().needed_mib(1) + 50
 
 
 def test_a_gpu_that_cannot_be_heard_is_in_trouble_unless_it_never_can(driver, read):

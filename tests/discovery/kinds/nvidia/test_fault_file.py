@@ -1,7 +1,9 @@
 """The state file of faults, and the command that clears them."""
 
 import argparse
+import asyncio
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -15,13 +17,31 @@ from discovery.kinds.nvidia.readings import Gpu
 SICK = Gpu("GPU-0", 0, 0, "0000:3a:00.0", xids=(48,))
 
 
+def saved(store, *gpus):
+    async def save():
+        await store.save()
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    for gpu in gpus:
+        store.add(gpu)
+    asyncio.run(save())
+
+
+def test_a_file_that_is_removed_is_written_again(tmp_path):
+    file = FaultFile(tmp_path / "state")
+    saved(store := FaultStore(file, {}), SICK)
+    shutil.rmtree(tmp_path / "state")
+    saved(store)
+    assert store.faults == file.read() == {SICK.uuid: SICK}
+
+
 @pytest.mark.parametrize("content", [b"\xff{", b'{"format": 2}', b'{"format": 1, "gpus": 3}'])
 def test_a_file_of_no_use_is_set_aside_and_known_faults_are_saved_again(tmp_path, content):
     file = FaultFile(tmp_path)
     store = FaultStore(file, {})
-    store.add(SICK)
+    saved(store, SICK)
     file.path.write_bytes(content)
-    store.sync()
+    saved(store)
     assert store.faults == file.read() == {SICK.uuid: SICK}
     assert [each.read_bytes() for each in tmp_path.glob("*.set-aside-*")] == [content]
 
@@ -34,7 +54,7 @@ def test_a_storm_of_one_xid_is_written_once(tmp_path):
 
 def test_a_reboot_clears_the_faults(tmp_path):
     file = FaultFile(tmp_path)
-    FaultStore(file, {}).add(SICK)
+    saved(FaultStore(file, {}), SICK)
     stored = json.loads(file.path.read_text())
     assert (stored["format"], list(FaultFile(tmp_path).read())) == (1, [SICK.uuid])
     file.path.write_text(json.dumps({**stored, "boot_id": "an earlier one"}))
@@ -46,7 +66,7 @@ def clear(folder):
     """Runs the command on two faulty GPUs, with no service. Returns those that are left."""
     file = FaultFile(folder)
     for gpu in (SICK, Gpu("GPU-1", 1, 5, "0000:3b:00.0", lost=True)):
-        FaultStore(file, {}).add(gpu)
+        saved(FaultStore(file, {}), gpu)
 
     def run(name):
         settings = Settings.resolve({"state_dir": str(folder), "runtime_dir": str(folder)})

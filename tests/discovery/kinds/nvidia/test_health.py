@@ -4,7 +4,7 @@ import json
 import os
 import signal
 
-from discovery.kinds.nvidia.nvml.faults import FILE_NAME
+from discovery.kinds.nvidia.nvml.faults import FILE_NAME, FaultFile
 from tests.rigs.gpus import GPU
 from tests.rigs.waiting import wait_until
 
@@ -74,3 +74,16 @@ def test_a_fault_that_cannot_be_saved_outlasts_the_helper(service, kubelet, driv
     blocker.rmdir()
     wait_until(blocker.is_file, "the faults to be saved")
     assert [gpu["xids"] for gpu in json.loads(blocker.read_text())["gpus"]] == [[119], [119]]
+
+
+def test_a_fault_counts_while_its_file_cannot_be_written(service, kubelet, driver, configure):
+    sick = driver.add()
+    configure().start()
+    kubelet.wait_for_list(GPU, [sick])
+    file = FaultFile(service.state_dir)
+    with file.editing():  # It has the lock.
+        driver.xid(0, 48)
+        kubelet.wait_for_list(GPU, unhealthy=[sick])
+        service.wait_for_warning(f"slow or blocked: {file.path}")
+    wait_until(lambda: sick in file.read(), "the fault to be saved")
+    assert not service.logs(message="process exited")

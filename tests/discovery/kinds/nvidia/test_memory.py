@@ -2,7 +2,7 @@
 
 import pytest
 
-from chassis.process.memory import needed_mib
+from chassis.process.memory import Budget
 from chassis.settings import Settings
 from devherd.keeper import programs
 from discovery.kinds.nvidia import KIND
@@ -24,7 +24,7 @@ class EmptySupervisord:
 
 @pytest.mark.parametrize(("helpers", "started"), [(0, ["a.b_c"]), (1, ["a.b_c", "nvml"])])
 def test_a_helper_that_does_not_fit_is_not_started(folder, monkeypatch, helpers, started):
-    limit = needed_mib(2, shared=False, helpers=[HELPER] * helpers)
+    limit = Budget(helpers=[HELPER] * helpers).least_mib(2)
     monkeypatch.setattr(programs, "memory_limit_mib", lambda: limit)
     monkeypatch.setattr(programs, "Supervisord", EmptySupervisord)
     keeper = programs.Programs(Settings.resolve({"runtime_dir": str(folder)}))

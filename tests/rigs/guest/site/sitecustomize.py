@@ -1,5 +1,5 @@
 """On a busy machine the emulated guest stands still for longer than the watchdog allows."""
 
-from chassis import watchdog
+from chassis.process import watchdog
 
 watchdog.TIMEOUT = 120

@@ -2,13 +2,10 @@
 
 from typing import Any
 
-from plugins.device.offer import Offer
+from chassis.names import api_name
 from plugins.dra.devices import attributes_of, device_name, quantity
+from plugins.hand_over import hand_over
 from protos.bus_pb2 import Resource, Unit
-
-
-def api_name(through_dra: bool) -> str:
-    return "dra" if through_dra else "device-plugin"
 
 
 def describe_resource(resource: Resource, rule: str) -> dict[str, Any]:
@@ -22,17 +19,10 @@ def describe_resource(resource: Resource, rule: str) -> dict[str, Any]:
     }
 
 
-def summary_of(described: dict[str, Any]) -> str:
-    health = f"{described['healthy']} of {described['total']} healthy"
-    api = ", through DRA" if described["api"] == "dra" else ""
-    return f"{described['name']}: {health if described['units'] else 'nothing matches'}{api}"
-
-
 def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
     """With the answer that the plugin's own code gives for it, when it is healthy."""
-    alone = Resource(paths_variable=resource.paths_variable, units=[unit])
-    alone.units[0].problem = ""
-    answer = Offer(alone).allocate(unit.ids[:1])
+    alone = Resource(paths_variable=resource.paths_variable)
+    answer = hand_over(alone, [unit] if unit.ids else [], set())
     return {
         "name": unit.name,
         "ids": list(unit.ids),

@@ -1,0 +1,42 @@
+"""Keeping a large command from getting the service killed, when both are under one memory limit."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+
+from chassis.errors import UserError
+from chassis.files import connect_error, try_lock
+from chassis.process.cgroup import free_memory_mib
+from chassis.process.memory import LARGE_COMMAND_MIB
+from chassis.settings import RuntimeDirectory
+
+_PATIENCE = 60.0
+_LOOK_EVERY = 0.05
+
+
+@contextlib.contextmanager
+def room_to_load(runtime: RuntimeDirectory) -> Iterator[None]:
+    """Around the imports. With room for only one such command, the next waits for its end."""
+    if connect_error(runtime.supervisor_socket) or free_memory_mib() is None:
+        yield
+        return
+    lock = _wait_for_turn(runtime)
+    if (free := free_memory_mib() or 0) < LARGE_COMMAND_MIB:
+        os.close(lock)
+        raise UserError(
+            f"this command needs {LARGE_COMMAND_MIB}Mi, and the memory limit leaves {free}Mi; "
+            "run it outside devherd's container, or raise the limit as `devherd status` advises"
+        )
+    yield
+    if free >= 2 * LARGE_COMMAND_MIB:
+        os.close(lock)
+
+
+def _wait_for_turn(runtime: RuntimeDirectory) -> int:
+    deadline = time.monotonic() + _PATIENCE
+    while (lock := try_lock(runtime.lock("commands"))) is None:
+        if time.monotonic() > deadline:
+            raise UserError("the memory limit has no room for this command until another has ended")
+        time.sleep(_LOOK_EVERY)
+    return lock

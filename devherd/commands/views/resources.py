@@ -1,0 +1,9 @@
+"""A resource in one line."""
+
+from typing import Any
+
+
+def summary_of(described: dict[str, Any]) -> str:
+    health = f"{described['healthy']} of {described['total']} healthy"
+    api = ", through DRA" if described["api"] == "dra" else ""
+    return f"{described['name']}: {health if described['units'] else 'nothing matches'}{api}"

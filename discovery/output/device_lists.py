@@ -1,0 +1,40 @@
+"""The answers to `devherd devices`."""
+
+from typing import Any
+
+import yaml
+
+from chassis.errors import UsageError, UserError
+from chassis.requests import Answer
+from chassis.text import suggestion
+from discovery.hardware.devices import Device
+from discovery.hardware.sysfs import Ancestry
+from discovery.output.node_view import DEVICE_KEYS, NodeView, describe_device
+from discovery.output.rule_for_device import rule_for
+
+
+def answer_devices(view: NodeView, name: str | None, subsystem: str | None) -> Answer:
+    if not name:
+        return {"devices": _listed(view, subsystem)}
+    if (device := view.find_device(name)) is None:
+        meant = suggestion(name.rpartition("/")[2], [each.name for each in view.devices])
+        advice = f"did you mean '{meant}'?" if meant else "`devherd devices` lists them"
+        raise UsageError(f"there is no device '{name}'; {advice}")
+    described = _described(device, view)
+    described["properties"] = dict(sorted(device.properties.items()))
+    described["attributes"] = Ancestry(device.syspath).plain_attributes()
+    config = {"resources": [rule_for(device, view)]}
+    as_yaml = yaml.safe_dump(config, sort_keys=False, width=1000).rstrip()
+    return {"device": described, "keys": DEVICE_KEYS, "config": config, "yaml": as_yaml}
+
+
+def _listed(view: NodeView, subsystem: str | None) -> list[dict[str, Any]]:
+    if subsystem and not any(device.subsystem == subsystem for device in view.devices):
+        known = ", ".join(sorted({device.subsystem for device in view.devices}))
+        raise UserError(f"no device is of subsystem '{subsystem}'; there are {known}")
+    return [_described(each, view) for each in view.devices if subsystem in (None, each.subsystem)]
+
+
+def _described(device: Device, view: NodeView) -> dict[str, Any]:
+    resources = sorted({resource for resource, _ in view.units_with(device)})
+    return {**describe_device(device), "resources": resources}
