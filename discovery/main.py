@@ -144,7 +144,7 @@ class Discovery:
         if decision is not self._cataloged[0] or has_claims != self._cataloged[1]:
             self._cataloged = decision, has_claims
             catalog = catalog_message(rules, decision, has_claims=has_claims)
-            self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString())
+            self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString(deterministic=True))
 
     def _record(self) -> None:
         """All that the kubelet does not wait for."""

@@ -24,13 +24,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x10protos/bus.proto\x12\x0b\x64\x65vherd.bus\"I\n\x08\x45nvelope\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x12\n\x05state\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x42\x08\n\x06_state\"\x82\x01\n\x07\x43\x61talog\x12\x11\n\tresources\x18\x01 \x03(\t\x12\x0f\n\x07helpers\x18\x02 \x03(\t\x12\x15\n\rdra_resources\x18\x03 \x03(\t\x12\x12\n\ndra_driver\x18\x04 \x01(\t\x12\x15\n\rdra_undecided\x18\x05 \x03(\t\x12\x11\n\tunits_mib\x18\x06 \x01(\r\"\xcb\x02\n\x08Resource\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05units\x18\x02 \x03(\x0b\x32\x11.devherd.bus.Unit\x12\x14\n\x0cguard_starts\x18\x03 \x01(\x08\x12\x32\n\tplacement\x18\x04 \x01(\x0e\x32\x1f.devherd.bus.Resource.Placement\x12\x16\n\x0epaths_variable\x18\x05 \x01(\t\x12\x13\n\x0b\x64isputed_at\x18\x06 \x01(\x01\x12\x1a\n\x12most_per_container\x18\x07 \x01(\r\x12\x13\n\x0bthrough_dra\x18\x08 \x01(\x08\x12\x0e\n\x06\x66\x61mily\x18\t \x01(\t\x12\x17\n\x0f\x63ontested_paths\x18\n \x03(\t\x12\x12\n\nlist_again\x18\x0b \x01(\x04\"*\n\tPlacement\x12\x07\n\x03\x41NY\x10\x00\x12\n\n\x06SPREAD\x10\x01\x12\x08\n\x04PACK\x10\x02\"\x9f\x04\n\x04Unit\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x0f\n\x07problem\x18\x03 \x01(\t\x12\x16\n\tnuma_node\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12 \n\x05nodes\x18\x05 \x03(\x0b\x32\x11.devherd.bus.Node\x12\"\n\x06mounts\x18\x06 \x03(\x0b\x32\x12.devherd.bus.Mount\x12\'\n\x03\x65nv\x18\x07 \x03(\x0b\x32\x1a.devherd.bus.Unit.EnvEntry\x12\x13\n\x0b\x63\x64i_devices\x18\t \x03(\t\x12+\n\nattributes\x18\x0b \x01(\x0b\x32\x17.devherd.bus.Attributes\x12\x0f\n\x07refusal\x18\x0c \x01(\t\x12\x12\n\nidentities\x18\n \x03(\t\x12\x38\n\x0ckernel_nodes\x18\x08 \x03(\x0b\x32\".devherd.bus.Unit.KernelNodesEntry\x12%\n\x0boverlapping\x18\r \x03(\x0b\x32\x10.devherd.bus.Ids\x12\x15\n\rfirst_holders\x18\x0e \x03(\t\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aK\n\x10KernelNodesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.devherd.bus.KernelNode:\x02\x38\x01\x42\x0c\n\n_numa_node\"+\n\nKernelNode\x12\r\n\x05inode\x18\x01 \x01(\x04\x12\x0e\n\x06number\x18\x02 \x01(\x04\"$\n\x03Ids\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\"\xb7\x01\n\nAttributes\x12\x11\n\tsubsystem\x18\x01 \x01(\t\x12\x0e\n\x06vendor\x18\x02 \x01(\t\x12\x0f\n\x07product\x18\x03 \x01(\t\x12\x0e\n\x06serial\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\r\n\x05label\x18\x06 \x01(\t\x12\x13\n\x0bpci_address\x18\x07 \x01(\t\x12\x0c\n\x04size\x18\x08 \x01(\x04\x12\x16\n\tnuma_node\x18\t \x01(\x03H\x00\x88\x01\x01\x42\x0c\n\n_numa_node\"F\n\x04Node\x12\x11\n\thost_path\x18\x01 \x01(\t\x12\x16\n\x0e\x63ontainer_path\x18\x02 \x01(\t\x12\x13\n\x0bpermissions\x18\x03 \x01(\t\"E\n\x05Mount\x12\x11\n\thost_path\x18\x01 \x01(\t\x12\x16\n\x0e\x63ontainer_path\x18\x02 \x01(\t\x12\x11\n\tread_only\x18\x03 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x10protos/bus.proto\x12\x0b\x64\x65vherd.bus\"I\n\x08\x45nvelope\x12\r\n\x05\x65poch\x18\x01 \x01(\t\x12\x10\n\x08sequence\x18\x02 \x01(\x04\x12\x12\n\x05state\x18\x03 \x01(\x0cH\x00\x88\x01\x01\x42\x08\n\x06_state\"\xd7\x01\n\x07\x43\x61talog\x12\x11\n\tresources\x18\x01 \x03(\t\x12\x0f\n\x07helpers\x18\x02 \x03(\t\x12\x15\n\rdra_resources\x18\x03 \x03(\t\x12\x12\n\ndra_driver\x18\x04 \x01(\t\x12\x15\n\rdra_undecided\x18\x05 \x03(\t\x12\x35\n\tunits_mib\x18\x06 \x03(\x0b\x32\".devherd.bus.Catalog.UnitsMibEntry\x1a/\n\rUnitsMibEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xcb\x02\n\x08Resource\x12\x0c\n\x04name\x18\x01 \x01(\t\x12 \n\x05units\x18\x02 \x03(\x0b\x32\x11.devherd.bus.Unit\x12\x14\n\x0cguard_starts\x18\x03 \x01(\x08\x12\x32\n\tplacement\x18\x04 \x01(\x0e\x32\x1f.devherd.bus.Resource.Placement\x12\x16\n\x0epaths_variable\x18\x05 \x01(\t\x12\x13\n\x0b\x64isputed_at\x18\x06 \x01(\x01\x12\x1a\n\x12most_per_container\x18\x07 \x01(\r\x12\x13\n\x0bthrough_dra\x18\x08 \x01(\x08\x12\x0e\n\x06\x66\x61mily\x18\t \x01(\t\x12\x17\n\x0f\x63ontested_paths\x18\n \x03(\t\x12\x12\n\nlist_again\x18\x0b \x01(\x04\"*\n\tPlacement\x12\x07\n\x03\x41NY\x10\x00\x12\n\n\x06SPREAD\x10\x01\x12\x08\n\x04PACK\x10\x02\"\x9f\x04\n\x04Unit\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\x12\x0f\n\x07problem\x18\x03 \x01(\t\x12\x16\n\tnuma_node\x18\x04 \x01(\x03H\x00\x88\x01\x01\x12 \n\x05nodes\x18\x05 \x03(\x0b\x32\x11.devherd.bus.Node\x12\"\n\x06mounts\x18\x06 \x03(\x0b\x32\x12.devherd.bus.Mount\x12\'\n\x03\x65nv\x18\x07 \x03(\x0b\x32\x1a.devherd.bus.Unit.EnvEntry\x12\x13\n\x0b\x63\x64i_devices\x18\t \x03(\t\x12+\n\nattributes\x18\x0b \x01(\x0b\x32\x17.devherd.bus.Attributes\x12\x0f\n\x07refusal\x18\x0c \x01(\t\x12\x12\n\nidentities\x18\n \x03(\t\x12\x38\n\x0ckernel_nodes\x18\x08 \x03(\x0b\x32\".devherd.bus.Unit.KernelNodesEntry\x12%\n\x0boverlapping\x18\r \x03(\x0b\x32\x10.devherd.bus.Ids\x12\x15\n\rfirst_holders\x18\x0e \x03(\t\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aK\n\x10KernelNodesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.devherd.bus.KernelNode:\x02\x38\x01\x42\x0c\n\n_numa_node\"+\n\nKernelNode\x12\r\n\x05inode\x18\x01 \x01(\x04\x12\x0e\n\x06number\x18\x02 \x01(\x04\"$\n\x03Ids\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x0b\n\x03ids\x18\x02 \x03(\t\"\xb7\x01\n\nAttributes\x12\x11\n\tsubsystem\x18\x01 \x01(\t\x12\x0e\n\x06vendor\x18\x02 \x01(\t\x12\x0f\n\x07product\x18\x03 \x01(\t\x12\x0e\n\x06serial\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\r\n\x05label\x18\x06 \x01(\t\x12\x13\n\x0bpci_address\x18\x07 \x01(\t\x12\x0c\n\x04size\x18\x08 \x01(\x04\x12\x16\n\tnuma_node\x18\t \x01(\x03H\x00\x88\x01\x01\x42\x0c\n\n_numa_node\"F\n\x04Node\x12\x11\n\thost_path\x18\x01 \x01(\t\x12\x16\n\x0e\x63ontainer_path\x18\x02 \x01(\t\x12\x13\n\x0bpermissions\x18\x03 \x01(\t\"E\n\x05Mount\x12\x11\n\thost_path\x18\x01 \x01(\t\x12\x16\n\x0e\x63ontainer_path\x18\x02 \x01(\t\x12\x11\n\tread_only\x18\x03 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'protos.bus_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_CATALOG_UNITSMIBENTRY']._loaded_options = None
+  _globals['_CATALOG_UNITSMIBENTRY']._serialized_options = b'8\001'
   _globals['_UNIT_ENVENTRY']._loaded_options = None
   _globals['_UNIT_ENVENTRY']._serialized_options = b'8\001'
   _globals['_UNIT_KERNELNODESENTRY']._loaded_options = None
@@ -38,25 +40,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENVELOPE']._serialized_start=33
   _globals['_ENVELOPE']._serialized_end=106
   _globals['_CATALOG']._serialized_start=109
-  _globals['_CATALOG']._serialized_end=239
-  _globals['_RESOURCE']._serialized_start=242
-  _globals['_RESOURCE']._serialized_end=573
-  _globals['_RESOURCE_PLACEMENT']._serialized_start=531
-  _globals['_RESOURCE_PLACEMENT']._serialized_end=573
-  _globals['_UNIT']._serialized_start=576
-  _globals['_UNIT']._serialized_end=1119
-  _globals['_UNIT_ENVENTRY']._serialized_start=986
-  _globals['_UNIT_ENVENTRY']._serialized_end=1028
-  _globals['_UNIT_KERNELNODESENTRY']._serialized_start=1030
-  _globals['_UNIT_KERNELNODESENTRY']._serialized_end=1105
-  _globals['_KERNELNODE']._serialized_start=1121
-  _globals['_KERNELNODE']._serialized_end=1164
-  _globals['_IDS']._serialized_start=1166
-  _globals['_IDS']._serialized_end=1202
-  _globals['_ATTRIBUTES']._serialized_start=1205
-  _globals['_ATTRIBUTES']._serialized_end=1388
-  _globals['_NODE']._serialized_start=1390
-  _globals['_NODE']._serialized_end=1460
-  _globals['_MOUNT']._serialized_start=1462
-  _globals['_MOUNT']._serialized_end=1531
+  _globals['_CATALOG']._serialized_end=324
+  _globals['_CATALOG_UNITSMIBENTRY']._serialized_start=277
+  _globals['_CATALOG_UNITSMIBENTRY']._serialized_end=324
+  _globals['_RESOURCE']._serialized_start=327
+  _globals['_RESOURCE']._serialized_end=658
+  _globals['_RESOURCE_PLACEMENT']._serialized_start=616
+  _globals['_RESOURCE_PLACEMENT']._serialized_end=658
+  _globals['_UNIT']._serialized_start=661
+  _globals['_UNIT']._serialized_end=1204
+  _globals['_UNIT_ENVENTRY']._serialized_start=1071
+  _globals['_UNIT_ENVENTRY']._serialized_end=1113
+  _globals['_UNIT_KERNELNODESENTRY']._serialized_start=1115
+  _globals['_UNIT_KERNELNODESENTRY']._serialized_end=1190
+  _globals['_KERNELNODE']._serialized_start=1206
+  _globals['_KERNELNODE']._serialized_end=1249
+  _globals['_IDS']._serialized_start=1251
+  _globals['_IDS']._serialized_end=1287
+  _globals['_ATTRIBUTES']._serialized_start=1290
+  _globals['_ATTRIBUTES']._serialized_end=1473
+  _globals['_NODE']._serialized_start=1475
+  _globals['_NODE']._serialized_end=1545
+  _globals['_MOUNT']._serialized_start=1547
+  _globals['_MOUNT']._serialized_end=1616
 # @@protoc_insertion_point(module_scope)

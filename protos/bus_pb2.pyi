@@ -53,6 +53,26 @@ Global___Envelope: _TypeAlias = Envelope  # noqa: Y015
 class Catalog(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class UnitsMibEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     RESOURCES_FIELD_NUMBER: _builtins.int
     HELPERS_FIELD_NUMBER: _builtins.int
     DRA_RESOURCES_FIELD_NUMBER: _builtins.int
@@ -61,8 +81,6 @@ class Catalog(_message.Message):
     UNITS_MIB_FIELD_NUMBER: _builtins.int
     dra_driver: _builtins.str
     """empty if no rule asks for DRA"""
-    units_mib: _builtins.int
-    """the memory that all units and their IDs take"""
     @_builtins.property
     def resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """those that need a device plugin, the held ones first"""
@@ -77,6 +95,10 @@ class Catalog(_message.Message):
     def dra_undecided(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """were offered before, and their rule cannot tell yet"""
 
+    @_builtins.property
+    def units_mib(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """the memory that units and their IDs take, by resource"""
+
     def __init__(
         self,
         *,
@@ -85,7 +107,7 @@ class Catalog(_message.Message):
         dra_resources: _abc.Iterable[_builtins.str] | None = ...,
         dra_driver: _builtins.str = ...,
         dra_undecided: _abc.Iterable[_builtins.str] | None = ...,
-        units_mib: _builtins.int = ...,
+        units_mib: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...

@@ -1,6 +1,7 @@
 """Which resources may have a plugin. One too many for the memory limit would get all killed."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 
 from loguru import logger
 
@@ -22,13 +23,16 @@ class Admission:
         admitted = [resource for resource in offered if resource in running]
         waiting = [resource for resource in offered if resource not in running]
         limit = memory_limit_mib() if waiting else None
-        budget = Budget(limit, self._shared, helpers, catalog.units_mib)
+        weights = catalog.units_mib
+        for_all = Budget(limit, self._shared, helpers, sum(weights.values()))
+        taken = for_all.units_mib - sum(weights[resource] for resource in waiting)
         refused = {}
         for resource in waiting:
-            if budget.fits(len(admitted) + 1):
+            if replace(for_all, units_mib=taken + weights[resource]).fits(len(admitted) + 1):
                 admitted.append(resource)
+                taken += weights[resource]
                 continue
-            refused[resource] = f"not started: {budget.shortfall(len(offered))}"
+            refused[resource] = f"not started: {for_all.shortfall(len(offered))}"
             if resource not in self.refused:
                 logger.error("a resource does not fit", resource=resource, reason=refused[resource])
         self.refused = refused

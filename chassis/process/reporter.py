@@ -34,8 +34,12 @@ class Reporter:
         self._write()
 
     def touch(self, delay: float = 0.01) -> None:
+        loop = asyncio.get_running_loop()
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(delay, self._write)
+            self._timer = loop.call_later(delay, self._write)
+        elif not self._timer.cancelled() and self._timer.when() > loop.time() + delay:
+            self._timer.cancel()
+            self._timer = loop.call_later(delay, self._write)
 
     def close(self) -> None:
         if self._timer is not None:

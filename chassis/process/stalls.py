@@ -64,3 +64,12 @@ def state_and_parent(process: str) -> tuple[str, int]:
     except (OSError, ValueError):
         return "", 0
     return state.decode(), int(parent)
+
+
+def cpu_seconds(pid: int) -> float:
+    """What it has used so far; 0 if it is gone."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    except (OSError, IndexError):
+        return 0.0

@@ -67,10 +67,11 @@ def claims_file(state_dir: Path) -> StateFile[StoredClaims]:
     return StateFile(state_dir / FILE_NAME, StoredClaims, format=1)
 
 
-def read_claims(state_dir: Path) -> Claims | None:
+def read_claims(state_dir: Path, *, or_copy: bool = True) -> Claims | None:
     """None if there is no file. Raises UnusableState."""
+    file = claims_file(state_dir)
     try:
-        stored = claims_file(state_dir).read()
+        stored = file.read() or (file.read_copy() if or_copy else None)
     except OSError as error:
         raise UnusableState(f"{state_dir / FILE_NAME}: {error.strerror}") from error
     return None if stored is None else {claim.key: claim for claim in stored.claims}

@@ -1,11 +1,14 @@
 """Copies of the state files in the runtime directory.
 
 If the host removes a state directory that is mounted into our container, nothing can be written to
-it until the container is restarted. The copies carry the state through that restart.
+it until the container is restarted. The copies carry the state through that restart. They also
+stand in for a removed file until it has been written again.
 """
 
 import contextlib
+import os
 import shutil
+import threading
 from pathlib import Path
 
 from loguru import logger
@@ -14,16 +17,17 @@ from chassis.files import list_directory, write_atomically
 from chassis.settings import RuntimeDirectory
 
 _TO_RESTORE = "restore"
-_directory: list[Path] = []  # empty in a command
+directories: list[Path] = []  # one in the service, and none in a command
+_turn = threading.Lock()
 
 
 def keep_in(runtime: RuntimeDirectory) -> None:
-    _directory[:] = [runtime.state_copies]
+    directories[:] = [runtime.state_copies]
 
 
 def keep(name: str, data: bytes) -> None:
-    for directory in _directory:
-        with contextlib.suppress(OSError):
+    for directory in directories:
+        with _turn, contextlib.suppress(OSError):
             directory.mkdir(exist_ok=True)
             write_atomically(directory / name, data)
 
@@ -36,8 +40,8 @@ def restore_at_next_start(runtime: RuntimeDirectory) -> None:
 def start_with(runtime: RuntimeDirectory, state_dir: Path) -> None:
     """Any other start drops them: whoever removed the state while we were down meant it."""
     names = list_directory(runtime.state_copies)
-    if _TO_RESTORE in names:
-        lost = [n for n in names if n.endswith(".json") and not (state_dir / n).exists()]
+    lost = [n for n in names if n.endswith(".json") and not os.path.exists(state_dir / n)]
+    if lost and _TO_RESTORE in names:
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             for name in lost:

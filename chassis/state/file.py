@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -58,6 +58,13 @@ class StateFile(Generic[T]):
             raise CorruptState(f"{self.path} is corrupt ({error})") from error
         reads = f"up to {self.format}" if self.migrations else self.format
         raise UnusableState(f"{self.path} has format {found}, and this release reads {reads}")
+
+    def read_copy(self) -> T | None:
+        """What the service last had in it. For when the file has been removed."""
+        for directory in copies.directories:
+            with contextlib.suppress(UnusableState, OSError):
+                return replace(self, path=directory / self.path.name).read()
+        return None
 
     def write(self, content: T) -> None:
         """A file that is of no use is kept beside the new one, with the last few before it."""

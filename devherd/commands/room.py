@@ -15,6 +15,11 @@ _PATIENCE = 60.0
 _LOOK_EVERY = 0.05
 
 
+def has_room() -> bool:
+    """For a command that can do without, and must not wait."""
+    return (free := free_memory_mib()) is None or free >= LARGE_COMMAND_MIB
+
+
 @contextlib.contextmanager
 def room_to_load(runtime: RuntimeDirectory) -> Iterator[None]:
     """Around the imports. With room for only one such command, the next waits for its end."""

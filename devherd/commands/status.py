@@ -2,8 +2,8 @@
 
 import argparse
 import contextlib
+import importlib
 import json
-import pkgutil
 import shlex
 import shutil
 import sys
@@ -11,12 +11,11 @@ import time
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from chassis.errors import UserError
 from chassis.names import DISCOVERY, api_name, is_of_a_resource
 from chassis.requests import NoAnswer, ask_discovery
 from chassis.settings import RuntimeDirectory, Settings
 from chassis.text import counted, some_of
-from devherd.commands.room import room_to_load
+from devherd.commands.room import has_room
 from devherd.commands.views.terminal import (
     DIM,
     GREEN,
@@ -30,6 +29,7 @@ from devherd.commands.views.terminal import (
 from devherd.keeper.status import ResourceStatus, Status, collect_status
 from devherd.keeper.supervisord import NotRunning
 
+_WITHOUT_SERVICE = "devherd.commands.without_service"
 _WATCH_EVERY = 0.5
 _DISCOVERY_PATIENCE = 5.0  # It gives the kubelet 4 s.
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
@@ -114,10 +114,9 @@ def _believed_by_kubelet(status: Status, runtime: RuntimeDirectory) -> Mapping[s
     with contextlib.suppress(NoAnswer):
         if not any(each.trouble for each in status.processes if each.name == DISCOVERY):
             answer = ask_discovery(runtime, "believed", patience=_DISCOVERY_PATIENCE)
-    if not answer:
-        with contextlib.suppress(UserError), room_to_load(runtime):
-            ask = pkgutil.resolve_name("devherd.commands.without_service:believed")
-            answer = ask(discovery["pod_resources_socket"], discovery["plugin_directory"])
+    if not answer and (_WITHOUT_SERVICE in sys.modules or has_room()):
+        paths = discovery["pod_resources_socket"], discovery["plugin_directory"]
+        answer = importlib.import_module(_WITHOUT_SERVICE).believed(*paths)
     return answer.get("healthy")
 
 

@@ -59,7 +59,9 @@ class Programs:
         running = [each for each in helpers if self._file(each.role).exists()]
         if running == helpers:
             return helpers
-        budget = Budget(memory_limit_mib(), self._is_shared, helpers, catalog.units_mib)
+        budget = Budget(
+            memory_limit_mib(), self._is_shared, helpers, sum(catalog.units_mib.values())
+        )
         # A kind's resource comes once its helper runs.
         resources = len(catalog.resources) + len({*helpers} - {DRA_DRIVER})
         if budget.fits(resources):

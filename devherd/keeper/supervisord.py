@@ -11,7 +11,7 @@ from typing import Any
 from xml.parsers.expat import ExpatError
 
 from chassis.errors import UserError
-from chassis.process.stalls import Stall, wait_for_answer, wants_cpu
+from chassis.process.stalls import Stall, cpu_seconds, wait_for_answer, wants_cpu
 from chassis.settings import RuntimeDirectory
 
 SUPERVISOR_CONF = next(
@@ -21,6 +21,7 @@ SUPERVISOR_CONF = next(
 )
 
 _LONGEST_WAIT = 120.0  # for one that is only short of CPU
+_MOST_CPU = 3.0  # seconds. One that has had as much without a turn of its loop is spinning.
 _PEER = struct.Struct("3i")  # pid, uid and gid
 
 
@@ -51,7 +52,10 @@ class _Connection(http.client.HTTPConnection):
         pid, _, _ = _PEER.unpack(
             self.sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size)
         )
-        stall = Stall(lambda: wants_cpu(pid), self._runtime.pulse(pid))
+        spins_after = cpu_seconds(pid) + _MOST_CPU
+        stall = Stall(
+            lambda: wants_cpu(pid) and cpu_seconds(pid) < spins_after, self._runtime.pulse(pid)
+        )
         deadline = time.monotonic() + _LONGEST_WAIT
         wait_for_answer(
             self.sock, lambda: stall.seconds() > self._stalled_after or time.monotonic() > deadline

@@ -57,6 +57,8 @@ def launch(setup: Setup) -> int:
     logger.info("starting", version=__version__, config=text.name, runtime_dir=runtime)
     for warning in setup.loaded.warnings:
         logger.warning("a key in the config is ignored", detail=warning)
+    if settings.state_dir.parent == runtime.path:
+        logger.warning("the state will not outlast this pod", state_dir=settings.state_dir)
     copies.start_with(runtime, settings.state_dir)
     tempfile.tempdir = str(runtime)  # supervisord insists on one that it can write to.
     child.preload()

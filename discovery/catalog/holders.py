@@ -19,7 +19,8 @@ class Holders:
     on_offer: Mapping[str, Set[str]] = field(default_factory=dict)
     claims: _ByResourceAndId = field(default_factory=dict)  # through DRA
     uids: _ByResourceAndId = field(default_factory=dict)  # of the pods, through either API
-    # What the kubelet's stored answers led to when we first saw them, by resource and their IDs.
+    # By resource and IDs: what a claim's record names, or what the kubelet's stored answer led to
+    # when we first saw it.
     reached: Mapping[str, Mapping[frozenset[str], Footprint]] = field(default_factory=dict)
 
     def of(self, resource: str, ids: Collection[str]) -> list[str]:

@@ -6,7 +6,7 @@ from discovery.catalog.lasting_ids import with_lasting_ids
 from discovery.catalog.limits import fitting, refusal
 from discovery.catalog.memory import Memory
 from discovery.catalog.ownership import Ownership
-from discovery.catalog.room import affordable, room_left
+from discovery.catalog.room import affordable
 from discovery.hardware.identity import Identity
 from discovery.rules.findings import Findings
 
@@ -37,10 +37,7 @@ def take_in(
             given.update(grant.ids if grant.terms.rule else ())
     choice = choose(resource, candidates, known, held)
     known.rule = choice.rule
-    dra = any(each.rule.policy.through_dra for each in candidates[:1])
-    units, lack = affordable(
-        resource, choice.units, known, dra, lambda: room_left(budget, found, memory)
-    )
+    units, lack = affordable(resource, choice.units, found, memory, budget)
     choice.notices.update(filter(None, [lack]))
     units = fitting(resource, with_lasting_ids(units, known), known, choice.notices)
     if choice.notices:

@@ -1,12 +1,12 @@
 """The memory that units take, and which of them the limit has room for."""
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
 
 from chassis.process.memory import Budget
 from chassis.text import counted, some_of
 from discovery.catalog.holders import Holders
-from discovery.catalog.known import KnownResource
+from discovery.catalog.known import KnownResource, KnownUnit
 from discovery.catalog.memory import Memory
 from discovery.rules.findings import Findings
 from discovery.rules.shares import Shares
@@ -19,6 +19,8 @@ _PER_UNIT = 12.0
 _PER_NODE = 48.0
 _PER_ID = 4.0
 _PER_DRA_ID = 16.0
+# MiB by which a listed unit may grow. Leaving it out would take it from its holders.
+_ALWAYS_ROOM_FOR = 1.0
 
 
 def mib_of(unit: Unit, through_dra: bool) -> float:
@@ -28,8 +30,13 @@ def mib_of(unit: Unit, through_dra: bool) -> float:
 
 
 def mib_of_known(known: KnownResource, through_dra: bool | None = None) -> float:
-    dra = bool(through_dra or known.through_dra)
-    return sum(mib_of(each.unit, dra) for each in known.units.values())
+    dra = known.through_dra if through_dra is None else through_dra
+    return sum(_mib_of_record(each, dra) for each in known.units.values())
+
+
+def _mib_of_record(record: KnownUnit, through_dra: bool | None) -> float:
+    """A departed unit is in no ResourceSlice."""
+    return mib_of(record.unit, bool(through_dra) and record.gone_since is None)
 
 
 def plugins_wanted(found: Findings, memory: Memory) -> int:
@@ -46,31 +53,36 @@ def mib_wanted(found: Findings, memory: Memory) -> float:
     return sum(wanted.values())
 
 
-def room_left(budget: Budget, found: Findings, memory: Memory) -> float:
-    if budget.limit_mib is None:
-        return budget.room_for_units(0)
-    taken = (mib_of_known(known, _is_dra(name, found)) for name, known in memory.resources.items())
-    return max(budget.room_for_units(plugins_wanted(found, memory)) - sum(taken), 0)
-
-
 def affordable(
-    resource: str, units: list[Unit], known: KnownResource, dra: bool, room: Callable[[], float]
+    resource: str, units: list[Unit], found: Findings, memory: Memory, budget: Budget
 ) -> tuple[list[Unit], Notice | None]:
-    """With their IDs made. What is listed already stays, so an unplug need not ask for `room`."""
-    taken, left_out, left = [], [], None
+    """With their IDs made. What is listed already stays, so an unplug need not weigh the others."""
+    known, dra = memory.resources[resource], _is_dra(resource, found)
+    taken, left_out, room = [], [], None
     for unit in sorted(units, key=lambda unit: (unit.name not in known.units, unit.name)):
-        ids, had = unit.ids, known.units[unit.name].unit if unit.name in known.units else None
-        if had is None or len(ids) > len(had.ids):
-            growth = mib_of(unit, dra) - (mib_of(had, dra) if had else 0)
-            if growth <= (left := room() if left is None else left):
-                left -= growth
+        ids, had = unit.ids, known.units.get(unit.name)
+        before = _mib_of_record(had, known.through_dra) if had else 0
+        growth = mib_of(unit, dra) - before
+        if had is None or len(ids) > len(had.unit.ids) or growth > _ALWAYS_ROOM_FOR:
+            room = _room_left(resource, found, memory, budget) if room is None else room
+            if growth <= room:
+                room -= growth
             else:
                 left_out.append(f"'{unit.name}' ({counted(len(ids), 'ID')})")
-                if had is None:
+                ids = ids[: len(had.unit.ids) if had else 0]
+                if not had or mib_of(replace(unit, ids=ids), dra) - before > _ALWAYS_ROOM_FOR:
                     continue
-                ids = ids[: len(had.ids)]
         taken.append(replace(unit, ids=ids.made) if isinstance(ids, Shares) else unit)
     return taken, Notice(NO_ROOM, some_of(left_out), resource) if left_out else None
+
+
+def _room_left(resource: str, found: Findings, memory: Memory, budget: Budget) -> float:
+    if budget.limit_mib is None:
+        return math.inf
+    # Those that this decision has taken in do not know their API yet.
+    apis = {name: _is_dra(name, found) for name in memory.edited - {resource}}
+    taken = sum(mib_of_known(known, apis.get(name)) for name, known in memory.resources.items())
+    return max(budget.room_for_units(plugins_wanted(found, memory)) - taken, 0)
 
 
 def lightened(memory: Memory, budget: Budget, holders: Holders | None) -> Memory:
@@ -79,7 +91,7 @@ def lightened(memory: Memory, budget: Budget, holders: Holders | None) -> Memory
     room = budget.room_for_units(sum(not each.through_dra for each in memory.resources.values()))
     for name in sorted(weights, key=weights.__getitem__, reverse=True):
         is_free = holders and not (holders.pods.get(name) or holders.claims.get(name))
-        if is_free and sum(weights.values()) > room:
+        if is_free and weights[name] > _ALWAYS_ROOM_FOR and sum(weights.values()) > room:
             del weights[name]
     return (
         replace(

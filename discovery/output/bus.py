@@ -1,6 +1,5 @@
 """Putting listings on the bus, and logging each change with its reason."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Set
@@ -64,7 +63,7 @@ def catalog_message(rules: RuleSet, decision: Decision, *, has_claims: bool) -> 
         helpers=helpers,
         dra_driver=rules.dra_driver,
         dra_undecided=sorted(name for name in decision.undecided if remembered[name].through_dra),
-        units_mib=math.ceil(sum(map(mib_of_known, remembered.values()))),
+        units_mib={name: mib_of_known(known) for name, known in remembered.items()},
     )
 
 

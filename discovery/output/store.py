@@ -28,7 +28,7 @@ class Store:
         self._clock_offset = time.time() - time.monotonic()
         self._notices: set[Notice] = set()
         try:
-            read = file.read()
+            read = file.read() or file.read_copy()
         except (OSError, UnusableState) as error:
             detail = f"{error}; it is kept beside the new one"
             self._notices.add(Notice("the state file is set aside", detail))

@@ -1,7 +1,7 @@
 """A plugin process. It serves one resource or, under `isolation: shared`, all of them."""
 
 import asyncio
-from collections.abc import Set
+from collections.abc import Callable, Set
 
 from loguru import logger
 
@@ -22,6 +22,7 @@ from protos.bus_pb2 import Catalog
 
 # Small beside the half second that a pod gives us after a kubelet restart.
 _DEAF_AFTER_NOISE = 0.05
+_COUNT_TASKS_AFTER = 1.0  # after a plugin's report, so once for a burst of them
 
 
 class _Host:
@@ -38,8 +39,8 @@ class _Host:
         )
         self.watcher.watch({settings.plugin_directory: self._concerns_us})
 
-    async def serve(self, resource: str) -> None:
-        plugin = Plugin(self._settings, resource, self.watcher)
+    async def serve(self, resource: str, on_report: Callable[[], None] = lambda: None) -> None:
+        plugin = Plugin(self._settings, resource, self.watcher, on_report)
         with_its_prefix = self._plugins.setdefault(plugin.directory.prefix, set())
         with_its_prefix.add(plugin)
         try:
@@ -95,7 +96,8 @@ async def serve_all(settings: Settings) -> None:
                 logger.info("plugin removed", resource=resource, reason="it is no longer offered")
             for resource in wanted:
                 if resource not in running:
-                    running[resource] = tasks.create_task(host.serve(resource), name=resource)
+                    serving = host.serve(resource, lambda: reporter.touch(_COUNT_TASKS_AFTER))
+                    running[resource] = tasks.create_task(serving, name=resource)
                     logger.info("plugin added", resource=resource)
             while catalog.follower.state == state:
                 await wakeup.wait()

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Set
+from collections.abc import Callable, Set
 
 from chassis.bus.subscriber import Subscriber
 from chassis.names import process_name
@@ -19,7 +19,14 @@ from protos.bus_pb2 import Resource
 
 
 class Plugin:
-    def __init__(self, settings: Settings, resource: str, watcher: DirectoryWatcher) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        resource: str,
+        watcher: DirectoryWatcher,
+        on_report: Callable[[], None],
+    ) -> None:
+        self._on_report = on_report
         runtime = settings.runtime_dir
         self._state = PluginState(settings, resource, Offer(Resource()), self._report_soon)
         self.directory = PluginDirectory(settings.plugin_directory, resource)
@@ -62,6 +69,7 @@ class Plugin:
             self._reporter.touch()
 
     def _report(self) -> PluginReport:
+        self._on_report()
         state, subscriber = self._state, self._subscriber
         return PluginReport(
             out_of_sync=subscriber.staleness or state.disconnected,

@@ -43,7 +43,9 @@ class ClaimStore:
         before = self.claims, self.trouble
         self.trouble, self.needs_mending = "", False
         try:
-            found = read_claims(self._directory)
+            found = read_claims(self._directory, or_copy=False)
+            if found is None and not self.claims:  # We may have restarted since it was removed.
+                self.claims = read_claims(self._directory) or {}
         except CorruptState as error:
             self.warning = f"{error}; it is set aside"
             self.needs_mending = True

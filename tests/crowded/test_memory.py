@@ -119,3 +119,33 @@ def test_under_a_lower_limit_it_serves_and_warns_and_a_large_command_gives_way(
     for command in (["check"], ["explain", "r0", "--config", service.config]):
         assert "the memory limit leaves" in service.cli(*command, wrapper=memory.wrapper).stderr
     assert not memory.oom_kills()
+
+
+def test_a_large_held_resource_that_does_not_fit_keeps_no_other_from_starting(
+    service, kubelet, memory
+):
+    service.configure(
+        devices=[*crowds.resources(3), crowds.resources(4, 8000)[3]], isolation="shared"
+    )
+    service.start().wait_until_ready()
+    kubelet.admit("holder", resource("r3"))
+    catalog = service.state_dir / "catalog.json"
+    wait_until(lambda: catalog.exists() and b"/r3" in catalog.read_bytes(), "the state")
+    service.stop()
+    memory.limit_memory(110)
+    service.start(wrapper=memory.wrapper)
+    crowds.wait_for_lists(kubelet, 3)
+    service.wait_for_status(lambda status: "r3: not started" in str(status.problems), "the refusal")
+
+
+def test_a_move_to_dra_that_does_not_fit_is_refused_by_name(node, service, start_at_figure):
+    small, large = {**crowds.resources(1)[0], "api": "dra"}, crowds.resources(3, MOST_IDS)[1:]
+    node.configure(devices=[small, *large], api="device-plugin")
+    start_at_figure().wait_until_ready()
+    node.configure(devices=[small, *large])
+    wanted = f"{resource('r2')}: left out for lack of memory"
+    service.wait_for_status(lambda status: wanted in str(status.problems), "the refusal")
+    service.wait_for_status(
+        lambda status: not any(each.out_of_sync for each in status.resources), "sync"
+    )
+    assert len(node.pool()) == 1

@@ -264,7 +264,7 @@ def test_sighup_while_discovery_starts_is_a_reload(running):
 def test_under_plain_supervisord_a_stopped_process_is_replaced(service, kubelet):
     with plain_supervisord(service):
         service.wait_until_ready()
-        pids = {name: service.pid(name) for name in ("keeper", resource("zero"))}
+        pids = {name: service.pid(name) for name in ("keeper", "discovery", resource("zero"))}
         for pid in pids.values():
             os.kill(pid, signal.SIGSTOP)
         for name, pid in pids.items():

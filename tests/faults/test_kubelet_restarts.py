@@ -130,9 +130,7 @@ def test_200_restarts_leave_nothing_behind(service, kubelet, sticks):
         service.wait_until_ready()
 
     def usage(name):
-        return footprint(service.pid(name)) | {
-            "tasks": service.report(service.process_of(name))["tasks"]
-        }
+        return footprint(service.pid(name)) | {"tasks": service.tasks(name)}
 
     restart(10)
     before = {name: usage(name) for name in (offered.name, "discovery")}

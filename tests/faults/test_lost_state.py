@@ -13,7 +13,7 @@ import pytest
 from chassis.names import DISCOVERY
 from tests.faults.test_kubelet_directory import in_namespace
 from tests.plugins.dra.conftest import api, node, watcher  # noqa: F401
-from tests.rigs.hangs import freeze
+from tests.rigs.hangs import freeze, frozen
 from tests.rigs.herd import COWS, Herd
 from tests.rigs.machine import run
 from tests.rigs.service import resource
@@ -59,9 +59,45 @@ def test_a_removed_directory_is_written_again_with_a_warning(relabelled, service
 
 def test_if_the_state_is_lost_all_the_same_a_holder_is_traced(relabelled, service, kubelet):
     freeze(pid := service.pid(DISCOVERY))
-    shutil.rmtree(service.state_dir)
+    for each in (service.state_dir, service.runtime.state_copies):
+        shutil.rmtree(each)
     os.kill(pid, signal.SIGKILL)
     assert_withheld_until_the_holder_goes(service, kubelet, pid)
+
+
+@pytest.mark.parametrize("loss", ["all files", "all files and processes", "the catalog for good"])
+def test_a_claimed_partition_stays_withheld(node, service, disk, loss):  # noqa: F811
+    def problems():
+        status = service.wait_until_ready()
+        return [u["problem"] for r in status.resources if "new" in r.name for u in r.units]
+
+    partition = disk.plug("db_old")
+    node.start(partitions=[{"matcher": "db_(.*)"}])
+    node.prepare(claim := node.claim("holder", node.wait_for_units("old")["old"]))
+    partition.relabel("db_new")
+    wait_until(lambda: "claim default/holder holds" in str(problems()), "the relabelling")
+    catalog = service.state_dir / "catalog.json"
+    wait_until(lambda: catalog.exists() and b"part-new" in catalog.read_bytes(), "the state")
+
+    driver, discovery = service.pid("dra"), service.pid(DISCOVERY)
+    with frozen(driver):  # Or it would write its file again at once.
+        if loss == "the catalog for good":
+            freeze(discovery)
+            for each in (service.state_dir, service.runtime.state_copies):
+                (each / "catalog.json").unlink()
+        else:
+            shutil.rmtree(service.state_dir, ignore_errors=True)
+            service.cli("status")  # Discovery reads the holders for it.
+        for pid in {"all files": [], "all files and processes": [driver, discovery]}.get(
+            loss, [discovery]
+        ):
+            os.kill(pid, signal.SIGKILL)
+            wait_until(lambda pid=pid: pid not in service.pids().values(), "its end")
+    wait_for_files(service, {*FILES, "claims.json"})
+    assert "claim default/holder holds" in str(problems())
+    assert not service.logs(message="unit is healthy", unit="new")
+    node.unprepare(claim)
+    node.wait_for_units("new")
 
 
 def test_a_mounted_directory_that_the_host_removes_is_restored_by_a_restart(

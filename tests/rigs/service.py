@@ -1,5 +1,6 @@
 """The real process tree, started as an operator would start it."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -144,6 +145,22 @@ class Service:
 
     def report(self, name):
         return read_report(self.runtime, process_name(name))
+
+    def tasks(self, name):
+        """Of its process. The shared one counts them a moment after its plugins have reported."""
+
+        def written_at(path):
+            with contextlib.suppress(FileNotFoundError):
+                return path.stat().st_mtime_ns
+            return 0
+
+        def is_fresh():
+            latest = max(map(written_at, self.runtime.path.glob("*_*.report")), default=0)
+            return written_at(self.runtime.report(PLUGINS)) > latest
+
+        if (process := self.process_of(name)) == PLUGINS:
+            wait_until(is_fresh, "a count of the tasks")
+        return read_report(self.runtime, process).get("tasks", 0)
 
     def logs(self, **fields):
         """The records so far that have these values."""

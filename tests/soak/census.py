@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 
 from chassis.names import PLUGINS, SUPERVISORD
-from chassis.process.reports import read_report
 from chassis.state.file import MOST_SET_ASIDE
 from tests.rigs.footprint import footprint
 from tests.rigs.procfs import private_mib
@@ -43,7 +42,7 @@ def take(world):
         ("the tree", "CDI files"): len(os.listdir(service.cdi_dir)),
     }
     for name, pid in {SUPERVISORD: tree, **service.pids()}.items():
-        held = {**footprint(pid), "tasks": read_report(service.runtime, name).get("tasks", 0)}
+        held = {**footprint(pid), "tasks": service.tasks(name)}
         counts.update({(name, kind): number for kind, number in held.items()})
     return counts
 
