@@ -32,6 +32,10 @@ def run(main: Main, *, name: str, title: str, settings: Settings) -> int:
     """Run `main` until a signal cancels it. Any other end is a crash, logged as one line."""
     setproctitle(f"devherd: {title}")
     gc.set_threshold(COLLECT_AFTER)
+    # Python puts off a full collection until the heap has grown by a quarter since the last one.
+    # With all our code counted in that, garbage would pile up for MiB. This one finds it empty.
+    gc.freeze()
+    gc.collect()
     logs.configure(name, settings.log_level)
     if "SUPERVISOR_ENABLED" in os.environ:
         _die_with_supervisord()

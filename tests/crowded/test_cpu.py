@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -101,20 +100,35 @@ def _under_sigstop(herd, folder):
 
 @contextlib.contextmanager
 def _with_a_starved_plugin(herd, folder):
-    """A greedy neighbour takes all the CPU that its cgroup has."""
+    """Greedy neighbours take what little CPU its cgroup has."""
 
     @contextlib.contextmanager
     def starved():
-        cpu.set("cpu.cfs_period_us", 1_000_000)
-        cpu.set("cgroup.procs", pid := herd.service.pid(COWS))
-        os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
-        with subprocess.Popen([*cpu.wrapper, sys.executable, "-c", "while 1: 0"]) as greedy:
-            try:
-                cpu.limit_cpu(1)
-                yield
-            finally:
-                cpu.limit_cpu(None)
-                greedy.kill()
+        pid = herd.service.pid(COWS)
+        pulse = herd.service.runtime.pulse(pid)
+        greedy = [
+            subprocess.Popen(["sh", "-c", "read _; while :; do :; done"], stdin=subprocess.PIPE)
+            for _ in range(32)
+        ]
+        try:
+            for each in (pid, *(each.pid for each in greedy)):
+                cpu.set("cgroup.procs", each)
+            cpu.set("cpu.cfs_period_us", 1_000_000)
+            cpu.limit_cpu(1)
+            for each in greedy:
+                each.stdin.close()
+            yield
+            wait_until(
+                lambda: time.time() - pulse.stat().st_mtime > LONGER_THAN_THE_WATCHDOG_WAITS,
+                "a long silence",
+                120,
+            )
+        finally:
+            for each in greedy:
+                each.kill()
+            cpu.limit_cpu(None)
+            for each in greedy:
+                each.wait()
 
     with contextlib.closing(Cgroup(folder, "cpu")) as cpu:
         herd.start()
