@@ -68,19 +68,17 @@ class StateFile(Generic[T]):
 
     def write(self, content: T) -> None:
         """A file that is of no use is kept beside the new one, with the last few before it."""
-        data = self.copy(content)
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             self.read()
         except (UnusableState, OSError):
             self._set_aside()
-        write_atomically(self.path, data, durable=self.is_durable)
-
-    def copy(self, content: T) -> bytes:
-        """Only to the runtime directory. For content that is read and may not be written soon."""
-        data = msgspec.json.encode({"format": self.format, **msgspec.to_builtins(content)})
+        write_atomically(self.path, data := self._encoded(content), durable=self.is_durable)
         copies.keep(self.path.name, data)
-        return data
+
+    def copy(self, content: T) -> None:
+        """Only to the runtime directory. For content that holds whether or not it is written."""
+        copies.keep(self.path.name, self._encoded(content))
 
     @contextlib.contextmanager
     def locked(self, *, wait: bool = True) -> Iterator[None]:
@@ -92,6 +90,9 @@ class StateFile(Generic[T]):
     @property
     def lock_path(self) -> Path:
         return self.path.with_suffix(".lock")
+
+    def _encoded(self, content: T) -> bytes:
+        return msgspec.json.encode({"format": self.format, **msgspec.to_builtins(content)})
 
     def _set_aside(self) -> None:
         self.path.rename(f"{self.path}.set-aside-{time.time_ns()}")

@@ -84,7 +84,11 @@ class KeptFile(Generic[T]):
             if self._written is not None and not path.exists():
                 self._written, self._lost_at = None, time.monotonic()
             if content is not self._written or had_failed:
-                self._file.write(content)
+                try:
+                    self._file.write(content)
+                except OSError:
+                    self._file.copy(content)
+                    raise
                 self._written = content
 
         def on_blocked() -> None:
