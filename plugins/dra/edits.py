@@ -1,5 +1,6 @@
 """What the containers of a prepared claim get: its CDI spec, from where the devices are now."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Collection, Iterator
@@ -124,12 +125,13 @@ def _part_of(whole: ContainerAllocateResponse, unit: Unit) -> Edits:
     }
 
 
-def _node(inside: str, node: str, permissions: str) -> dict[str, str]:
-    return {
-        "path": inside,
-        **({} if inside == node else {"hostPath": node}),
-        "permissions": permissions,
-    }
+def _node(inside: str, node: str, permissions: str) -> dict[str, str | int]:
+    spec: dict[str, str | int] = {"path": inside, "permissions": permissions}
+    if inside != node:
+        spec["hostPath"] = node
+    with contextlib.suppress(OSError):  # Without it, the runtime makes the node 0666.
+        spec["fileMode"] = stat.S_IMODE(os.stat(node).st_mode)
+    return spec
 
 
 def _real_nodes(inside: str, host_path: str) -> Iterator[tuple[str, str]]:

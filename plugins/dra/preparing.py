@@ -34,6 +34,7 @@ _AUDITS_UNTIL_ABANDONED = 3
 class _Allocation(NamedTuple):
     results: list[Object]  # those of our driver
     pods: tuple[str, ...]  # UIDs
+    has_parameters: bool  # for our driver, in the claim or in its class
 
 
 class Preparer:
@@ -132,13 +133,18 @@ class Preparer:
             raise Refusal(f"claim {namespace}/{name} was deleted or replaced; recreate the pod")
         if not (allocation := (found.get("status") or {}).get("allocation")):
             raise Refusal(f"claim {namespace}/{name} is not allocated; recreate the pod")
-        results = (allocation.get("devices") or {}).get("results") or []
+        devices = allocation.get("devices") or {}
+        results = [each for each in devices.get("results") or () if each["driver"] == self._driver]
+        opaque = (each.get("opaque") or {} for each in devices.get("config") or ())
+        has_parameters = any(each.get("driver") == self._driver for each in opaque)
         pods = (each["uid"] for each in found["status"].get("reservedFor") or ())
-        return _Allocation(
-            [each for each in results if each["driver"] == self._driver], tuple(pods)
-        )
+        return _Allocation(results, tuple(pods), has_parameters)
 
     def _admitted(self, asked: dra_pb2.Claim, allocation: _Allocation) -> PreparedClaim:
+        if allocation.has_parameters:  # Ignored, they would let a pod start without what it asked.
+            raise Refusal(
+                f"{self._driver} takes no opaque config; remove it from the claim or its class"
+            )
         claim = PreparedClaim(
             self._driver, asked.uid, asked.namespace, asked.name, (), allocation.pods
         )
@@ -163,7 +169,8 @@ class Preparer:
             try:
                 if found.unit.problem:
                     raise Refusal(f"{device.title} is unhealthy: {found.unit.problem}")
-                check_count(found.resource, len(alike))
+                if not device.admin:
+                    check_count(found.resource, len(alike))
                 self._check_free(device, claim)
             except Refusal:
                 self.allocations[device.resource, "refused"] += 1

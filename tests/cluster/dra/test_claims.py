@@ -1,6 +1,7 @@
 """The ways in which a pod can claim a device."""
 
 from tests.cluster.dra.partitions import cdi_text, check_inside, offer
+from tests.rigs.kubernetes import busybox
 from tests.rigs.real_claims import having
 from tests.rigs.waiting import wait_until
 
@@ -64,3 +65,17 @@ def test_dra_containers_get_only_their_own_requests(cluster, claims, service, di
     cluster.wait_running("pair")
     check_inside(cluster, "pair", data, "store")
     check_inside(cluster, "pair", log, "journal")
+
+
+def test_dra_gives_a_root_owned_node_to_a_pod_that_is_not_root(cluster, claims, service, disk):
+    partition = disk.plug("dra_a")
+    offer(service, claims, partition)
+    partition.node.chmod(0o660)
+    claims.create("mine", disk=None)
+    user = {"runAsUser": 1000, "runAsGroup": 1000, "capabilities": {"drop": ["ALL"]}}
+    container = busybox("main", claims=[{"name": "mine"}]) | {"securityContext": user}
+    sources = [{"name": "mine", "resourceClaimName": "mine"}]
+    cluster.run_pod("plain", {}, containers=[container], resourceClaims=sources)
+    cluster.wait_running("plain")
+    assert cluster.exec("plain", "stat -c '%a %u' /dev/claimed/*") == "660 1000\n"
+    check_inside(cluster, "plain", partition)

@@ -141,3 +141,27 @@ def test_a_prepare_that_cannot_write_says_where_and_keeps_nothing(root, node, se
                 claim = node.claim("early", device)
                 assert place in node.driver.prepare(claim)[claim.uid].error
         assert node.container(node.prepare(node.claim("later", device)))
+
+
+def test_a_node_keeps_the_hosts_mode(node, cows, service, sticks):
+    def modes():
+        edits = cdi.entries(service.cdi_dir).values()
+        return [each["fileMode"] for edit in edits for each in edit["deviceNodes"]]
+
+    (sticks.folder / "cow0").chmod(0o660)
+    node.prepare(node.claim("mine", cows[0]))
+    assert modes() == [0o660]
+    (sticks.folder / "cow0").chmod(0o600)
+    wait_until(lambda: modes() == [0o600], "the new mode")
+
+
+def test_opaque_config_is_refused_if_it_is_for_us(node, cows, api):
+    def configured(name, device, driver):
+        claim = node.claim(name, device)
+        config = {"source": "FromClaim", "opaque": {"driver": driver, "parameters": {"baud": 9600}}}
+        api.claims["default", name]["status"]["allocation"]["devices"]["config"] = [config]
+        return claim
+
+    ours = configured("ours", cows[0], DRIVER)
+    assert "takes no opaque config" in node.driver.prepare(ours)[ours.uid].error
+    assert node.container(node.prepare(configured("theirs", cows[0], "gpu.example.org")))
