@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+CLUSTER = "cluster"  # Events and pods. While the DRA driver runs, that process does this too.
 DISCOVERY = "discovery"
 DRA = "dra"  # the DRA driver, while a rule asks for it or a claim is prepared
 KEEPER = "keeper"

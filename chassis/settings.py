@@ -30,7 +30,9 @@ DEFAULTS = {
     "log_level": "info",
     "node_name": "",  # The host name, as for the kubelet.
     "kubeconfig": "",  # The pod's service account.
+    "cluster": "",  # On if either of those two is given.
     "cdi_dir": "/var/run/cdi",
+    "container_logs": "/var/log/containers",
 }
 FALLBACK_PREFIX = ".devherd-"  # of a runtime directory that stands in for the default
 _SHARED_MEMORY = "/dev/shm"
@@ -57,6 +59,8 @@ class RuntimeDirectory:
         self.state_copies = path / "state-copies"
         self.saved_config = path / "effective-config.yaml"
         self.last_allocation = path / "last-allocation"
+        self.start_notes = path / "start-notes"
+        self.node_info = path / "node-info"
 
     def __str__(self) -> str:
         return str(self.path)
@@ -106,7 +110,9 @@ class Settings:
     allow_host_use: str = ""
     node_name: str = ""
     kubeconfig: str = ""
+    cluster: str = "false"
     cdi_dir: Path = Path(DEFAULTS["cdi_dir"])
+    container_logs: Path = Path(DEFAULTS["container_logs"])
 
     @classmethod
     def resolve(cls, flags: Given | None = None, fallbacks: Given | None = None) -> Self:
@@ -120,6 +126,7 @@ class Settings:
         }
         given |= _in_place_of_read_only(given)
         level = given["log_level"].lower()
+        names_cluster = bool(given["node_name"] or given["kubeconfig"])
         settings = cls(
             config=given["config"],
             plugin_directory=_absolute(given["plugin_directory"]),
@@ -134,7 +141,9 @@ class Settings:
             allow_host_use=given["allow_host_use"].lower(),
             node_name=(given["node_name"] or os.uname().nodename).strip().lower(),
             kubeconfig=given["kubeconfig"] and os.path.abspath(given["kubeconfig"]),
+            cluster=(given["cluster"] or str(names_cluster)).lower(),
             cdi_dir=_absolute(given["cdi_dir"]),
+            container_logs=_absolute(given["container_logs"]),
         )
         settings._validate()
         return settings
@@ -164,9 +173,14 @@ class Settings:
         """None if the config decides."""
         return _SWITCH[self.allow_host_use]
 
+    @property
+    def uses_cluster(self) -> bool:
+        return bool(_SWITCH[self.cluster])
+
     def _validate(self) -> None:
-        if self.allow_host_use not in _SWITCH:
-            raise UsageError(f"--allow-host-use {self.allow_host_use!r}: use true or false")
+        for flag, value in (("--allow-host-use", self.allow_host_use), ("--cluster", self.cluster)):
+            if value not in _SWITCH:
+                raise UsageError(f"{flag} {value!r}: use true or false")
         try:
             parse_address(self.listen)
         except ValueError as error:

@@ -1,6 +1,16 @@
 # Made from the chart by `make deploy`. Set the image, and your config in the ConfigMap.
 ---
 apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: devherd
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
 kind: ConfigMap
 metadata:
   name: devherd
@@ -17,6 +27,33 @@ data:
       - name: fuse
         match: {path: /dev/fuse}
         shares: 100
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: devherd.kube-system
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # It asks only for its own Node and that node's pods, but RBAC cannot say so.
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # To replace a pod after a replug, and to clear away those that a reboot has failed.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: devherd.kube-system
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: devherd.kube-system}
+subjects:
+  - {kind: ServiceAccount, name: devherd, namespace: kube-system}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -50,9 +87,9 @@ spec:
     spec:
       # udevd's events reach only its own network namespace, and the node's interfaces are there.
       hostNetwork: true
-      automountServiceAccountToken: false
+      automountServiceAccountToken: true
       # If it were left out, the API server would keep an earlier revision's.
-      serviceAccountName: default
+      serviceAccountName: devherd
       priorityClassName: system-node-critical
       nodeSelector:
         kubernetes.io/os: linux
@@ -66,6 +103,8 @@ spec:
             - {name: DEVHERD_LISTEN, value: "127.0.0.1:28826"}
             - {name: DEVHERD_KUBELET_ROOT, value: "/var/lib/kubelet"}
             - {name: DEVHERD_PLUGIN_DIRECTORY, value: /var/lib/kubelet/device-plugins}
+            - {name: DEVHERD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: DEVHERD_CLUSTER, value: "true"}
           ports:
             - {name: http, containerPort: 28826}
           livenessProbe:
@@ -83,7 +122,7 @@ spec:
           resources:
             requests:
               cpu: 250m
-              memory: 231Mi
+              memory: 259Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -103,6 +142,8 @@ spec:
             - {name: dev, mountPath: /dev, readOnly: true}
             - {name: udev, mountPath: /run/udev, readOnly: true}
             - {name: init, mountPath: /host/proc/1, readOnly: true}
+            - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
+            - {name: cdi, mountPath: /var/run/cdi}
       volumes:
         # As a folder, which the kubelet updates in place. devherd reloads it.
         - name: config
@@ -128,3 +169,94 @@ spec:
         # The host's mount table, so as never to offer a disk that the host is using.
         - name: init
           hostPath: {path: /proc/1, type: Directory}
+        # Links whose times tell when containers restarted. The logs that they lead to are not mounted.
+        - name: container-logs
+          hostPath: {path: /var/log/containers, type: DirectoryOrCreate}
+        # Where the runtime reads what containers get through CDI.
+        - name: cdi
+          hostPath: {path: "/var/run/cdi", type: DirectoryOrCreate}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: devherd.kube-system.deletions
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiVersions: ["*"], apiGroups: [""], resources: [pods], operations: [DELETE]}
+  matchConditions:
+    - name: is-devherd
+      expression: request.userInfo.username == "system:serviceaccount:kube-system:devherd"
+  variables:
+    - name: ownNodes
+      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([])
+    # The node of a slice or of a bound pod cannot change, so either version will do.
+    - name: subject
+      expression: 'request.operation == "CREATE" ? object : oldObject'
+  validations:
+    - expression: |-
+        has(variables.subject.spec.nodeName) && variables.subject.spec.nodeName in variables.ownNodes
+      message: devherd may delete only the pods of the node that its pod runs on
+      reason: Forbidden
+    - expression: |-
+        oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+      message: devherd may delete only a pod that has a controller
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: devherd.kube-system.events
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiVersions: ["*"], apiGroups: [""], resources: [events], operations: [CREATE]}
+  matchConditions:
+    - name: is-devherd
+      expression: request.userInfo.username == "system:serviceaccount:kube-system:devherd"
+  variables:
+    - name: ownNodes
+      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([])
+    # The node of a slice or of a bound pod cannot change, so either version will do.
+    - name: subject
+      expression: 'request.operation == "CREATE" ? object : oldObject'
+  validations:
+    - expression: |-
+        object.source.?component.orValue("") == "devherd" && object.source.?host.orValue("") in variables.ownNodes &&
+          (object.involvedObject.kind == "Pod" || (object.involvedObject.kind == "Node" && object.involvedObject.name in variables.ownNodes))
+      message: devherd may send Events only from the node that its pod runs on
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: devherd.kube-system.deletions
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: devherd.kube-system.deletions
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: devherd.kube-system.events
+  labels:
+    app.kubernetes.io/name: devherd
+    app.kubernetes.io/instance: "devherd"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: devherd.kube-system.events
+  validationActions: [Deny]

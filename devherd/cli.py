@@ -51,9 +51,11 @@ _OPTIONS = {
     "listen": ("[HOST]:PORT", "for /healthz, /readyz and /metrics"),
     "isolation": ("MODE", "resource: a plugin process for each; shared: one for all"),
     "log_level": ("LEVEL", ", ".join(LOG_LEVELS)),
-    "node_name": ("NAME", "for DRA: this Node's name; by default the host name"),
-    "kubeconfig": ("FILE", "for DRA: credentials; by default the pod's service account"),
-    "cdi_dir": ("DIR", "for DRA: where the container runtime reads CDI files"),
+    "node_name": ("NAME", "this Node's name; by default the host name"),
+    "kubeconfig": ("FILE", "for the API server; by default the pod's service account"),
+    "cluster": ("BOOL", "send Events and replace stale pods; on if either of those two is given"),
+    "cdi_dir": ("DIR", "where the container runtime reads CDI files"),
+    "container_logs": ("DIR", "the kubelet's links to logs, which tell when containers started"),
 }
 
 # What each command does, and the options that matter to it. It accepts the others too.

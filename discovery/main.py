@@ -26,9 +26,11 @@ from discovery.config.source import find_config
 from discovery.hardware.tracker import Tracker
 from discovery.holders.following import HolderFollower
 from discovery.holders.history import read_history
+from discovery.holders.staleness import Staleness
 from discovery.output import notices
 from discovery.output.answers import Answers
 from discovery.output.bus import Announcer, catalog_message, differences
+from discovery.output.holders import HolderNews
 from discovery.output.report import Report
 from discovery.output.requests import Handler, answer_requests
 from discovery.output.store import Store
@@ -41,7 +43,7 @@ _LONGEST_SCAN_WAIT = 6.0
 # Lets a change reach the kubelet before we spend time on the log, the report and the state file.
 _RECORD_AFTER = 0.02
 _LOOK_AT_LIMIT_EVERY = 10.0
-_THREADS = 3  # for two state files, and for answers
+_THREADS = 4  # for three state files, and for answers
 
 
 class Discovery:
@@ -55,6 +57,8 @@ class Discovery:
         self._kubelet = HolderFollower(settings, self._scanner.footprint_of, self._wakeup)
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
+        self._staleness = Staleness(settings, self._scanner.device_numbered)
+        self._holder_news = HolderNews(settings, self._publisher)
         self._record_at: float | None = None
         self._cataloged: tuple[object, bool] = None, False  # the decision, and any claims
         self._reload_requests: list[asyncio.Future[Answer]] = []
@@ -74,11 +78,12 @@ class Discovery:
                     self._pipeline.rules.findings.review.contested_paths
                 )
                 with publisher.bound():
-                    parts = self._in_force, self._tracker, self._kubelet, publisher.journal
-                    self._report = Report(settings, *parts, self._pipeline)
+                    parts = self._in_force, self._tracker, self._kubelet, self._staleness
+                    self._report = Report(settings, *parts, publisher.journal, self._pipeline)
                     start(publisher.answer_subscriptions())
                     start(publisher.send_heartbeats())
                     start(self._store.kept.keep())
+                    start(self._staleness.file.kept.keep())
                     start(self._kubelet.follow(self._announcer))
                     start(self._in_force.last_good.keep())
                     self._in_force.keep_copies()
@@ -104,7 +109,7 @@ class Discovery:
             await self._pause()
         # Pods may hold this hardware under other IDs, and a disk's use may be a pod's own.
         await self._kubelet.ask()
-        budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers)
+        budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers(settings))
         memory = memory or lightened(self._store.memory, budget, self._kubelet.holders)
         self._pipeline = Pipeline(rules, memory, forget_after=config.forget_after, budget=budget)
         self._publish_changes()
@@ -143,7 +148,7 @@ class Discovery:
         has_claims = self._kubelet.view.has_claims
         if decision is not self._cataloged[0] or has_claims != self._cataloged[1]:
             self._cataloged = decision, has_claims
-            catalog = catalog_message(rules, decision, has_claims=has_claims)
+            catalog = catalog_message(rules, decision, self._settings, has_claims=has_claims)
             self._publisher.publish(CATALOG_TOPIC, catalog.SerializeToString(deterministic=True))
 
     def _record(self) -> None:
@@ -152,9 +157,12 @@ class Discovery:
         self._publish_catalog()
         announcer.log_changes()
         announcer.note_contested_paths(self._pipeline.rules.findings.review.contested_paths)
-        self._store.save_soon(self._pipeline.decision.memory)
+        decision = self._pipeline.decision
+        self._store.save_soon(decision.memory)
+        self._staleness.look(decision, self._kubelet.view.holdings, time.monotonic())
+        self._holder_news.publish(self._staleness.affected, decision.listings)
         self._report.update(self._pipeline, self._store.notices, announcer.publications)
-        self._pipeline.decision.memory.prepare_draft()
+        decision.memory.prepare_draft()
 
     async def _pause(self, *deadlines: float | None) -> None:
         if self._scanner.busy:
@@ -196,7 +204,7 @@ class Discovery:
 
     def _handlers(self) -> dict[str, Handler]:
         parts = self._tracker, self._kubelet, self._announcer, self._store
-        answers = Answers(lambda: self._pipeline, *parts)
+        answers = Answers(lambda: self._pipeline, *parts, self._staleness, self._holder_news)
         return {
             "believed": answers.believed,
             "devices": answers.devices,

@@ -1,4 +1,5 @@
-"""The two ways to the kubelet: `device` for the device-plugin API, and `dra`.
+"""The two ways to the kubelet: `device` for the device-plugin API, and `dra`. Beside them,
+`cluster` tells the API server what has become of held devices.
 
 The keeper starts a plugin while discovery's catalog lists its resource. A plugin may assume that
 each message on the bus is the whole truth about that resource. It knows nothing of the resource's

@@ -25,13 +25,14 @@ class StoredAnswer:
     host_paths: Collection[str]
     pods: Collection[str]  # UIDs
     identities: Collection[str] = ()  # what the IDs led to then, if that was recorded with it
+    through_cdi: bool = False
 
 
 def refusal_of(stored: StoredAnswer, units: Sequence[Unit], settings: Settings) -> str:
     """`units` have the answer's IDs now. Empty if the container may start."""
     for unit in units:
-        if unit.refusal:
-            return f"{stored.title} is unhealthy: {unit.refusal}"
+        if why := unit.refusal or (stored.through_cdi and unit.cdi_refusal):
+            return f"{stored.title} is unhealthy: {why}"
     if not set(stored.identities) <= {each for unit in units for each in unit.identities}:
         return f"{stored.title} is now other hardware; {AFRESH}"
     own = {path: node for unit in units for path, node in unit.kernel_nodes.items()}

@@ -31,7 +31,7 @@ class Envelope(_message.Message):
     sequence: _builtins.int
     """per topic"""
     state: _builtins.bytes
-    """a whole Catalog or Resource; a heartbeat has none"""
+    """a whole Catalog, Resource or Holders; a heartbeat has none"""
     def __init__(
         self,
         *,
@@ -153,6 +153,8 @@ class Resource(_message.Message):
     FAMILY_FIELD_NUMBER: _builtins.int
     CONTESTED_PATHS_FIELD_NUMBER: _builtins.int
     LIST_AGAIN_FIELD_NUMBER: _builtins.int
+    USES_CDI_FIELD_NUMBER: _builtins.int
+    HAS_CDI_HOLDERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     guard_starts: _builtins.bool
     """Check before each container start that the kubelet's stored answer is still right."""
@@ -168,6 +170,10 @@ class Resource(_message.Message):
     """its name, with * for what devices give"""
     list_again: _builtins.int
     """When this changes, send the list again: the kubelet then writes its checkpoint anew."""
+    uses_cdi: _builtins.bool
+    """`cdi: true`: Allocate answers with CDI names, and the operator vouches for the runtime."""
+    has_cdi_holders: _builtins.bool
+    """whose stored answers name our specs, whatever the config says now"""
     @_builtins.property
     def units(self) -> _containers.RepeatedCompositeFieldContainer[Global___Unit]: ...
     @_builtins.property
@@ -188,10 +194,12 @@ class Resource(_message.Message):
         family: _builtins.str = ...,
         contested_paths: _abc.Iterable[_builtins.str] | None = ...,
         list_again: _builtins.int = ...,
+        uses_cdi: _builtins.bool = ...,
+        has_cdi_holders: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contested_paths", b"contested_paths", "disputed_at", b"disputed_at", "family", b"family", "guard_starts", b"guard_starts", "list_again", b"list_again", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "through_dra", b"through_dra", "units", b"units"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contested_paths", b"contested_paths", "disputed_at", b"disputed_at", "family", b"family", "guard_starts", b"guard_starts", "has_cdi_holders", b"has_cdi_holders", "list_again", b"list_again", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "through_dra", b"through_dra", "units", b"units", "uses_cdi", b"uses_cdi"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -258,6 +266,7 @@ class Unit(_message.Message):
     KERNEL_NODES_FIELD_NUMBER: _builtins.int
     OVERLAPPING_FIELD_NUMBER: _builtins.int
     FIRST_HOLDERS_FIELD_NUMBER: _builtins.int
+    CDI_REFUSAL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     problem: _builtins.str
     """why it is Unhealthy; empty when Healthy"""
@@ -266,6 +275,8 @@ class Unit(_message.Message):
     """The rest is for the check before a container starts.
     why no holder may start; Unhealthy alone does not stop one
     """
+    cdi_refusal: _builtins.str
+    """why no container may start that gets it through CDI"""
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """several when shared"""
@@ -315,10 +326,11 @@ class Unit(_message.Message):
         kernel_nodes: _abc.Mapping[_builtins.str, Global___KernelNode] | None = ...,
         overlapping: _abc.Iterable[Global___Ids] | None = ...,
         first_holders: _abc.Iterable[_builtins.str] | None = ...,
+        cdi_refusal: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "numa_node", b"numa_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "env", b"env", "first_holders", b"first_holders", "identities", b"identities", "ids", b"ids", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "problem", b"problem", "refusal", b"refusal"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "cdi_refusal", b"cdi_refusal", "env", b"env", "first_holders", b"first_holders", "identities", b"identities", "ids", b"ids", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "problem", b"problem", "refusal", b"refusal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
     _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015
@@ -334,17 +346,27 @@ class KernelNode(_message.Message):
 
     INODE_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
+    IS_BLOCK_FIELD_NUMBER: _builtins.int
+    IDENTITY_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     inode: _builtins.int
     number: _builtins.int
+    is_block: _builtins.bool
+    """The rest is set only for a node that a pod is given by name."""
+    identity: _builtins.str
+    title: _builtins.str
     def __init__(
         self,
         *,
         inode: _builtins.int = ...,
         number: _builtins.int = ...,
+        is_block: _builtins.bool = ...,
+        identity: _builtins.str = ...,
+        title: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inode", b"inode", "number", b"number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "inode", b"inode", "is_block", b"is_block", "number", b"number", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -468,3 +490,120 @@ class Mount(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Mount: _TypeAlias = Mount  # noqa: Y015
+
+@_typing.final
+class Holders(_message.Message):
+    """The holders whose devices have changed lately, or are in trouble."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HOLDERS_FIELD_NUMBER: _builtins.int
+    EXPLAINED_FIELD_NUMBER: _builtins.int
+    EXPLANATIONS_FIELD_NUMBER: _builtins.int
+    explained: _builtins.str
+    """`explain` wants this resource's DeviceClass looked at. The number grows with each request."""
+    explanations: _builtins.int
+    @_builtins.property
+    def holders(self) -> _containers.RepeatedCompositeFieldContainer[Global___Holder]: ...
+    def __init__(
+        self,
+        *,
+        holders: _abc.Iterable[Global___Holder] | None = ...,
+        explained: _builtins.str = ...,
+        explanations: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explained", b"explained", "explanations", b"explanations", "holders", b"holders"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Holders: _TypeAlias = Holders  # noqa: Y015
+
+@_typing.final
+class Holder(_message.Message):
+    """One container, and what it has of one resource. Times are CLOCK_MONOTONIC, and 0 for never."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Condition:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _ConditionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Holder._Condition.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        FINE: Holder._Condition.ValueType  # 0
+        FAILED: Holder._Condition.ValueType  # 1
+        UNLISTED: Holder._Condition.ValueType  # 2
+        """It has its device, which no longer has that ID."""
+        GONE: Holder._Condition.ValueType  # 3
+        MOVED: Holder._Condition.ValueType  # 4
+
+    class Condition(_Condition, metaclass=_ConditionEnumTypeWrapper): ...
+    FINE: Holder.Condition.ValueType  # 0
+    FAILED: Holder.Condition.ValueType  # 1
+    UNLISTED: Holder.Condition.ValueType  # 2
+    """It has its device, which no longer has that ID."""
+    GONE: Holder.Condition.ValueType  # 3
+    MOVED: Holder.Condition.ValueType  # 4
+
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    POD_FIELD_NUMBER: _builtins.int
+    POD_UID_FIELD_NUMBER: _builtins.int
+    CONTAINER_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    CONDITION_FIELD_NUMBER: _builtins.int
+    WHAT_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    REPLACEABLE_SINCE_FIELD_NUMBER: _builtins.int
+    CHANGED_AT_FIELD_NUMBER: _builtins.int
+    EVICT_AFTER_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
+    REFUSED_AT_FIELD_NUMBER: _builtins.int
+    resource: _builtins.str
+    pod: _builtins.str
+    """At least one of these two is known.
+    namespace/name
+    """
+    pod_uid: _builtins.str
+    container: _builtins.str
+    """empty for any of the pod's"""
+    device: _builtins.str
+    """such as "partition db_3" """
+    condition: Global___Holder.Condition.ValueType
+    what: _builtins.str
+    """has become of the device, such as "is gone" """
+    since: _builtins.float
+    replaceable_since: _builtins.float
+    """when a new pod became the cure, unless the entry ignores replugs"""
+    changed_at: _builtins.float
+    """Unix time. A container that started later has the right numbers."""
+    evict_after: _builtins.float
+    """seconds; 0 for never"""
+    refusal: _builtins.str
+    """of its last start"""
+    refused_at: _builtins.float
+    def __init__(
+        self,
+        *,
+        resource: _builtins.str = ...,
+        pod: _builtins.str = ...,
+        pod_uid: _builtins.str = ...,
+        container: _builtins.str = ...,
+        device: _builtins.str = ...,
+        condition: Global___Holder.Condition.ValueType = ...,
+        what: _builtins.str = ...,
+        since: _builtins.float = ...,
+        replaceable_since: _builtins.float = ...,
+        changed_at: _builtins.float = ...,
+        evict_after: _builtins.float = ...,
+        refusal: _builtins.str = ...,
+        refused_at: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "condition", b"condition", "container", b"container", "device", b"device", "evict_after", b"evict_after", "pod", b"pod", "pod_uid", b"pod_uid", "refusal", b"refusal", "refused_at", b"refused_at", "replaceable_since", b"replaceable_since", "resource", b"resource", "since", b"since", "what", b"what"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Holder: _TypeAlias = Holder  # noqa: Y015

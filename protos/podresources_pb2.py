@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19protos/podresources.proto\x12\x02v1\"\x19\n\x17ListPodResourcesRequest\"C\n\x18ListPodResourcesResponse\x12\'\n\rpod_resources\x18\x01 \x03(\x0b\x32\x10.v1.PodResources\"[\n\x0cPodResources\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12*\n\ncontainers\x18\x03 \x03(\x0b\x32\x16.v1.ContainerResources\"I\n\x12\x43ontainerResources\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x14.v1.ContainerDevices\"=\n\x10\x43ontainerDevices\x12\x15\n\rresource_name\x18\x01 \x01(\t\x12\x12\n\ndevice_ids\x18\x02 \x03(\t\"\x1d\n\x1b\x41llocatableResourcesRequest\"E\n\x1c\x41llocatableResourcesResponse\x12%\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x14.v1.ContainerDevices2\xb5\x01\n\x12PodResourcesLister\x12\x41\n\x04List\x12\x1b.v1.ListPodResourcesRequest\x1a\x1c.v1.ListPodResourcesResponse\x12\\\n\x17GetAllocatableResources\x12\x1f.v1.AllocatableResourcesRequest\x1a .v1.AllocatableResourcesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19protos/podresources.proto\x12\x02v1\"\x19\n\x17ListPodResourcesRequest\"C\n\x18ListPodResourcesResponse\x12\'\n\rpod_resources\x18\x01 \x03(\x0b\x32\x10.v1.PodResources\"[\n\x0cPodResources\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12*\n\ncontainers\x18\x03 \x03(\x0b\x32\x16.v1.ContainerResources\"y\n\x12\x43ontainerResources\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x07\x64\x65vices\x18\x02 \x03(\x0b\x32\x14.v1.ContainerDevices\x12.\n\x11\x64ynamic_resources\x18\x05 \x03(\x0b\x32\x13.v1.DynamicResource\">\n\x0f\x44ynamicResource\x12\x12\n\nclaim_name\x18\x02 \x01(\t\x12\x17\n\x0f\x63laim_namespace\x18\x03 \x01(\t\"=\n\x10\x43ontainerDevices\x12\x15\n\rresource_name\x18\x01 \x01(\t\x12\x12\n\ndevice_ids\x18\x02 \x03(\t\"\x1d\n\x1b\x41llocatableResourcesRequest\"E\n\x1c\x41llocatableResourcesResponse\x12%\n\x07\x64\x65vices\x18\x01 \x03(\x0b\x32\x14.v1.ContainerDevices2\xb5\x01\n\x12PodResourcesLister\x12\x41\n\x04List\x12\x1b.v1.ListPodResourcesRequest\x1a\x1c.v1.ListPodResourcesResponse\x12\\\n\x17GetAllocatableResources\x12\x1f.v1.AllocatableResourcesRequest\x1a .v1.AllocatableResourcesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,13 +38,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PODRESOURCES']._serialized_start=129
   _globals['_PODRESOURCES']._serialized_end=220
   _globals['_CONTAINERRESOURCES']._serialized_start=222
-  _globals['_CONTAINERRESOURCES']._serialized_end=295
-  _globals['_CONTAINERDEVICES']._serialized_start=297
-  _globals['_CONTAINERDEVICES']._serialized_end=358
-  _globals['_ALLOCATABLERESOURCESREQUEST']._serialized_start=360
-  _globals['_ALLOCATABLERESOURCESREQUEST']._serialized_end=389
-  _globals['_ALLOCATABLERESOURCESRESPONSE']._serialized_start=391
-  _globals['_ALLOCATABLERESOURCESRESPONSE']._serialized_end=460
-  _globals['_PODRESOURCESLISTER']._serialized_start=463
-  _globals['_PODRESOURCESLISTER']._serialized_end=644
+  _globals['_CONTAINERRESOURCES']._serialized_end=343
+  _globals['_DYNAMICRESOURCE']._serialized_start=345
+  _globals['_DYNAMICRESOURCE']._serialized_end=407
+  _globals['_CONTAINERDEVICES']._serialized_start=409
+  _globals['_CONTAINERDEVICES']._serialized_end=470
+  _globals['_ALLOCATABLERESOURCESREQUEST']._serialized_start=472
+  _globals['_ALLOCATABLERESOURCESREQUEST']._serialized_end=501
+  _globals['_ALLOCATABLERESOURCESRESPONSE']._serialized_start=503
+  _globals['_ALLOCATABLERESOURCESRESPONSE']._serialized_end=572
+  _globals['_PODRESOURCESLISTER']._serialized_start=575
+  _globals['_PODRESOURCESLISTER']._serialized_end=756
 # @@protoc_insertion_point(module_scope)

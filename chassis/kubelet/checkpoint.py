@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from google.protobuf.message import DecodeError
@@ -20,6 +21,8 @@ from google.protobuf.message import DecodeError
 from protos.deviceplugin_pb2 import ContainerAllocateResponse
 
 FILE_NAME = "kubelet_internal_checkpoint"
+# On an answer that names a CDI spec of ours, with its identities as a JSON list.
+IDENTITIES_ANNOTATION = "devherd/identities"
 _CLOCK_TICK = 0.02  # Two writings within one can leave the same times and inode.
 _NULL = msgspec.Raw(b"null")
 
@@ -34,6 +37,14 @@ class StoredAllocation:
     resource: str
     ids: frozenset[str]
     host_paths: frozenset[str]  # of the device nodes in its answer
+    container: str = ""
+    # If its answer names a CDI spec of ours: what its IDs led to then.
+    cdi_identities: tuple[str, ...] | None = None
+
+
+class _Reach(NamedTuple):
+    host_paths: frozenset[str]
+    cdi_identities: tuple[str, ...] | None
 
 
 class _Entry(msgspec.Struct):
@@ -41,6 +52,7 @@ class _Entry(msgspec.Struct):
     ResourceName: str
     DeviceIDs: dict[str, list[str]]  # by NUMA node
     AllocResp: msgspec.Raw
+    ContainerName: str = ""
 
     @property
     def ids(self) -> frozenset[str]:
@@ -94,7 +106,7 @@ class _Allocations:
         self._directory = plugin_directory
         self._signature: tuple[int, ...] | None = None
         self._allocations: list[StoredAllocation] = []
-        self._paths: dict[tuple[str, int], frozenset[str]] = {}  # by pod and the answer's checksum
+        self._reaches: dict[tuple[str, int], _Reach] = {}  # by pod and the answer's checksum
 
     def read(self) -> list[StoredAllocation]:
         signature, now = None, time.time()
@@ -109,13 +121,21 @@ class _Allocations:
         return self._allocations
 
     def _decode(self, data: _Data) -> Iterator[StoredAllocation]:
-        known, self._paths = self._paths, {}
-        alike = {paths: paths for paths in known.values()}  # Pods that share a unit have the same.
+        known, self._reaches = self._reaches, {}
+        alike = {each: each for each in known.values()}  # Pods that share a unit have the same.
         for entry in data.PodDeviceEntries or ():
-            if (paths := known.get(key := (entry.PodUID, zlib.crc32(entry.AllocResp)))) is None:
-                paths = frozenset(device.host_path for device in entry.answer.devices)
-            self._paths[key] = paths = alike.setdefault(paths, paths)
-            yield StoredAllocation(entry.PodUID, entry.ResourceName, entry.ids, paths)
+            if (reach := known.get(key := (entry.PodUID, zlib.crc32(entry.AllocResp)))) is None:
+                reach = _reach_of(entry.answer)
+            self._reaches[key] = paths, identities = alike.setdefault(reach, reach)
+            yield StoredAllocation(
+                entry.PodUID, entry.ResourceName, entry.ids, paths, entry.ContainerName, identities
+            )
+
+
+def _reach_of(answer: ContainerAllocateResponse) -> _Reach:
+    listed = answer.annotations.get(IDENTITIES_ANNOTATION)
+    identities = msgspec.json.decode(listed, type=tuple[str, ...]) if listed else None
+    return _Reach(frozenset(device.host_path for device in answer.devices), identities)
 
 
 _allocations_in = functools.lru_cache(maxsize=1)(_Allocations)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from chassis.names import DRA
+from chassis.names import CLUSTER, DRA
+from chassis.settings import Settings
 from chassis.text import counted
 
 # What a cgroup must allow, in MiB: kernel memory and some room for library code included.
@@ -25,10 +26,23 @@ class Helper(NamedTuple):
     title: str
     mib: int
     without_it: str  # the warning for when it does not fit
+    is_optional: bool = False  # It gets only what every resource has left.
 
 
 # Its resources share its process, and are not counted.
 DRA_DRIVER = Helper(DRA, "the DRA driver", mib=32, without_it="the DRA driver is not started")
+CLUSTER_CLIENT = Helper(
+    CLUSTER,
+    "the cluster process",
+    mib=28,
+    without_it="the cluster process is not started, so no Events are sent and no pod is replaced",
+    is_optional=True,
+)
+
+
+def api_helpers(settings: Settings, *, needs_driver: bool) -> list[Helper]:
+    """One process at most has a Kubernetes client."""
+    return [DRA_DRIVER] if needs_driver else [CLUSTER_CLIENT] * settings.uses_cluster
 
 
 @dataclass(frozen=True)
@@ -48,10 +62,14 @@ class Budget:
         """The limit that we recommend. It has room for any two commands at once."""
         # Half of what units take is in commands, and the base has none of that.
         for_units = int(min(self.units_mib, _UNITS_IN_BASE) / 2)
-        return self.least_mib(resources) + _ROOM_FOR_COMMANDS + for_units
+        return self.least_mib(resources) + self._optional_mib + _ROOM_FOR_COMMANDS + for_units
 
     def fits(self, resources: int) -> bool:
         return self.limit_mib is None or self.least_mib(resources) <= self.limit_mib
+
+    def fits_optional_helpers(self, resources: int) -> bool:
+        least = self.least_mib(resources) + self._optional_mib
+        return self.limit_mib is None or least <= self.limit_mib
 
     def room_for_units(self, resources: int) -> float:
         """The most that `units_mib` may be."""
@@ -74,11 +92,15 @@ class Budget:
     def shortfall(self, resources: int) -> str:
         return f"the memory limit of {self.limit_mib}Mi is too small; {self.advice(resources)}"
 
+    @property
+    def _optional_mib(self) -> int:
+        return sum(each.mib for each in self.helpers if each.is_optional)
+
     def _without_units(self, resources: int) -> float:
         plugins = _PER_PROCESS * resources
         if self.shared:
             plugins = _PER_PROCESS + _PER_SHARED_RESOURCE * resources
-        return _BASE + plugins + sum(each.mib for each in self.helpers)
+        return _BASE + plugins + sum(each.mib for each in self.helpers if not each.is_optional)
 
 
 UNLIMITED = Budget()

@@ -32,18 +32,37 @@ class DriverReport(TypedDict):
     warnings: list[str]
 
 
+class ClusterReport(TypedDict):
+    acts: bool  # False while an overlapping instance does
+    actions: dict[str, int]  # on pods and the Node, by kind
+    events: int
+    warnings: list[str]
+    explanations: int  # the last request that `notes` answers
+    notes: list[str]
+
+
 class UnitReport(TypedDict):
     name: str
     ids: list[str]
     problem: str
     holders: list[str]
-    stale: bool  # its holders no longer have the hardware that they were given
+
+
+class StaleHolderReport(TypedDict):
+    pod: str
+    container: str | None
+    ids: list[str]
+    device: str
+    condition: str
+    number_taken_by: str | None
+    message: str
 
 
 class ResourceReport(TypedDict):
     sequence: int
     through_dra: bool
     units: list[UnitReport]
+    stale_holders: list[StaleHolderReport]
 
 
 class DiscoveryReport(TypedDict):

@@ -12,9 +12,11 @@ class Wakeup:
     """Wakes those who wait at the time. It carries no news: a waiter checks the state."""
 
     def __init__(self) -> None:
+        self.count = 0  # of notifications, for one who was busy when some came
         self._waiters: dict[asyncio.Future[None], None] = {}  # woken in the order of waiting
 
     def notify(self) -> None:
+        self.count += 1
         for waiter in self._waiters:
             _wake(waiter)
 

@@ -47,6 +47,14 @@ class PreparedClaim:
         return self.pods or (self.uid,)
 
     @property
+    def ids(self) -> dict[str, tuple[str, ...]]:
+        """By resource."""
+        return {
+            resource: tuple(sorted({each.id for each in self.devices if each.resource == resource}))
+            for resource in sorted({each.resource for each in self.devices})
+        }
+
+    @property
     def key(self) -> tuple[str, str]:
         return self.driver, self.uid
 

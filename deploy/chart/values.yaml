@@ -33,10 +33,20 @@ kubelet:
 # On the host. Each release has a folder of its own in it, which outlasts the release.
 stateRoot: /var/lib/devherd
 
-# Needed for `api: dra`. It adds a service account token, RBAC and two mounts.
+# Sends Events, and deletes pods with a controller that a replug or a reboot has left without their
+# device. It adds a service account token and RBAC.
+cluster:
+  enabled: true
+  # Keeps each pod's changes to its own node, which RBAC cannot express. It needs Kubernetes 1.30:
+  # on an older cluster, devherd gets the right to delete pods only if this is false.
+  admissionPolicy: true
+  # The right that `evictAfter` in the config needs.
+  evictions: false
+
+# Needed for `api: dra`. It adds RBAC and a mount.
 dra:
   enabled: false
-  cdiDirectory: /var/run/cdi
+  cdiDirectory: /var/run/cdi  # also for `cdi: true`
   # Lets each pod write only its own node's ResourceSlices, which RBAC cannot express.
   admissionPolicy: true
   # The same as `devherd device-classes` prints.
@@ -67,7 +77,7 @@ alertRules:
 # the CPU registers late after a kubelet restart, and pods fail for that. So there is no CPU limit,
 # and the request is far above what devherd uses at rest.
 resources:
-  requests: {cpu: 250m, memory: 231Mi}
+  requests: {cpu: 250m, memory: 259Mi}
 
 priorityClassName: system-node-critical
 # Device pods may run on any node, whatever its taints. The check's Job tolerates a NoExecute taint

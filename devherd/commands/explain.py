@@ -67,6 +67,8 @@ def _print_unit(unit: dict[str, Any]) -> None:
         facts.append(f"capacity: size={dra['size']}")
     for fact in facts:
         print_line(fact, indent=4)
+    for each in unit["stale_holders"]:
+        print_line(f"stale: {each['message']}", terminal.RED, indent=4)
 
 
 def _print_miss(miss: dict[str, Any]) -> None:

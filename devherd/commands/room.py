@@ -12,12 +12,14 @@ from chassis.process.memory import LARGE_COMMAND_MIB
 from chassis.settings import RuntimeDirectory
 
 _PATIENCE = 60.0
+# A command has about 8 MiB of its share by the time that it asks.
+_NEEDED_MIB = LARGE_COMMAND_MIB - 8
 _LOOK_EVERY = 0.05
 
 
 def has_room() -> bool:
     """For a command that can do without, and must not wait."""
-    return (free := free_memory_mib()) is None or free >= LARGE_COMMAND_MIB
+    return (free := free_memory_mib()) is None or free >= _NEEDED_MIB
 
 
 @contextlib.contextmanager
@@ -27,10 +29,10 @@ def room_to_load(runtime: RuntimeDirectory) -> Iterator[None]:
         yield
         return
     lock = _wait_for_turn(runtime)
-    if (free := free_memory_mib() or 0) < LARGE_COMMAND_MIB:
+    if (free := free_memory_mib() or 0) < _NEEDED_MIB:
         os.close(lock)
         raise UserError(
-            f"this command needs {LARGE_COMMAND_MIB}Mi, and the memory limit leaves {free}Mi; "
+            f"this command needs {_NEEDED_MIB}Mi more, and the memory limit leaves {free}Mi; "
             "run it outside devherd's container, or raise the limit as `devherd status` advises"
         )
     yield

@@ -142,6 +142,7 @@ def _described(resource: ResourceStatus, believed: Mapping[str, Any] | None) -> 
         "pid": resource.process.pid,
         "restarts": resource.process.restarts,
         "holders": resource.holders,
+        "stale_holders": resource.stale_holders,
         "units": [
             {
                 "name": unit["name"],
@@ -171,6 +172,8 @@ def _print(described: dict[str, Any]) -> None:
         for unit in each["units"]:
             if not unit["healthy"]:
                 print_line(f"unhealthy: {each['name']} '{unit['name']}': {unit['reason']}", RED)
+        for message in dict.fromkeys(holder["message"] for holder in each["stale_holders"]):
+            print_line(f"stale: {each['name']}: {message}", RED)
     for idle in described["rules_matching_nothing"]:
         hint = f"devherd explain {shlex.quote(idle['resource'])}"
         print_line(f"matches nothing: {idle['rule']}; see `{hint}`", YELLOW)

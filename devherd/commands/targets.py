@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from chassis.errors import UsageError
-from chassis.names import DISCOVERY, DRA, PLUGINS, process_name
+from chassis.names import CLUSTER, DISCOVERY, DRA, PLUGINS, process_name
 from chassis.process.reports import read_report
 from chassis.settings import RuntimeDirectory
 from chassis.text import some_of, suggestion
@@ -25,6 +25,8 @@ def find_target(name: str, runtime: RuntimeDirectory, processes: list[str]) -> T
         return Target(DRA, found[0])
     if len(found) == 1:
         return Target(PLUGINS if PLUGINS in processes else process_name(found[0]), found[0])
+    if name == CLUSTER and DRA in processes and not found:
+        return Target(DRA)
     if found:
         raise UsageError(f"'{name}' could be {' or '.join(found)}; give the whole name")
     known = [*resources, *others]

@@ -36,7 +36,8 @@ class _StatusCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        for part in (_of_the_instance, _of_resources, _of_the_driver, _of_generic_device_plugin):
+        parts = _of_the_instance, _of_resources, _of_the_driver, _of_the_cluster
+        for part in (*parts, _of_generic_device_plugin):
             yield from part(self._status)
 
 
@@ -66,8 +67,11 @@ def _of_resources(status: Status) -> Iterator[Metric]:
     in_sync = {each.name: not each.out_of_sync for each in status.resources}
     meaning = "1 when the plugin has fresh state and an open stream to the kubelet."
     yield _gauge("devherd_in_sync", meaning, in_sync, "resource")
-    stale = {each.name: len(each.stale_holders) for each in status.resources}
-    meaning = "Pods that hold a unit whose hardware has gone or has passed to another ID."
+    stale = {
+        each.name: len({holder["pod"] for holder in each.stale_holders})
+        for each in status.resources
+    }
+    meaning = "Pods whose device has gone, has another number, or has passed to another ID."
     yield _gauge("devherd_stale_holders", meaning, stale, "resource")
     meaning = "Registrations with the kubelet, by what made them necessary."
     causes = _of_plugins(status, "registrations")
@@ -94,6 +98,14 @@ def _of_the_driver(status: Status) -> Iterator[Metric]:
     yield _counter("devherd_dra_calls", meaning, driver["calls"], "verb", "result")
     meaning = "Requests to the API server."
     yield _counter("devherd_dra_api_calls", meaning, driver["api_calls"], "verb", "result")
+
+
+def _of_the_cluster(status: Status) -> Iterator[Metric]:
+    if (cluster := status.cluster) is None:
+        return
+    yield _counter("devherd_cluster_events", "Events that were sent.", cluster["events"])
+    meaning = "Pods that were deleted, evicted or nudged, and leftovers cleared from the Node."
+    yield _counter("devherd_cluster_actions", meaning, cluster["actions"], "action")
 
 
 def _of_generic_device_plugin(status: Status) -> Iterator[Metric]:

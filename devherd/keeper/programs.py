@@ -57,17 +57,19 @@ class Programs:
         """A reload can ask for a helper that would get the whole tree killed for memory."""
         self.refused_helpers = {}
         running = [each for each in helpers if self._file(each.role).exists()]
-        if running == helpers:
+        needed = [each for each in helpers if not each.is_optional]
+        if running == helpers == needed:
             return helpers
         budget = Budget(
             memory_limit_mib(), self._is_shared, helpers, sum(catalog.units_mib.values())
         )
         # A kind's resource comes once its helper runs.
-        resources = len(catalog.resources) + len({*helpers} - {DRA_DRIVER})
-        if budget.fits(resources):
+        resources = len(catalog.resources) + len({*needed} - {DRA_DRIVER})
+        if budget.fits_optional_helpers(resources):
             return helpers
-        self.refused_helpers = dict.fromkeys({*helpers} - {*running}, budget.shortfall(resources))
-        return running
+        kept = needed if budget.fits(resources) else [each for each in needed if each in running]
+        self.refused_helpers = dict.fromkeys({*helpers} - {*kept}, budget.shortfall(resources))
+        return kept
 
     def _wanted(self, catalog: Catalog, helpers: list[Helper]) -> dict[str, str]:
         """Each program's resource, or nothing for the one that serves them all."""
@@ -101,7 +103,9 @@ class Programs:
         if self._supervisord.call("removeProcessGroup", name, ignoring=("STILL_RUNNING",)):
             self._runtime.remove_files_of(name)
             if name in table.helpers():
-                logger.info("helper removed", program=name, reason="no rule needs it")
+                logger.info(
+                    "helper removed", program=name, reason="it is not needed, or does not fit"
+                )
             else:
                 reason = "its resource is no longer offered"
                 logger.info("plugin removed", program=name, reason=reason)

@@ -6,12 +6,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from chassis.names import DISCOVERY, DRA, KEEPER, PLUGINS, SUPERVISORD, process_name
+from chassis.names import CLUSTER, DISCOVERY, DRA, KEEPER, PLUGINS, SUPERVISORD, process_name
 from chassis.process.reports import (
+    ClusterReport,
     DiscoveryReport,
     DriverReport,
     PluginReport,
     ResourceReport,
+    StaleHolderReport,
     UnitReport,
     read_report,
     read_starts,
@@ -38,7 +40,8 @@ class ResourceStatus:
     process: ProcessStatus
     out_of_sync: str  # why; empty when in sync
     plugin: PluginReport | None
-    through_dra: bool = False
+    through_dra: bool
+    stale_holders: list[StaleHolderReport]
 
     @property
     def total(self) -> int:
@@ -52,10 +55,6 @@ class ResourceStatus:
     def holders(self) -> list[str]:
         return sorted({pod for unit in self.units for pod in unit["holders"]})
 
-    @property
-    def stale_holders(self) -> list[str]:
-        return sorted({pod for unit in self.units if unit["stale"] for pod in unit["holders"]})
-
 
 @dataclass(frozen=True)
 class Status:
@@ -68,6 +67,7 @@ class Status:
     dropped_log_lines: int
     driver: DriverReport | None = None
     serves_http: bool = False
+    cluster: ClusterReport | None = None
 
     @property
     def ready(self) -> bool:
@@ -111,9 +111,8 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
             plugin = reports[own].get("content")
         epoch = discovery["epoch"] if discovery else ""
         reason = not_started.get(name) or _out_of_sync(process, plugin, epoch, published)
-        resources.append(
-            ResourceStatus(name, published["units"], process, reason, plugin, through_dra)
-        )
+        units, stale = published["units"], published["stale_holders"]
+        resources.append(ResourceStatus(name, units, process, reason, plugin, through_dra, stale))
     problems += [f"{each.name}: {each.out_of_sync}" for each in resources if each.out_of_sync]
     warnings = (discovery["warnings"] if discovery else []) + keeper.get("warnings", [])
     # It is also needed before any device gives a resource, and for claims that outlast theirs.
@@ -125,6 +124,13 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
         elif driver and driver["out_of_sync"]:
             problems.append(f"the DRA driver: {driver['out_of_sync']}")
     warnings += driver["warnings"] if driver else []
+    cluster: ClusterReport | None = None
+    if cluster_host := next(filter(programs.__contains__, (DRA, CLUSTER)), None):
+        trouble = process_status(cluster_host, CLUSTER).trouble
+        cluster = None if trouble else reports[CLUSTER]["content"]
+        if cluster_host == CLUSTER and trouble not in ("", _NO_REPORT):
+            warnings.append(f"the cluster process {trouble}: no Events, and no pod is replaced")
+    warnings += cluster["warnings"] if cluster else []
     if (trouble := process_status(KEEPER).trouble) not in ("", _NO_REPORT):
         warnings.append(f"the keeper {trouble}: no probes or metrics, and no new resources")
     return Status(
@@ -137,6 +143,7 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
         dropped_log_lines=reports[SUPERVISORD].get("content", {}).get("dropped_log_lines", 0),
         driver=driver,
         serves_http=bool(keeper.get("port")),
+        cluster=cluster,
     )
 
 

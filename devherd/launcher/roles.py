@@ -4,7 +4,7 @@ import functools
 import pkgutil
 
 from chassis.errors import UsageError
-from chassis.names import DISCOVERY, DRA, KEEPER, PLUGINS, process_name, resource_fault
+from chassis.names import CLUSTER, DISCOVERY, DRA, KEEPER, PLUGINS, process_name, resource_fault
 from chassis.process import lifecycle
 from chassis.settings import Settings
 from discovery.kinds.table import helper_processes
@@ -13,6 +13,7 @@ _SERVERS = {
     DISCOVERY: "discovery.main:serve",
     KEEPER: "devherd.keeper.main:serve",
     DRA: "plugins.dra.host:serve",
+    CLUSTER: "plugins.cluster.host:serve",
     PLUGINS: "plugins.device.host:serve_all",
 }
 

@@ -118,7 +118,9 @@ class _Draft:
     def _outdated(self, is_new_reading: bool) -> set[str]:
         """The resources for which something that `_list` reads has changed."""
         before, last, resources = self._before, self.last, self.memory.resources
-        pods = [each and (each.pods, each.claims) for each in (before.last.holders, last.holders)]
+        pods = [
+            h and (h.pods, h.claims, h.through_cdi) for h in (before.last.holders, last.holders)
+        ]
         if pods[0] != pods[1]:
             return set(resources)
         outdated = self.memory.edited | {
@@ -162,9 +164,9 @@ class _Draft:
             units = [u if u.numa_node is None else replace(u, numa_node=None) for u in units]
         stale = frozenset(each.unit.name for each in verdicts if each.is_stale)
         guards = rule.guard_starts or known.has_had_hardware or any(u.overlapping for u in units)
-        if (listing := Listing(rule, tuple(units), stale, guards)) != self.last.listings.get(
-            resource
-        ):
+        has_cdi_holders = holders is not None and resource in holders.through_cdi
+        listing = Listing(rule, tuple(units), stale, guards, has_cdi_holders)
+        if listing != self.last.listings.get(resource):
             self.last.listings[resource] = listing
         if health.left_with_other_api or not is_plain:
             times += (each.quiet_at for each in verdicts if each.quiet_at)

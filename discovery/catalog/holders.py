@@ -22,6 +22,7 @@ class Holders:
     # By resource and IDs: what a claim's record names, or what the kubelet's stored answer led to
     # when we first saw it.
     reached: Mapping[str, Mapping[frozenset[str], Footprint]] = field(default_factory=dict)
+    through_cdi: Set[str] = frozenset()  # resources of which some stored answer names our spec
 
     def of(self, resource: str, ids: Collection[str]) -> list[str]:
         return self.through(resource, ids, dra=False) + self.through(resource, ids, dra=True)

@@ -23,6 +23,7 @@ class Listing:
     # Names of the units whose holders no longer have the hardware that they were given.
     stale: frozenset[str]
     guards_starts: bool
+    has_cdi_holders: bool = False
 
 
 Listings = Mapping[str, Listing]  # by resource

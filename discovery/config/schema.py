@@ -6,8 +6,16 @@ from pydantic import Field
 
 from chassis.names import MAX_NAME, dns_name
 from chassis.settings import Given
-from discovery.config.section import Api, Section
-from discovery.config.values import AnyCase, Domain, DriverName, Duration, ListenAddress
+from discovery.config.section import Api, OnReplug, Section
+from discovery.config.values import (
+    AnyCase,
+    Domain,
+    DriverName,
+    Duration,
+    DurationOrNever,
+    ListenAddress,
+    ResourceName,
+)
 
 # Each may be a process.
 MAX_RESOURCES = 256
@@ -26,6 +34,18 @@ class Config(Section):
     dra_driver: DriverName | None = Field(None, description="By default, devherd.DOMAIN.")
     allow_host_use: bool = Field(
         False, alias="allowHostUse", description="Offer disks that the host uses, in every entry."
+    )
+    cdi: bool = Field(False, description="The container runtime has CDI on: use it in every entry.")
+    on_replug: OnReplug = Field(
+        "delete", alias="onReplug", description="For the entries that do not have their own."
+    )
+    evict_after: DurationOrNever | None = Field(
+        None, alias="evictAfter", description="For the entries that do not have their own."
+    )
+    extended_resources: list[ResourceName] = Field(
+        [],
+        alias="extendedResources",
+        description="Names that devices give, for pods to ask DRA for in resources.limits.",
     )
 
     # From udev-manager and generic-device-plugin. They hold for every kind.

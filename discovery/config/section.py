@@ -4,9 +4,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from discovery.config.values import AbsolutePath, AnyCase
+from discovery.config.values import AbsolutePath, AnyCase, DurationOrNever
 
 Api = Annotated[Literal["device-plugin", "dra"], AnyCase]
+OnReplug = Annotated[Literal["delete", "ignore"], AnyCase]
 
 
 class Section(BaseModel):
@@ -32,6 +33,13 @@ class Offered(Guarded):
     """A section that gives resources."""
 
     api: Api | None = Field(None, description="How pods ask for it. By default, the top level's.")
+    cdi: bool | None = Field(None, description="Hand devices over through CDI.")
+    on_replug: OnReplug | None = Field(
+        None, alias="onReplug", description="What becomes of a pod whose device has a new number."
+    )
+    evict_after: DurationOrNever | None = Field(
+        None, alias="evictAfter", description="Evict a pod whose device has been gone this long."
+    )
 
 
 class BorrowedSection(Section):

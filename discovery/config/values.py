@@ -26,6 +26,13 @@ def _seconds(text: object) -> float:
     return seconds
 
 
+def _seconds_or_never(text: object) -> float:
+    try:
+        return 0.0 if str(text).lower() == "never" else _seconds(text)
+    except ValueError as error:
+        raise ValueError(f"{error}, or never") from None
+
+
 def _free_of(fault_of: Callable[[str], str | None]) -> AfterValidator:
     def check(text: str) -> str:
         if fault := fault_of(text):
@@ -78,6 +85,7 @@ ListenAddress = Annotated[str, _parsed_by(parse_address)]
 # In the borrowed dialects, 0 stands for "not given".
 Count = Annotated[int, Field(ge=0, le=MAX_SHARES), AfterValidator(lambda count: count or 1)]
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]
+DurationOrNever = Annotated[float, BeforeValidator(_seconds_or_never, json_schema_input_type=str)]
 Domain = Annotated[str, _free_of(domain_fault)]
 DriverName = Annotated[str, _free_of(driver_fault)]
 Name = Annotated[str, _free_of(name_fault)]

@@ -72,6 +72,7 @@ class PathMatch:
     target: str  # with links resolved
     kind: FileKind
     inode: int = 0
+    number: int = 0
     syspath: str = ""  # empty for a node that sysfs does not know, such as a pty
     contents: tuple[PathMatch, ...] = ()  # of a directory that is handed over: the nodes below it
 

@@ -9,12 +9,13 @@ import enum
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
 from discovery.hardware.devices import Device, PathMatch
 from discovery.hardware.identity import Identity, backing_of, identity_of, slot_of, wholes_of
 from discovery.hardware.index import Index
+from discovery.hardware.titles import title_of
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -32,7 +33,9 @@ class Member(NamedTuple):
     path: str = ""  # the host path that a pod is given for it, if any
     node: str = ""  # where that leads, if there is no device
     inode: int = 0  # of that node
+    number: int = 0
     role: Role = Role.OWN
+    is_in_directory: bool = False
     # Set if the unit gives out no more than a capacity of the device, such as its bandwidth.
     quota: str = ""
 
@@ -42,6 +45,10 @@ class KernelNode(NamedTuple):
 
     inode: int = 0
     number: int = 0
+    # The rest is set only for a node that a pod is given by name.
+    is_block: bool = False
+    identity: str = ""  # its hardware's, or else the path that it is given by
+    title: str = ""
 
 
 class Part(NamedTuple):
@@ -132,27 +139,49 @@ def members_at(
     """What a pod reaches through this path."""
     if match.syspath and match.syspath not in devices:
         return []  # It is removed, or still with udevd.
-    members = [Member(devices.get(match.syspath), match.path, match.target, match.inode, role)]
+    device = devices.get(match.syspath)
+    members = [Member(device, match.path, match.target, match.inode, match.number, role)]
     for node in match.contents:
-        members += members_at(node, devices, Role.REACHED if role is Role.OWN else role)
+        below = members_at(node, devices, Role.REACHED if role is Role.OWN else role)
+        members += (each._replace(is_in_directory=True) for each in below)
     return members
 
 
 def footprint(members: Iterable[Member]) -> Footprint:
-    parts, nodes = [], {}
+    parts = []
+    nodes: dict[str, KernelNode] = {}
     twins: set[Identity] = set()
     for member in _with_iommu_groups(list(members)):
         device = member.device
-        if member.node:
-            nodes[member.node] = KernelNode(member.inode)
-        if device and device.node:
-            nodes[device.node] = KernelNode(device.node_inode, device.number)
+        for path, node in _kernel_nodes(member).items():
+            if node.identity or not nodes.get(path, node).identity:
+                nodes[path] = node
         # Nothing is kept from a second user of a control node. A disk is another matter.
         if member.role is not Role.COMMON or (device and device.reaches_disks):
             parts.append(_part(member))
             if device and device.twin_ports:
                 twins.update(Identity(parts[-1].identity.name, p) for p in device.twin_ports)
     return Footprint(tuple(parts), nodes, frozenset(twins))
+
+
+@lru_cache(maxsize=256)  # Pods that share a unit have the same.
+def of_identities(names: tuple[str, ...]) -> Footprint:
+    """All that a record of a hand-over tells."""
+    return Footprint(tuple(Part(Identity(name)) for name in names))
+
+
+def _kernel_nodes(member: Member) -> dict[str, KernelNode]:
+    path, node, device = member.node, KernelNode(member.inode, member.number), member.device
+    nodes = {path: KernelNode(member.inode)} if path else {}
+    if device and device.node:
+        path, node = device.node, KernelNode(device.node_inode, device.number)
+    if member.path and node.number and not member.is_in_directory:
+        node = node._replace(identity=member.path, title=f"device {member.path}")
+        if device:
+            node = node._replace(is_block=device.subsystem == "block")
+        if device and (identity := identity_of(device)).is_lasting:
+            node = node._replace(identity=identity.name, title=title_of(device))
+    return {**nodes, path: node} if path else nodes
 
 
 def _with_iommu_groups(members: list[Member]) -> list[Member]:

@@ -154,7 +154,7 @@ def _examined(path: str, known: _Known) -> _Examined:
     is_block = stat.S_ISBLK(status.st_mode)
     if not is_block and not stat.S_ISCHR(status.st_mode):
         return _Examined(PathMatch(path, target, FileKind.OTHER))
-    match = PathMatch(path, target, FileKind.NODE, status.st_ino)
+    match = PathMatch(path, target, FileKind.NODE, status.st_ino, status.st_rdev)
     family = "block" if is_block else "char"
     number = f"{os.major(status.st_rdev)}:{os.minor(status.st_rdev)}"
     by_name = f"/sys/class/block/{os.path.basename(target)}"

@@ -1,9 +1,12 @@
 """The inventory and the matched paths, brought up to date together."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 
+from chassis.kubelet.runtime import CdiSupport
+from chassis.text import from_device
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Footprint, footprint, members_at
 from discovery.hardware.host_use import HostUses
@@ -26,6 +29,7 @@ class Scanner:
         self._polled: Set[str] = frozenset()
         self._poll_at = 0.0
         self._reports: Mapping[str, object] = {}
+        self._cdi_support = CdiSupport()
         self.adopt(Needs())
 
     def adopt(self, needs: Needs) -> None:
@@ -42,7 +46,8 @@ class Scanner:
 
     @property
     def hardware(self) -> Hardware:
-        return Hardware(self.inventory.devices, self.paths.matches, self._host_use, self._reports)
+        devices, matches = self.inventory.devices, self.paths.matches
+        return Hardware(devices, matches, self._host_use, self._reports, self._cdi_support)
 
     @property
     def paths_outdated(self) -> bool:
@@ -103,6 +108,18 @@ class Scanner:
         readings = (self._reader.read(each) for match in matches for each in match.syspaths)
         devices = {device.syspath: device for device in readings if device}
         return footprint(each for match in matches for each in members_at(match, devices))
+
+    def device_numbered(self, is_block: bool, number: int) -> Device | None:
+        """Whether or not a rule wants it."""
+        entry = f"/sys/dev/{'block' if is_block else 'char'}/{os.major(number)}:{os.minor(number)}"
+        if not os.path.exists(entry):
+            return None
+        syspath = from_device(os.path.realpath(entry))
+        return self.inventory.devices.get(syspath) or self._reader.read(syspath)
+
+    def take_cdi_support(self, support: CdiSupport) -> None:
+        if support != self._cdi_support:
+            self._cdi_support, self._all_changed = support, True
 
     def take_reports(self, reports: Mapping[str, object]) -> None:
         if reports != self._reports:

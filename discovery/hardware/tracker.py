@@ -8,6 +8,7 @@ from typing import Any
 
 from loguru import logger
 
+from chassis.kubelet.runtime import RuntimeFollower
 from chassis.process.wakeup import Wakeup
 from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
@@ -39,10 +40,11 @@ class Tracker:
         self._settings = settings
         self._followers: dict[str, Any] = {}
         self._links: LinkListener | None = None
+        self._runtime = RuntimeFollower(settings.runtime_dir)
 
     def reconfigure(self, needs: Needs, followers: Mapping[str, str], scan_every: float) -> None:
         """`followers` names, by role, what reads each helper's report."""
-        self._scan_every = scan_every
+        self._scan_every, self._may_need_cdi = scan_every, needs.cdi
         self.scanner.adopt(needs)
         self._followers = {
             role: self._followers.get(role) or pkgutil.resolve_name(name)(self._settings)
@@ -77,6 +79,8 @@ class Tracker:
             scanner.refresh_paths(lambda: self.watcher.watch(scanner.paths.interests))
         scanner.poll_if_due(now)
         scanner.take_reports({role: each.latest() for role, each in self._followers.items()})
+        if self._may_need_cdi:
+            scanner.take_cdi_support(self._runtime.latest(now))
         drift = scanner.inventory.drift
         scanner.work()
         if found := scanner.inventory.drift - drift:

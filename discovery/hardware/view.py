@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
+from chassis.kubelet.runtime import CdiSupport
 from discovery.hardware.devices import Device, PathMatch
 from discovery.hardware.host_use import HostUses
 
@@ -16,6 +17,7 @@ class Needs:
     globs: frozenset[str] = frozenset()
     handed_over: frozenset[str] = frozenset()  # the globs whose directories pods get
     udevd: bool = False  # Without it the rule loses labels, properties or lasting links.
+    cdi: bool = False  # Pods may get its units through CDI.
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(**{key: value | vars(other)[key] for key, value in vars(self).items()})
@@ -30,6 +32,7 @@ class Hardware:
     # A function, as it is read only if some rule matches a disk.
     host_use: Callable[[], HostUses] = HostUses
     reports: Mapping[str, object] = field(default_factory=dict)  # of helper processes, by role
+    cdi_support: CdiSupport = field(default_factory=CdiSupport)
     # Each `Unit.pairing` that the catalog remembers for a resource, the present ones first.
     pairings: Callable[[str], Sequence[frozenset[str]]] = lambda _: ()
     paired: Set[str] = frozenset()  # what earlier rules have put in theirs

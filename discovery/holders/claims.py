@@ -1,13 +1,14 @@
 """ResourceClaims as holders of IDs."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from chassis.kubelet.owners import by_id, owners_by_id
-from chassis.state.claims import read_claims
+from chassis.state.claims import PreparedClaim, read_claims
 from chassis.state.file import UnusableState
-from discovery.hardware.footprints import Footprint, Part
-from discovery.hardware.identity import Identity
+from discovery.hardware.footprints import of_identities
+from discovery.holders.containers import Holding
 from discovery.holders.kubelet import KubeletView
 
 
@@ -15,8 +16,12 @@ def with_claims(view: KubeletView, state_dir: Path) -> KubeletView:
     try:
         prepared = read_claims(state_dir) or {}
     except UnusableState:
-        return replace(view, holders=None, has_claims=True)  # Only the driver can mend the file.
+        # Only the driver can mend the file.
+        return replace(view, holders=None, holdings=None, has_claims=True)
     view = replace(view, has_claims=bool(prepared))
+    if view.holdings is not None:
+        of_claims = (each for claim in prepared.values() for each in _holdings(claim, view))
+        view = replace(view, holdings=[*view.holdings, *of_claims])
     claims = by_id(
         (device.resource, [device.id], f"claim {claim.title}")
         for claim in prepared.values()
@@ -30,6 +35,18 @@ def with_claims(view: KubeletView, state_dir: Path) -> KubeletView:
             uids.setdefault(resource, {}).setdefault(device_id, set()).update(pods)
     reached = {resource: dict(of_ids) for resource, of_ids in holders.reached.items()}
     for device in (each for claim in prepared.values() for each in claim.devices if not each.admin):
-        if parts := tuple(Part(Identity(name)) for name in device.identities):
-            reached.setdefault(device.resource, {})[frozenset([device.id])] = Footprint(parts)
+        if device.identities:
+            of_resource = reached.setdefault(device.resource, {})
+            of_resource[frozenset([device.id])] = of_identities(device.identities)
     return replace(view, holders=replace(holders, claims=claims, uids=uids, reached=reached))
+
+
+def _holdings(claim: PreparedClaim, view: KubeletView) -> Iterator[Holding]:
+    # Its record names the pods that it was first reserved for, and others may share it later.
+    users = view.claim_users.get(claim.title)
+    first_pod = next(iter(claim.pods), "")
+    for resource, ids in claim.ids.items():
+        holding = Holding(resource, ids, claim.uid, claim=claim.title)
+        if not users:
+            yield replace(holding, pod_uid=first_pod)
+        yield from (replace(holding, pod=pod, container=name) for pod, name in users or ())

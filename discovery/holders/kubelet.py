@@ -3,8 +3,8 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import grpc
@@ -21,7 +21,8 @@ from chassis.kubelet.checkpoint import (
 from chassis.kubelet.owners import ById, by_id, owners_by_id
 from chassis.kubelet.tracing import traced
 from discovery.catalog.holders import Holders
-from discovery.hardware.footprints import Footprint
+from discovery.hardware.footprints import Footprint, of_identities
+from discovery.holders.containers import Holding
 from protos import podresources_pb2 as api
 from protos.podresources_pb2_grpc import PodResourcesListerStub
 
@@ -48,6 +49,9 @@ class KubeletView:
     has_claims: bool = False
     # The CLOCK_MONOTONIC time at which the kubelet is known to have believed `healthy`.
     as_of: float = 0.0
+    holdings: Sequence[Holding] | None = None
+    # The pods and containers that have each claim, by its namespace/name.
+    claim_users: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
 
 
 class KubeletReader:
@@ -89,11 +93,13 @@ class KubeletReader:
             for devices in container.devices
         )
         is_complete = age >= _POD_LIST_COMPLETE_AFTER
+        view = KubeletView(POD_RESOURCES, healthy=healthy, as_of=asked_at)
+        view = replace(view, claim_users=_claim_users(pods))
         try:
             stored = read_allocations(self._plugin_directory)
         except UnreadableCheckpoint:
             holders = Holders(asked_at, listed) if pods or is_complete else None
-            return KubeletView(POD_RESOURCES, "", holders, healthy, as_of=asked_at)
+            return replace(view, holders=holders, holdings=[*_holdings(pods, [])] or None)
         shown = self._note_listed(stored, listed)
         is_shown, names = set(map(_key, shown)), {f"{pod.namespace}/{pod.name}" for pod in pods}
         unlisted = [
@@ -106,7 +112,11 @@ class KubeletReader:
                 listed.setdefault(each.resource, {}).setdefault(device_id, {self._name_of(each)})
         holders = self._holders(asked_at, listed, [*shown, *unlisted])
         uids = frozenset(each.pod_uid for each in unlisted)
-        return KubeletView(POD_RESOURCES, "", holders, healthy, uids, as_of=asked_at)
+        # In a pod that is listed, these are init containers, which have finished.
+        holdings = (self._holding(each) for each in unlisted if self._name_of(each) not in names)
+        return replace(
+            view, holders=holders, unlisted=uids, holdings=[*_holdings(pods, shown), *holdings]
+        )
 
     def _note_listed(self, stored: list[StoredAllocation], listed: ById) -> list[StoredAllocation]:
         """Returns the allocations that the API shows."""
@@ -152,7 +162,12 @@ class KubeletReader:
             return KubeletView(UNKNOWN, f"{why}; the checkpoint is unreadable ({error})")
         pods = by_id((each.resource, each.ids, f"pod {each.pod_uid}") for each in stored)
         holders = self._holders(asked_at, pods, stored)
-        return KubeletView(CHECKPOINT, why, holders, healthy, as_of=as_of)
+        holdings = list(map(self._holding, stored))
+        return KubeletView(CHECKPOINT, why, holders, healthy, as_of=as_of, holdings=holdings)
+
+    def _holding(self, held: StoredAllocation) -> Holding:
+        ids, name = tuple(sorted(held.ids)), self._names.get(held.pod_uid, "")
+        return Holding(held.resource, ids, held.pod_uid, name, held.pod_uid, held.container)
 
     def _name_of(self, allocation: StoredAllocation) -> str:
         return self._names.get(allocation.pod_uid) or f"pod {allocation.pod_uid}"
@@ -164,13 +179,19 @@ class KubeletReader:
         alike = {each.host_paths: known[_key(each)] for each in held if _key(each) in known}
         led_to: dict[frozenset[str], Footprint] = {}
         for each in held:
-            if (found := known.get(_key(each)) or led_to.get(each.host_paths)) is None:
+            if each.cdi_identities is not None:
+                found: Footprint | None = of_identities(each.cdi_identities)
+            else:
+                found = known.get(_key(each)) or led_to.get(each.host_paths)
+            if found is None:
                 found = self._footprint_of(sorted(each.host_paths))
                 if found == alike.get(each.host_paths):
                     found = alike[each.host_paths]
                 led_to[each.host_paths] = found
             self._reached[_key(each)] = reached.setdefault(each.resource, {})[each.ids] = found
-        return Holders(asked_at, pods, uids=owners_by_id(held, ()), reached=reached)
+        with_specs = frozenset(each.resource for each in held if each.cdi_identities is not None)
+        uids = owners_by_id(held, ())
+        return Holders(asked_at, pods, uids=uids, reached=reached, through_cdi=with_specs)
 
 
 async def ask_kubelet(socket: Path, plugin_directory: Path) -> KubeletView:
@@ -180,6 +201,29 @@ async def ask_kubelet(socket: Path, plugin_directory: Path) -> KubeletView:
 
 def _key(allocation: StoredAllocation) -> _AllocationKey:
     return allocation.pod_uid, allocation.resource, allocation.ids
+
+
+def _holdings(pods: list[api.PodResources], stored: list[StoredAllocation]) -> Iterator[Holding]:
+    """Only the checkpoint has a pod's UID."""
+    uids = {(each.resource, each.container, each.ids): each.pod_uid for each in stored}
+    for pod in pods:
+        name = f"{pod.namespace}/{pod.name}"
+        for container in pod.containers:
+            held = by_id((each.resource_name, each.device_ids, "") for each in container.devices)
+            for resource, ids in held.items():
+                uid = uids.get((resource, container.name, frozenset(ids)), "")
+                yield Holding(resource, tuple(sorted(ids)), uid or name, name, uid, container.name)
+
+
+def _claim_users(pods: list[api.PodResources]) -> dict[str, list[tuple[str, str]]]:
+    users: dict[str, list[tuple[str, str]]] = {}
+    for pod in pods:
+        for container in pod.containers:
+            for claim in {
+                f"{c.claim_namespace}/{c.claim_name}" for c in container.dynamic_resources
+            }:
+                users.setdefault(claim, []).append((f"{pod.namespace}/{pod.name}", container.name))
+    return users
 
 
 async def _from_pod_resources(socket: Path) -> tuple[list[api.PodResources], dict[str, set[str]]]:

@@ -1,6 +1,6 @@
 """Every kind. The config model, its schema, the helpers and the memory estimate follow from it."""
 
-from chassis.process.memory import DRA_DRIVER, Helper
+from chassis.process.memory import CLUSTER_CLIENT, DRA_DRIVER, Helper
 from chassis.settings import Settings
 from discovery.config.document import Value, entries_of, items_of, parse, value_of, with_value
 from discovery.config.problems import Position
@@ -20,7 +20,7 @@ def helper_processes() -> dict[str, HelperProcess]:
 def helpers() -> dict[str, Helper]:
     """Every process that may run beside the plugins, by role."""
     of_kinds = (each.helper for each in helper_processes().values())
-    return {each.role: each for each in (*of_kinds, DRA_DRIVER)}
+    return {each.role: each for each in (*of_kinds, DRA_DRIVER, CLUSTER_CLIENT)}
 
 
 def adapted(text: ConfigText, settings: Settings | None) -> Value:

@@ -13,9 +13,11 @@ from discovery.hardware.udev import open_context
 from discovery.hardware.view import Needs
 from discovery.holders.following import HolderFollower
 from discovery.holders.kubelet import POD_RESOURCES
+from discovery.holders.staleness import Staleness
 from discovery.output.bus import Announcer
 from discovery.output.device_lists import answer_devices
 from discovery.output.explaining import Moment, explain
+from discovery.output.holders import HolderNews
 from discovery.output.node_view import read_all_devices
 from discovery.output.store import Store
 from discovery.pipeline import Pipeline
@@ -30,13 +32,18 @@ class Answers:
     _kubelet: HolderFollower
     _announcer: Announcer
     _store: Store
+    _staleness: Staleness
+    _holder_news: HolderNews
 
     def __post_init__(self) -> None:
         # Opening one runs ldconfig, which the pids limit may prevent later.
         self._udev, self._udev_turn = open_context(), threading.Lock()
 
     async def explain(self, name: str) -> Answer:
-        return await asyncio.to_thread(explain, name, await self._moment(with_holders=True))
+        answer = await asyncio.to_thread(explain, name, await self._moment(with_holders=True))
+        for resource in [each for each in answer["resources"] if each["api"] == "dra"][:1]:
+            answer["notes"] += await self._holder_news.notes_on_class(resource["name"])
+        return answer
 
     async def devices(self, name: str | None, subsystem: str | None) -> Answer:
         view = await self._moment(with_holders=False)
@@ -60,7 +67,9 @@ class Answers:
             self._announcer.health_since,
         )
         holders, has_udevd = self._kubelet.holders, self._tracker.udevd_expected
-        return Moment(self._pipeline(), devices, holders, since, has_udevd)
+        return Moment(
+            self._pipeline(), devices, holders, since, has_udevd, self._staleness.affected
+        )
 
     def _read_all_devices(self, needs: Needs, records: RecordOwners) -> dict[str, Device]:
         with self._udev_turn:

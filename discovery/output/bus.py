@@ -8,7 +8,8 @@ from typing import NamedTuple
 from loguru import logger
 
 from chassis.bus.publisher import Publisher
-from chassis.names import DRA
+from chassis.process.memory import api_helpers
+from chassis.settings import Settings
 from discovery.catalog.deciding import Decision
 from discovery.catalog.grants import UnitKey
 from discovery.catalog.memory import Listing, Listings
@@ -28,6 +29,8 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
         most_per_container=rule.most_per_container(name),
         through_dra=rule.policy.through_dra,
         family=rule.family_of(name),
+        uses_cdi=rule.policy.uses_cdi,
+        has_cdi_holders=listing.has_cdi_holders,
     )
     for unit in listing.units:
         message.units.add(
@@ -40,6 +43,7 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
             env=unit.env,
             cdi_devices=unit.cdi_devices,
             refusal=unit.refusal,
+            cdi_refusal=unit.cdi_refusal,
             identities=sorted({each.name for each in unit.footprint.own if each.is_lasting}),
             kernel_nodes={path: node._asdict() for path, node in unit.footprint.nodes.items()},
             overlapping=[bus_pb2.Ids(resource=other, ids=ids) for other, ids in unit.overlapping],
@@ -51,9 +55,12 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
     return message
 
 
-def catalog_message(rules: RuleSet, decision: Decision, *, has_claims: bool) -> bus_pb2.Catalog:
+def catalog_message(
+    rules: RuleSet, decision: Decision, settings: Settings, *, has_claims: bool
+) -> bus_pb2.Catalog:
     # A pod cannot finish until its claim is unprepared, so the driver outlasts its rules.
-    helpers = [*rules.followers, *([DRA] if rules.dra_driver or has_claims else [])]
+    for_api = api_helpers(settings, needs_driver=bool(rules.dra_driver or has_claims))
+    helpers = [*rules.followers, *(each.role for each in for_api)]
     memory, remembered = decision.memory, decision.memory.resources
     held = memory.last.holders.pods if memory.last.holders else {}
     listings = sorted(decision.listings.items(), key=lambda each: (each[0] not in held, each[0]))

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,8 +18,10 @@ from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Member
 from discovery.hardware.globs import parse_glob
 from discovery.hardware.view import Hardware
+from discovery.holders.staleness import Affected
 from discovery.output.bus import resource_message
 from discovery.output.descriptions import describe_resource
+from discovery.output.holders import stale_holders
 from discovery.output.node_view import NodeView, describe_device, units_by_device
 from discovery.output.notices import of_hardware
 from discovery.pipeline import Pipeline
@@ -45,11 +47,12 @@ class Moment(NodeView):
         holders: Holders | None,
         since: Mapping[UnitKey, float],  # Unix time of each unit's last change of health
         has_udevd: bool,
+        affected: Sequence[Affected] = (),
     ) -> None:
         self.rules, self.listings = pipeline.rules.rules, pipeline.decision.listings
         self.overruled = pipeline.rules.findings.review.overruled
         self.notices = sorted(of_hardware(pipeline, has_udevd))
-        self.holders, self.since = holders, dict(since)
+        self.holders, self.since, self.affected = holders, dict(since), affected
         super().__init__(devices, units_by_device(self.listings))
 
     def resource(self, name: str, only_unit: str | None = None) -> Explanation:
@@ -59,7 +62,10 @@ class Moment(NodeView):
         described = describe_resource(message, listing.rule.label)
         described["healthy"] = sum(len(unit.ids) for unit in listing.units if not unit.problem)
         described["total"] = sum(len(unit.ids) for unit in listing.units)
+        stale = stale_holders(self.affected, name)
         for unit in described["units"]:
+            ids = set(unit["ids"])
+            unit["stale_holders"] = [each for each in stale if not ids.isdisjoint(each["ids"])]
             at = self.since.get((name, unit["name"]))
             unit["since"] = at and time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
             unit["holders"] = holders.of(name, unit["ids"]) if holders else None

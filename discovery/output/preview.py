@@ -4,6 +4,7 @@ import pkgutil
 import time
 from typing import NamedTuple
 
+from chassis.kubelet.runtime import cdi_support, read_node_info
 from chassis.process.cgroup import memory_limit_mib
 from chassis.process.memory import Budget
 from chassis.settings import Settings
@@ -34,9 +35,11 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     scanner.adopt(rules.needs | (also or Needs()))
     followers = {role: pkgutil.resolve_name(name) for role, name in rules.followers.items()}
     scanner.take_reports({role: make(settings).for_command() for role, make in followers.items()})
+    if rules.needs.cdi:
+        scanner.take_cdi_support(cdi_support(read_node_info(settings.runtime_dir)))
     scanner.scan_once()
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
-    budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers)
+    budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers(settings))
     pipeline = Pipeline(rules, store.memory, forget_after=0, budget=budget)
     pipeline.turn(scanner.hardware, None, Holders(asked_at=float("inf")), time.monotonic())
     return Preview(pipeline, scanner.hardware, reader.udevd_expected())

@@ -13,7 +13,9 @@ from discovery.catalog.room import NO_ROOM
 from discovery.config.reloading import ConfigInForce
 from discovery.hardware.tracker import Tracker
 from discovery.holders.following import HolderFollower
+from discovery.holders.staleness import Staleness
 from discovery.output import notices
+from discovery.output.holders import stale_holders
 from discovery.pipeline import Pipeline
 from discovery.rules.unit import Notice
 
@@ -24,6 +26,7 @@ class Report:
     _in_force: ConfigInForce
     _tracker: Tracker
     _kubelet: HolderFollower
+    _staleness: Staleness
     _journal: Journal
     _pipeline: Pipeline
 
@@ -41,6 +44,7 @@ class Report:
             self._sized, self._of_limit = pipeline.decision, notices.of_memory_limit(pipeline)
         current = notices.of_hardware(pipeline, tracker.udevd_expected) | of_store | self._of_limit
         current.update(notices.circumstances(tracker, self._kubelet.view, self._in_force))
+        current.update(Notice(*each) for each in self._staleness.file.kept.troubles)
         notices.log_changes(self._notices, current)
         self._notices = current
         news = (
@@ -52,6 +56,7 @@ class Report:
             (tracker.scans.total(), tracker.scanner.inventory.drift, tracker.udevd_expected),
             self._in_force.reloads.total(),
             holders and (holders.pods, holders.claims),
+            [each.message for each in self._staleness.affected],
         )
         if news != self._reported:
             self._reported = news
@@ -90,9 +95,9 @@ class Report:
                     name=unit.name,
                     ids=list(unit.ids),
                     problem=unit.problem,
-                    stale=unit.name in listing.stale,
                     holders=holders.of(resource, unit.ids) if holders else [],
                 )
                 for unit in listing.units
             ],
+            stale_holders=stale_holders(self._staleness.affected, resource),
         )

@@ -24,9 +24,12 @@ class Context:
     defaults: Policy  # from the top level and the flags
 
     def policy(self, entry: Offered) -> Policy:
-        through_dra, allows_host_use, _ = self.defaults
+        top = self.defaults
         return Policy(
-            through_dra if entry.api is None else entry.api == "dra",
-            allows_host_use if entry.allow_host_use is None else entry.allow_host_use,
+            top.through_dra if entry.api is None else entry.api == "dra",
+            top.allows_host_use if entry.allow_host_use is None else entry.allow_host_use,
             entry.allow_overlap,
+            top.uses_cdi if entry.cdi is None else entry.cdi,
+            top.ignores_replug if entry.on_replug is None else entry.on_replug == "ignore",
+            top.evict_after if entry.evict_after is None else entry.evict_after,
         )

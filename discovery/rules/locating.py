@@ -39,6 +39,11 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
             attributes = attributes_of(sorted(own, key=lambda device: device.node))
         unit = replace(unit, members=(), footprint=reach, host_uses=uses, attributes=attributes)
         unit = replace(unit, is_quota=any(each.quota for each in members))
+        if rule.policy.uses_cdi or rule.policy.through_dra or unit.cdi_devices:
+            support = hardware.cdi_support
+            if trouble := support.trouble(is_vouched_for=rule.policy.uses_cdi):
+                unit = replace(unit, problem=unit.problem or trouble, cdi_refusal=support.why_off)
+                yield Notice("nothing that needs CDI is offered", trouble)
         yield Candidate(finding.resource, rule, unit, finding.order)
         for part in reach.parts:
             if not part.identity.is_lasting and any(_lacks_identity(d, part.node) for d in own):
@@ -47,7 +52,7 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
 
 
 def _unasked_volumes(rule: Rule, members: Iterable[Member]) -> Iterator[HostUse]:
-    for device, *_, role, _ in members:
+    for device, role in ((each.device, each.role) for each in members):
         is_remote = device and device.transport not in ("", LOCAL) and role is not Role.COMMON
         if device and is_remote and not (role is Role.OWN and asks_for(rule.selectors, device)):
             kind = f"{device.name} is a network volume ({device.transport})"

@@ -19,6 +19,9 @@ class Policy(NamedTuple):
     through_dra: bool = False
     allows_host_use: bool = False
     allows_overlap: bool = False
+    uses_cdi: bool = False
+    ignores_replug: bool = False
+    evict_after: float = 0.0  # seconds; 0 for never
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Self
 
-from chassis.process.memory import DRA_DRIVER, Helper
+from chassis.process.memory import Helper, api_helpers
+from chassis.settings import Settings
 from discovery.config.schema import Config
 from discovery.hardware.devices import ANY_WITH_A_NODE, Device
 from discovery.hardware.index import Index
@@ -34,6 +35,8 @@ class RuleSet:
         self.followers = {each.helper.role: each.follower for each in self.processes.values()}
         for_claims = attributes.NEEDS if dra_driver else Needs()
         self.needs = functools.reduce(operator.or_, (rule.needs for rule in rules), for_claims)
+        if dra_driver or any(rule.policy.uses_cdi for rule in rules):
+            self.needs |= Needs(cdi=True)
         self.findings = Findings(self.rules)
         self._ranks = {rule: rank for rank, rule in enumerate(self.rules)}
         self._by_need: Index[str, Rule] = Index()  # by subsystem or glob
@@ -53,7 +56,13 @@ class RuleSet:
             domain=config.domain or "",
             history=history or History(),
             numa_hints=not config.disable_topology_hints,
-            defaults=Policy(config.api == "dra", by_default),
+            defaults=Policy(
+                through_dra=config.api == "dra",
+                allows_host_use=by_default,
+                uses_cdi=config.cdi,
+                ignores_replug=config.on_replug == "ignore",
+                evict_after=config.evict_after or 0.0,
+            ),
         )
         kinds = {
             r: kind for kind in KINDS for r in pkgutil.resolve_name(kind.rules)(config, context)
@@ -61,10 +70,9 @@ class RuleSet:
         driver = config.driver_name if any(rule.policy.through_dra for rule in kinds) else ""
         return cls(list(kinds), driver, {r: k.process for r, k in kinds.items() if k.process})
 
-    @property
-    def helpers(self) -> list[Helper]:
+    def helpers(self, settings: Settings) -> list[Helper]:
         of_kinds = dict.fromkeys(each.helper for each in self.processes.values())
-        return [*of_kinds, *[DRA_DRIVER] * bool(self.dra_driver)]
+        return [*of_kinds, *api_helpers(settings, needs_driver=bool(self.dra_driver))]
 
     @property
     def reserved(self) -> list[str]:

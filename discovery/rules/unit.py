@@ -75,6 +75,7 @@ class Unit:
     host_uses: tuple[HostUse, ...] = ()
     is_quota: bool = False  # Its IDs divide a capacity, so no more of them may be in use.
     outranked: str = ""  # by which unit of an earlier rule
+    cdi_refusal: str = ""
     # The catalog adds these. See the bus's `Unit`.
     refusal: str = ""
     overlapping: tuple[tuple[str, tuple[str, ...]], ...] = ()  # IDs, each with their resource

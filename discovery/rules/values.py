@@ -1,23 +1,9 @@
 """A device's values, by the names that matches and templates give them."""
 
-import re
-
-from chassis.text import from_device
 from discovery.hardware.devices import Device
+from discovery.hardware.titles import label_of, serial_of
 
 PLAIN_KEYS = ("subsystem", "devtype", "usb", "pci", "driver", "name", "serial", "port", "transport")
-_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})")
-
-
-def partition_label(device: Device) -> str:
-    """The kernel's PARTNAME is cut to 7 bits and misses a relabel, so udevd's comes first."""
-    if device.devtype != "partition" or not device.node:
-        return ""
-    if escaped := device.properties.get("ID_PART_ENTRY_NAME"):
-        return from_device(_ESCAPE.sub(lambda m: bytes([int(m[1], 16)]), escaped.encode()))
-    if "ID_PART_ENTRY_UUID" in device.properties:
-        return ""  # udevd has read the table and found no label, whatever the kernel remembers.
-    return device.properties.get("PARTNAME", "")
 
 
 def value_of(device: Device, key: str) -> str:
@@ -27,13 +13,10 @@ def value_of(device: Device, key: str) -> str:
             return device.properties.get(name, "")
         case "attributes":
             return device.attributes.get(name, "")
-        case "serial":  # A SCSI disk has no such attribute, so only udevd knows.
-            known = (
-                device.properties.get(each, "") for each in ("ID_SCSI_SERIAL", "ID_SERIAL_SHORT")
-            )
-            return device.serial or next(filter(None, known), "")
+        case "serial":
+            return serial_of(device)
         case "label":
-            return partition_label(device) or device.properties.get("ID_FS_LABEL", "")
+            return label_of(device)
         case "vendor" | "product":
             vendor, _, product = (device.usb or device.pci).partition(":")
             return vendor if key == "vendor" else product

@@ -10,6 +10,10 @@ spec:
       securityContext:
         capabilities:
           add: [SYS_ADMIN]  # to mount
+        # The default profile forbids mounts. Before Kubernetes 1.30, use the annotation
+        # container.apparmor.security.beta.kubernetes.io/main: unconfined
+        appArmorProfile:
+          type: Unconfined
       resources:
         limits:
           example.com/fuse: 1

@@ -6,3 +6,5 @@ resources:
     match: {subsystem: tty, usb: "10c4:ea60"}
     containerPath: /dev/zigbee
     expect: 1
+    # The node then belongs to the pod's user. On containerd 1.7, set enable_cdi = true first.
+    cdi: true

@@ -8,12 +8,14 @@ from chassis.bus.subscriber import Subscriber
 from chassis.names import process_name
 from chassis.process.reporter import Reporter
 from chassis.process.reports import PluginReport
+from chassis.process.wakeup import until_tick
 from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
 from plugins.device.directory import PluginDirectory
 from plugins.device.kubelet import KubeletSocket, RegistrationQueue
 from plugins.device.offer import Offer
 from plugins.device.registration import stay_registered
+from plugins.device.specs import LOOK_AGAIN_AFTER, Specs
 from plugins.device.state import PluginState
 from protos.bus_pb2 import Resource
 
@@ -28,7 +30,8 @@ class Plugin:
     ) -> None:
         self._on_report = on_report
         runtime = settings.runtime_dir
-        self._state = PluginState(settings, resource, Offer(Resource()), self._report_soon)
+        specs = Specs(settings, resource)
+        self._state = PluginState(settings, resource, Offer(Resource()), self._report_soon, specs)
         self.directory = PluginDirectory(settings.plugin_directory, resource)
         self._subscriber = Subscriber(runtime.bus, resource, self._on_bus_change)
         self._watcher = watcher
@@ -45,7 +48,22 @@ class Plugin:
                 await self._state.wakeup.wait_for(
                     lambda: self._subscriber.follower.state is not None
                 )
+                tasks.create_task(self._keep_specs(), name="specs")
                 await stay_registered(self._state, self.directory, socket, queue)
+
+    async def _keep_specs(self) -> None:
+        state = self._state
+        while True:
+            await state.wakeup.wait_for(lambda: state.specs.are_needed(state.offer))
+            await asyncio.sleep(until_tick(LOOK_AGAIN_AFTER))
+            self._look_at_specs()
+
+    def _look_at_specs(self) -> None:
+        specs, trouble = self._state.specs, self._state.specs.trouble
+        if specs.are_needed(self._state.offer):
+            specs.look(self._state.offer)
+        if specs.trouble != trouble:
+            self._reporter.touch()
 
     def _report_soon(self) -> None:
         self._reporter.touch()
@@ -57,6 +75,7 @@ class Plugin:
                 del resource.units[:]
             self._watcher.catch_up()  # Whether a rival came before this list or after it matters.
             self._state.offer = Offer(resource)
+            self._look_at_specs()  # So they are back before we register, as after a reboot.
             self._state.wakeup.notify()
         self._reporter.touch()
 
@@ -72,7 +91,7 @@ class Plugin:
         self._on_report()
         state, subscriber = self._state, self._subscriber
         return PluginReport(
-            out_of_sync=subscriber.staleness or state.disconnected,
+            out_of_sync=subscriber.staleness or state.disconnected or state.specs.trouble,
             epoch=subscriber.follower.epoch,
             sequence=subscriber.follower.sequence,
             endpoint=state.endpoint,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
@@ -87,7 +88,7 @@ class Service(DevicePluginServicer):
         state = self._state
         state.report_soon()
         try:
-            answers = [state.offer.allocate(c.devices_ids) for c in request.container_requests]
+            answers = [self._allocate(c.devices_ids) for c in request.container_requests]
         except Refusal as refusal:
             state.allocation_errors += 1
             logger.warning("allocation refused", resource=state.resource, reason=refusal)
@@ -98,6 +99,14 @@ class Service(DevicePluginServicer):
             note_allocation(state.settings.runtime_dir, state.resource, ids)
         asyncio.get_running_loop().call_soon(self._log_allocation, request)  # The answer first.
         return api.AllocateResponse(container_responses=answers)
+
+    def _allocate(self, ids: Sequence[str]) -> api.ContainerAllocateResponse:
+        state = self._state
+        answer = state.offer.allocate(ids)
+        if state.offer.resource.uses_cdi:
+            state.specs.answer(state.offer, frozenset(ids), answer)
+            state.wakeup.notify()
+        return answer
 
     def _log_allocation(self, request: api.AllocateRequest) -> None:
         for container in request.container_requests:
@@ -110,7 +119,9 @@ class Service(DevicePluginServicer):
         state = self._state
         try:
             if state.offer.resource.guard_starts:
-                check_start(state.offer, frozenset(request.devices_ids), state.settings)
+                check_start(
+                    state.offer, frozenset(request.devices_ids), state.specs, state.settings
+                )
         except Refusal as refusal:
             state.refused_starts += 1
             state.report_soon()

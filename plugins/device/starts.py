@@ -4,13 +4,15 @@ from loguru import logger
 
 from chassis.kubelet.checkpoint import StoredAllocation, UnreadableCheckpoint, read_allocations
 from chassis.settings import Settings
+from chassis.state.starts import StartNote, given_nodes, leave_note, note_name
 from chassis.text import some_of
 from plugins.device.offer import Offer
+from plugins.device.specs import Allocation, Specs
 from plugins.hand_over import Refusal
-from plugins.starts import StoredAnswer, refusal_of
+from plugins.starts import AFRESH, StoredAnswer, refusal_of
 
 
-def check_start(offer: Offer, ids: frozenset[str], settings: Settings) -> None:
+def check_start(offer: Offer, ids: frozenset[str], specs: Specs, settings: Settings) -> None:
     resource, units = offer.resource.name, offer.units_of(ids)
     stored = [
         each for each in _allocations(settings) if (each.resource, each.ids) == (resource, ids)
@@ -20,8 +22,18 @@ def check_start(offer: Offer, ids: frozenset[str], settings: Settings) -> None:
         f"device {some_of(sorted(ids))} of {resource}",
         host_paths=paths if stored else {node.host_path for unit in units for node in unit.nodes},
         pods={each.pod_uid for each in stored},
+        through_cdi=any(unit.cdi_devices for unit in units),
     )
-    if refusal := refusal_of(answer, units, settings):
+    refusal = refusal_of(answer, units, settings)
+    for identities in {each.cdi_identities for each in stored}:
+        if identities is not None and not refusal:
+            refusal = specs.prepare_start(offer, Allocation(ids, identities), {*answer.pods})
+    needs_new_pod = refusal.endswith(AFRESH) and not any(unit.problem for unit in units)
+    nodes = () if refusal else given_nodes(unit.kernel_nodes for unit in units)
+    note = StartNote(nodes, refusal, needs_new_pod)
+    for pod in answer.pods:
+        leave_note(settings.runtime_dir, note_name(pod, resource, ids), note)
+    if refusal:
         raise Refusal(refusal)
 
 

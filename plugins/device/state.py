@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from chassis.process.wakeup import Wakeup
 from chassis.settings import Settings
 from plugins.device.offer import Offer
+from plugins.device.specs import Specs
 
 # For Register to be answered, and then again for the stream to open.
 DEADLINE = 5.0
@@ -18,6 +19,7 @@ class PluginState:
     resource: str
     offer: Offer
     report_soon: Callable[[], None]
+    specs: Specs
     # Notified of a new offer, a change in the plugin directory and a change of the stream.
     wakeup: Wakeup = field(default_factory=Wakeup)
     disconnected: str = "starting"  # why the kubelet does not have our list; empty if it has

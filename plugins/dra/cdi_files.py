@@ -1,18 +1,18 @@
 """A CDI file for each prepared claim, kept true: the runtime reads it at every container start."""
 
 import contextlib
-import json
 from pathlib import Path
 
 from loguru import logger
 
-from chassis.files import list_directory, write_atomically
+from chassis.files import list_directory
 from chassis.names import MAX_NAME, dns_name
 from chassis.state.claims import ClaimedDevice, PreparedClaim
+from plugins.cdi.files import encoded, read_file, set_file, set_files
 from plugins.dra.claim_store import ClaimStoreFailure
 from plugins.dra.edits import ClaimEdits, edits_of
-from plugins.dra.leader_lock import LeaderLock
 from plugins.dra.shared import Shared
+from plugins.leader_lock import LeaderLock
 
 # For what the bus does not tell of: a removed file, a late link, the other instance's claims.
 _LOOK_AGAIN_AFTER = 1.0
@@ -34,11 +34,11 @@ class CdiFiles:
         claims = [each for each in self._known_claims() if each.namespace == claim.namespace]
         edits = edits_of({claim, *claims}, self._feed, self._settings)
         for uid, each in edits.items():
-            self._set(self._path(uid), _encoded(each))
+            set_file(self._path(uid), encoded(each.spec))
         return edits[claim.uid]
 
     def remove(self, uid: str) -> None:
-        self._set(self._path(uid), None)
+        set_file(self._path(uid), None)
 
     async def keep_true(self) -> None:
         with contextlib.closing(self._leader_lock):
@@ -69,18 +69,8 @@ class CdiFiles:
                     await stack.enter_async_context(self._store.locked(_LOCK_PATIENCE))
                 self._store.read()
                 meant = self._should_be()
-                self._set_all({path: meant[path] for path in self._to_change(meant)})
+                set_files({path: meant[path] for path in self._to_change(meant)})
         self._meant = meant
-
-    def _set_all(self, contents: dict[Path, bytes | None]) -> None:
-        failure = None
-        for path, content in contents.items():
-            try:
-                self._set(path, content)
-            except OSError as error:  # The next may be the one that leads to other hardware.
-                failure = error
-        if failure:
-            raise failure
 
     def _to_change(self, meant: dict[Path, bytes | None]) -> list[Path]:
         """Two instances may disagree, so one that is not the leader acts only on news."""
@@ -88,7 +78,7 @@ class CdiFiles:
         return [
             path
             for path, content in meant.items()
-            if (leads or self._meant.get(path, content) != content) and _read(path) != content
+            if (leads or self._meant.get(path, content) != content) and read_file(path) != content
         ]
 
     def _should_be(self) -> dict[Path, bytes | None]:
@@ -102,7 +92,7 @@ class CdiFiles:
         by_uid = edits_of(claims, self._feed, self._settings)
         for claim in claims:
             edits = by_uid[claim.uid]
-            meant[self._path(claim.uid)] = _encoded(edits)
+            meant[self._path(claim.uid)] = encoded(edits.spec)
             self._lacking[claim.uid] = edits.lacking
             _log_changes(claim, before.get(claim.uid, {}), edits.lacking)
         return meant
@@ -117,36 +107,6 @@ class CdiFiles:
 
     def _path(self, uid: str) -> Path:
         return self._directory / f"{self._prefix}{dns_name(uid, MAX_NAME)}.json"
-
-    def _set(self, path: Path, content: bytes | None) -> None:
-        if content is None:
-            path.unlink(missing_ok=True)
-        elif _read(path) != content:
-            try:
-                self._directory.mkdir(parents=True, exist_ok=True)
-                write_atomically(path, content)
-            except OSError:
-                path.unlink(missing_ok=True)  # The old one may lead to other hardware.
-                raise
-
-
-def _encoded(edits: ClaimEdits) -> bytes | None:
-    if edits.spec is None:
-        return None
-    # Runtimes parse it as YAML, which takes no pair of escapes for one character, nor any
-    # unprintable character as it is.
-    text = json.dumps(edits.spec, indent=1, ensure_ascii=False)
-    safe = (c if c.isprintable() or c == "\n" or c > "\uffff" else f"\\u{ord(c):04x}" for c in text)
-    return (text if text.isascii() and "\x7f" not in text else "".join(safe)).encode(
-        errors="replace"
-    )
-
-
-def _read(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except FileNotFoundError:
-        return None
 
 
 def _log_changes(

@@ -1,4 +1,4 @@
-"""Bounding the writes to the API server. No I/O, and times are passed in."""
+"""Keeping a flapping device out of the slices. No I/O, and times are passed in."""
 
 from collections import deque
 from collections.abc import Set
@@ -8,9 +8,6 @@ UnitKey = tuple[str, str]  # resource and unit name
 _FAILURES = 3
 _WINDOW = 60.0
 QUIET = 10.0
-
-_BURST = 10
-_REFILL_EVERY = 0.5
 
 
 class Damper:
@@ -33,16 +30,3 @@ class Damper:
         self.held_until = {
             k: end for k, end in self.held_until.items() if k in healthy and end > now
         }
-
-
-class Allowance:
-    """A token bucket, for when something else keeps changing or deleting what we write."""
-
-    def __init__(self) -> None:
-        self._full_at = 0.0
-
-    def delay(self, now: float) -> float:
-        return max(self._full_at - now - (_BURST - 1) * _REFILL_EVERY, 0.0)
-
-    def spend(self, now: float) -> None:
-        self._full_at = max(self._full_at, now) + _REFILL_EVERY

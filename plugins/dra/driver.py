@@ -7,23 +7,19 @@ from typing import Any
 
 from loguru import logger
 
-from plugins.dra.api import Object
+from chassis.kubelet.runtime import NodeInfo
 from plugins.dra.cdi_files import CdiFiles
 from plugins.dra.health import problems_by_device
 from plugins.dra.preparing import Preparer
 from plugins.dra.registration import Registration
-from plugins.dra.runtime import why_cdi_is_off
 from plugins.dra.service import Service
 from plugins.dra.shared import Shared
 from plugins.dra.slices import Slices
-
-_CDI_IS_OFF = "the container runtime has CDI off, so pods would get no devices"
 
 
 class Driver:
     def __init__(self, name: str, shared: Shared) -> None:
         self.name = name
-        self.runtime_warning = ""
         self._shared = shared
         self._tasks = asyncio.TaskGroup()
         self.slices = Slices(name, shared, self._on_node)
@@ -56,11 +52,5 @@ class Driver:
     def _problems(self) -> dict[str, str]:
         return problems_by_device(self.name, self._shared)
 
-    def _on_node(self, node: Object) -> None:
-        info = (node.get("status") or {}).get("nodeInfo") or {}
-        self.registration.kubelet_release = re.split("[-+]", info.get("kubeletVersion", ""))[0]
-        why = why_cdi_is_off(info.get("containerRuntimeVersion", ""))
-        warning = why and f"{_CDI_IS_OFF}: {why}"
-        if warning and warning != self.runtime_warning:
-            logger.warning(_CDI_IS_OFF, detail=why)
-        self.runtime_warning = warning
+    def _on_node(self, info: NodeInfo) -> None:
+        self.registration.kubelet_release = re.split("[-+]", info.kubelet)[0]

@@ -6,15 +6,17 @@ import contextlib
 from collections import Counter
 from collections.abc import Mapping
 
-from chassis.names import DRA
+from chassis.names import CLUSTER, DRA
 from chassis.process.reporter import Reporter
 from chassis.process.reports import DriverReport, PluginReport
 from chassis.process.threads import reserve_grpc_threads, reserve_threads
 from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
+from plugins.cluster.host import serve_beside
 from plugins.dra.damping import QUIET
 from plugins.dra.driver import Driver
 from plugins.dra.shared import Shared
+from plugins.dra.waiting_pods import WaitingPods
 
 # Within what supervisord allows.
 _FINISH_CALLS_WITHIN = 15.0
@@ -33,9 +35,12 @@ class _Host:
         self._reporter = Reporter(settings.runtime_dir, DRA, self._report)
 
     async def run(self) -> None:
-        async with contextlib.aclosing(self._api), asyncio.TaskGroup() as tasks:
+        async with contextlib.aclosing(self._api.client), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._feed.follow(), name="feed")
             tasks.create_task(self._watcher.run(), name="watcher")
+            if (settings := self._shared.settings).uses_cluster:
+                beside = serve_beside(WaitingPods(self._drivers), settings, self._wakeup)
+                tasks.create_task(beside, name=CLUSTER)
             running: dict[str, asyncio.Task[None]] = {}
             while True:
                 wanted = self._wanted_names()
@@ -81,7 +86,6 @@ class _Host:
         warnings = [
             self._store.warning,
             self._store.why_blocked,
-            *{driver.runtime_warning for driver in drivers},
             *(
                 f"{resource}: '{unit}' keeps failing; it is offered after {QUIET:g} s of health"
                 for resource, unit in feed.damper.held_until
@@ -97,7 +101,7 @@ class _Host:
             api_version=self._api.version,
             publishes=bool(current and current.slices.leader_lock.is_ours),
             claims=len(self._store.claims),
-            api_calls=_nested(self._api.calls),
+            api_calls=_nested(self._api.client.calls),
             calls=_nested(sum((driver.preparer.calls for driver in drivers), Counter())),
             warnings=list(filter(None, warnings)),
         )

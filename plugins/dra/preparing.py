@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from loguru import logger
 
 from chassis.state.claims import ClaimedDevice, PreparedClaim
-from plugins.dra.api import ApiFailure, Object
+from chassis.state.starts import StartNote, given_nodes, leave_note, note_name
+from plugins.cluster.client import ApiFailure, Object
 from plugins.dra.cdi_files import CdiFiles
 from plugins.dra.claim_store import ClaimStoreFailure
 from plugins.dra.edits import cdi_id
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 _RETRY_DELAYS = (0.2, 1.0)
 _LONGEST_RETRY_DELAY = 3.0
 _NO_API = "devherd cannot ask the API server; see `devherd status` on the node"
+_MOST_REFUSALS = 256
 _AUDIT_EVERY = 60.0
 # A pod that was deleted by force outlives its claim, but not by minutes.
 _AUDITS_UNTIL_ABANDONED = 3
@@ -43,19 +46,24 @@ class Preparer:
         self.allocations: Counter[tuple[str, str]] = Counter()  # by resource and result
         self._driver, self._pool = driver, shared.settings.node_name
         self._api, self._feed, self._store = shared.api, shared.feed, shared.store
-        self._files = files
+        self.refusals: dict[str, str] = {}  # why, by claim, until the cluster part takes them
+        self._files, self._settings = files, shared.settings
+        self._asked_at: dict[str, float] = {}  # Unix time, by claim
         self._in_the_way: set[tuple[str, str]] = set()
 
     async def prepare(self, asked: dra_pb2.Claim) -> dra_pb2.NodePrepareResourceResponse:
         answer = dra_pb2.NodePrepareResourceResponse()
-        log = _log_of(asked)
+        log, title = _log_of(asked), f"{asked.namespace}/{asked.name}"
         try:
             claim = await self._prepare(asked)
         except (Refusal, ClaimStoreFailure, OSError) as error:
             answer.error = _sentence(error)
             self.calls["prepare", "refused"] += 1
             log.warning("claim refused", reason=answer.error)
+            if self._settings.uses_cluster and len(self.refusals) < _MOST_REFUSALS:
+                self.refusals[title] = answer.error
             return answer
+        self._asked_at[title] = time.time()
         for device in claim.devices:
             found = self._feed.find(device.resource, device.id)
             answer.devices.add(
@@ -83,9 +91,20 @@ class Preparer:
         _log_of(asked).info("claim unprepared")
         return dra_pb2.NodeUnprepareResourceResponse()
 
+    async def is_awaited_for(self, title: str, since: float) -> bool:
+        """Whether this claim has devices of ours, and has not been prepared since then."""
+        if self._asked_at.get(title, 0.0) >= since:
+            return False
+        if any(each.title == title for each in self._store.of_driver(self._driver).values()):
+            return True
+        found = await self._api.claim(self._driver, *title.split("/")) or {}
+        devices = ((found.get("status") or {}).get("allocation") or {}).get("devices") or {}
+        return any(each["driver"] == self._driver for each in devices.get("results") or ())
+
     async def _forget(self, uid: str) -> None:
         self._files.remove(uid)
         if (key := (self._driver, uid)) in self._store.claims:
+            self._asked_at.pop(self._store.claims[key].title, None)
             await self._store.save({k: c for k, c in self._store.claims.items() if k != key})
 
     async def _prepare(self, asked: dra_pb2.Claim) -> PreparedClaim:
@@ -107,6 +126,7 @@ class Preparer:
             except (Refusal, OSError):
                 await self._forget(asked.uid)
                 raise
+            self._note_start(claim)
             return claim
 
     async def _allocated(self, asked: dra_pb2.Claim) -> _Allocation | None:
@@ -191,6 +211,13 @@ class Preparer:
         """Every time: a reboot empties the CDI directory, and the kubelet then asks again."""
         for why in self._files.write(claim).lacking.values():
             raise Refusal(why)
+
+    def _note_start(self, claim: PreparedClaim) -> None:
+        """Only the first time. The kubelet asks again after its own restart, for running pods."""
+        for resource, ids in claim.ids.items():
+            found = filter(None, (self._feed.find(resource, each) for each in ids))
+            note = StartNote(given_nodes(each.unit.kernel_nodes for each in found))
+            leave_note(self._settings.runtime_dir, note_name(claim.uid, resource, ids), note)
 
     async def drop_abandoned(self, kubelet_can_call: Callable[[], bool]) -> None:
         """A kubelet that has lost its checkpoint never unprepares, and the device would be lost.

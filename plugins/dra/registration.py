@@ -51,6 +51,11 @@ class Registration:
         self._refusal: str | None = None
         self._greeted_at: float | None = None  # Unix time, to compare with a file's
 
+    @property
+    def registered_at(self) -> float:
+        """Unix time; 0 while the kubelet cannot call us."""
+        return 0.0 if self.disconnected else self._greeted_at or 0.0
+
     async def stay_registered(self) -> None:
         retries = Backoff(first=0.5, cap=10.0, free=1)
         while True:

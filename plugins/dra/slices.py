@@ -9,13 +9,13 @@ from http import HTTPStatus
 
 from loguru import logger
 
-from chassis.process.backoff import Backoff
-from plugins.dra.api import ApiFailure, Object
-from plugins.dra.damping import Allowance
+from chassis.kubelet.runtime import CdiSupport, NodeInfo, cdi_support, note_node
+from chassis.process.backoff import Allowance, Backoff
+from plugins.cluster.client import ApiFailure, Object
 from plugins.dra.devices import slice_entry
-from plugins.dra.leader_lock import LeaderLock
 from plugins.dra.pool import Plan, generation_of, plan
 from plugins.dra.shared import Shared
+from plugins.leader_lock import LeaderLock
 
 # A watch can go deaf behind a proxy, with its connection open.
 _LIST_AGAIN_AFTER = (600.0, 1200.0)
@@ -28,18 +28,21 @@ _OUTDATED = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT, HTTPStatus.GONE)
 class Slices:
     """Of overlapping instances, only the leader writes. The other proves that it could."""
 
-    def __init__(self, driver: str, shared: Shared, on_node: Callable[[Object], None]) -> None:
+    def __init__(self, driver: str, shared: Shared, on_node: Callable[[NodeInfo], None]) -> None:
         self.leader_lock = LeaderLock(shared.settings.state_dir / f"slices-{driver}.lock")
         self._driver, self._node_name = driver, shared.settings.node_name
         self._api, self._feed, self._wakeup = shared.api, shared.feed, shared.wakeup
-        self._on_node = on_node
+        self._on_node, self._runtime = on_node, shared.settings.runtime_dir
+        self._node_info = NodeInfo()
+        self._cdi_support: CdiSupport | None = None
         self._failure = "connecting to the API server"
         self._present: dict[str, Object] = {}
         self._versions: dict[str, str] = {}  # the latest seen, also of deleted slices
         self._highest_generation = 0
         self._changes_seen = 0
         self._true_at: tuple[int, int] | None = None
-        self._allowance = Allowance()
+        # For when something else keeps changing or deleting what we write.
+        self._allowance = Allowance(burst=10, refill_every=0.5)
 
     @property
     def out_of_sync(self) -> str:
@@ -73,7 +76,9 @@ class Slices:
         failure = None
         try:
             found, version = await self._api.list_slices(self._driver)
-            self._on_node(await self._api.node())
+            self._node_info = note_node(self._runtime, await self._api.node())
+            self._cdi_support = None
+            self._on_node(self._node_info)
             self._present, self._versions = {}, {}
             self._changes_seen += 1
             for each in found:
@@ -133,10 +138,14 @@ class Slices:
     def _plan(self) -> Plan:
         """An unhealthy device is left out: with its gate off, a taint would be dropped unsaid."""
         feed = self._feed
+        # Discovery withholds these too, but hears of the runtime a moment after us.
+        if self._cdi_support is None or self._cdi_support.why_off:
+            self._cdi_support = cdi_support(self._node_info)
         devices = [
             slice_entry(device, self._api.version)
             for device in feed.offered(self._driver).values()
             if not device.unit.problem
+            and not self._cdi_support.trouble(is_vouched_for=device.resource.uses_cdi)
             and (device.resource.name, device.unit.name) not in feed.damper.held_until
         ]
         wanted = devices if feed.catalog.dra_driver == self._driver else None

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from chassis.process.memory import Budget
+from chassis.process.memory import CLUSTER_CLIENT, Budget
 from devherd import __version__
 from tests.deploy.conftest import CHART, CHECKOUT, Refused
 from tests.rigs.machine import run
@@ -66,22 +66,48 @@ def test_the_generated_files_are_current(helm, folder):
     assert chart["version"] == chart["appVersion"] == __version__
 
 
-def test_by_default_the_pod_has_no_privilege_and_no_api_access(render):
-    objects = render(config=CONFIG)
-    assert sorted(objects) == ["ConfigMap", "DaemonSet", "Job"]
-    pod = pod_of(objects)
+def test_by_default_the_pod_has_no_privilege(render):
+    pod = pod_of(render(config=CONFIG))
     [container] = pod["containers"]
     security = container["securityContext"]
     assert not security["privileged"]
-    assert not pod["automountServiceAccountToken"]
     assert security["readOnlyRootFilesystem"]
     assert security["capabilities"] == {"drop": ["ALL"]}
     assert pod["priorityClassName"] == "system-node-critical"
     assert container["livenessProbe"]["httpGet"]["path"] == "/healthz"
     assert container["readinessProbe"]["httpGet"]["path"] == "/readyz"
-    assert container["resources"]["requests"]["memory"] == f"{Budget().needed_mib(8)}Mi"
+    assert (
+        container["resources"]["requests"]["memory"]
+        == f"{Budget(helpers=[CLUSTER_CLIENT]).needed_mib(8)}Mi"
+    )
     writable = {each["name"] for each in container["volumeMounts"] if not each.get("readOnly")}
-    assert writable == {"runtime", "state", "device-plugins"}
+    assert writable == {"runtime", "state", "device-plugins", "cdi"}
+
+
+def rights(objects):
+    rules = objects["ClusterRole"][0]["rules"]
+    return {f"{verb} {kind}" for r in rules for verb in r["verbs"] for kind in r["resources"]}
+
+
+def test_the_rights_are_the_least_and_none_to_change_a_pod_comes_without_its_policy(render):
+    harmless = {"watch pods", "watch nodes", "create events"}
+    assert rights(render(config=CONFIG)) == {*harmless, "delete pods"}
+    evicting = {"config": CONFIG, "cluster": {"evictions": True}}
+    assert rights(render(**evicting)) == {*harmless, "delete pods", "create pods/eviction"}
+    old = render("--kube-version=1.29.0", **evicting)
+    assert (rights(old), "ValidatingAdmissionPolicy" in old) == (harmless, False)
+    unconfined = render("--kube-version=1.29.0", config=CONFIG, cluster={"admissionPolicy": False})
+    assert "delete pods" in rights(unconfined)
+
+
+@pytest.mark.parametrize("cluster", [{"enabled": False}, None], ids=["off", "reused values"])
+def test_without_the_cluster_process_the_pod_has_no_api_access(render, cluster):
+    objects = render(config=CONFIG, cluster=cluster)
+    assert sorted(objects) == ["ConfigMap", "DaemonSet", "Job"]
+    assert pod_of(objects)["automountServiceAccountToken"] is False
+    objects = render(config=CONFIG, cluster=cluster, dra=DRA)
+    assert variables(objects)["DEVHERD_CLUSTER"] == "false"
+    assert not any("pods" in each for each in rights(objects))
 
 
 def test_no_change_of_the_config_changes_the_pod(render):
@@ -141,14 +167,19 @@ def test_pods_overlap_only_when_every_resource_is_dra(render, config, version, s
 
 @pytest.mark.parametrize("domain", ["example.com", f"{'long-' * 12}name.example"])
 def test_the_device_classes_are_those_of_the_command(render, service, domain):
-    config = {**EVERY_DIALECT, "domain": domain}
+    listed = [f"{domain}/part-a", "example.org/Disk_7", f"{domain}/fuse"]
+    config = {**EVERY_DIALECT, "domain": domain, "extendedResources": listed}
     printed = yaml.safe_load_all(service.configure(**config).cli("device-classes").stdout)
     rendered = render(config=config, dra=DRA)["DeviceClass"]
     ours, theirs = (
-        {c["metadata"]["name"]: c["spec"] for c in each} for each in (rendered, printed)
+        {c["metadata"]["name"]: (c["metadata"].get("annotations"), c["spec"]) for c in each}
+        for each in (rendered, printed)
     )
     assert ours == theirs
-    assert len(ours) == 12
+    assert len(ours) == 14
+    extended = {spec.get("extendedResourceName") for _, spec in ours.values()}
+    assert {*listed, "nvidia.com/gpu.shared", None} <= extended
+    assert "*" not in str(extended)
 
 
 @pytest.mark.parametrize(
@@ -158,6 +189,7 @@ def test_the_device_classes_are_those_of_the_command(render, service, domain):
         ({"config": CONFIG, "configText": "a: b"}, "keep one"),
         ({"configText": "a: [b"}, "not valid YAML"),
         ({"config": {**CONFIG, "api": "dra"}}, "set dra.enabled=true"),
+        ({"config": {**CONFIG, "extendedResources": ["example.com/fuse"]}}, "no entry with"),
         ({"config": {**CONFIG, "resources": [{**FUSE, "share": 2}]}}, "share"),
         ({"config": {**CONFIG, "resources": [{**FUSE, "match": {"serial": 259}}]}}, "serial"),
         ({"config": CONFIG, "kubelet": {"root": "var/lib"}}, "root"),

@@ -17,7 +17,9 @@ def partitions(name, **options):
 
 
 def config(*resources):
-    return {"domain": DOMAIN, "resources": list(resources)}
+    """The pod cannot see that this containerd 1.7 has CDI on, so DRA entries vouch for it."""
+    vouched = [each | {"cdi": True} if each.get("api") == "dra" else each for each in resources]
+    return {"domain": DOMAIN, "resources": vouched}
 
 
 PLUGINS = config(ZERO, partitions("disk"), partitions("spare"))

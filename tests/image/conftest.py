@@ -28,7 +28,7 @@ def udevd(cluster):
 
 
 @contextlib.contextmanager
-def _releases(cluster):
+def releases(cluster):
     made = []
 
     def make(name="devherd"):
@@ -47,7 +47,7 @@ def _releases(cluster):
 @pytest.fixture
 def new_release(cluster, new_disk):
     """Not installed yet. Pods and releases end before the disks go."""
-    with _releases(cluster) as make:
+    with releases(cluster) as make:
         yield make
 
 
@@ -59,7 +59,7 @@ def release(new_release):
 @pytest.fixture(scope="module")
 def installed(cluster, udevd):
     """One release for a module's tests."""
-    with _releases(cluster) as make:
+    with releases(cluster) as make:
         release = make()
         release.install(config=PLUGINS)
         yield release

@@ -52,7 +52,7 @@ def test_dra_is_turned_on_without_overlap_and_rolled_back(cluster, claims, relea
         wait_until(lambda: accounts() == [account], f"a pod of {account}", 60)
         release.wait_until_ready()
 
-    release.install(config=PLUGINS)
+    release.install(config=PLUGINS, cluster={"enabled": False})
     release.upgrade(**DRA)
     assert surge() == "0"
     wait_for_pod_of(release.name)
@@ -64,7 +64,7 @@ def test_dra_is_turned_on_without_overlap_and_rolled_back(cluster, claims, relea
 
 def test_the_pods_token_may_write_only_its_own_nodes_slices(cluster, claims, release):
     release.install(**DRA)
-    token = release.exec("cat", "/var/run/secrets/kubernetes.io/serviceaccount/token")
+    token = release.token()
 
     def refusal(node):
         pool = {"name": node, "generation": 1, "resourceSliceCount": 1}

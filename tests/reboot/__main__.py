@@ -7,17 +7,15 @@ import statistics
 import subprocess
 import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 from tests.reboot.ways import WAYS
 from tests.rigs.kubernetes import KUBELET_SCRIPT
 
-# A DRA pod mostly waits for the kubelet's retry, so its reboots are spread over several.
-_CLUSTERS = {"daemonset": 1, "systemd": 1, "dra": 4}
-_MUST_SURVIVE = ("systemd", "dra")
+# With the device-plugin API, a bare pod is lost if the kubelet is up before the plugin.
+_MUST_SURVIVE = WAYS.keys() - {"daemonset"}
 
 
-def run_cluster(way, reboots):
+def run_way(way, reboots):
     trials = (sys.executable, "-m", "tests.reboot.trials", way, str(reboots))
     command = [KUBELET_SCRIPT.with_name("run.sh"), *trials]
     outcomes = []
@@ -28,23 +26,15 @@ def run_cluster(way, reboots):
     return outcomes
 
 
-def run_way(way, reboots):
-    clusters = min(_CLUSTERS[way], reboots)
-    shares = [len(range(first, reboots, clusters)) for first in range(clusters)]
-    with ThreadPoolExecutor(clusters) as pool:
-        return [
-            each
-            for outcomes in pool.map(run_cluster, [way] * clusters, shares)
-            for each in outcomes
-        ]
-
-
 def summary(outcomes):
     times = [each["seconds"] for each in outcomes if "seconds" in each]
     losses = Counter(each["lost"] for each in outcomes if "lost" in each)
     parts = [f"{len(times)} of {len(outcomes)} survive"]
     if times:
         parts.append(f"running after {statistics.median(times):.1f} s, {max(times):.1f} s at worst")
+    if waits := [each["after_ready"] for each in outcomes if "after_ready" in each]:
+        median = statistics.median(waits)
+        parts.append(f"{median:.1f} s after devherd was ready, {max(waits):.1f} s at worst")
     parts += [f"{count} lost: {why}" for why, count in losses.items()]
     if outcomes:
         parts.append(f"load average {statistics.median(each['load'] for each in outcomes):.1f}")

@@ -57,34 +57,44 @@ def container_of(pod):
     return pod["status"]["containerStatuses"][0].get("containerID")
 
 
+def running_pod(way):
+    return next(filter(is_running, way.pods()), None)
+
+
 def try_reboot(node, way):
     """The pod is only watched: an update to it would make the kubelet retry early."""
-    cluster = node.cluster
-    before = cluster.pod(POD)
-    started_at = node.reboot(way)
+    cluster, before = node.cluster, running_pod(way)
+    started_at, ready_at = node.reboot(way), None
 
     def decided():
-        pod = cluster.pod(POD)
-        has_ended = pod["status"]["phase"] in ("Failed", "Succeeded")
-        # Until the kubelet reports, the API server still shows the old container as running.
-        return (
-            has_ended or (is_running(pod) and container_of(pod) != container_of(before))
-        ) and pod
+        nonlocal ready_at
+        ready_at = ready_at or (way.is_ready() and time.monotonic())
+        for pod in way.pods():
+            has_ended = pod["status"]["phase"] in ("Failed", "Succeeded") and not way.replaces_pods
+            # Until the kubelet reports, the API server still shows the old container as running.
+            if has_ended or (is_running(pod) and container_of(pod) != container_of(before)):
+                return pod
+        return None
 
     try:
         pod = wait_until(decided, "the pod to run again", _LOST_AFTER)
     except AssertionError as error:
-        return {"lost": "never ran", "detail": f"{error}: {cluster.events(POD)[-3:]}"}
-    seconds = time.monotonic() - started_at
-    assert pod["metadata"]["uid"] == before["metadata"]["uid"]
+        return {"lost": "never ran", "detail": f"{error}: {[p['status'] for p in way.pods()]}"}
+    now = time.monotonic()
+    assert way.replaces_pods or pod["metadata"]["uid"] == before["metadata"]["uid"]
     if not is_running(pod):
         status = pod["status"]
         return {"lost": status.get("reason", status["phase"]), "detail": status.get("message")}
     try:
-        check_reaches(cluster, POD, node.partition, PATH)
+        check_reaches(cluster, pod["metadata"]["name"], node.partition, PATH)
     except AssertionError as error:
         return {"lost": "ran without its device", "detail": str(error)}
-    return {"seconds": round(seconds, 2)}
+    try:
+        wait_until(lambda: len(way.pods()) == 1, "the failed pods to go")
+    except AssertionError:
+        return {"lost": "left a failed pod"}
+    times = {"seconds": round(now - started_at, 2)}
+    return times if ready_at is None else times | {"after_ready": round(now - (ready_at or now), 2)}
 
 
 def main(name, count):
@@ -98,8 +108,8 @@ def main(name, count):
             if "lost" in outcome:
                 node.cluster.delete_pod(POD)
                 way.run_pod()
-                node.cluster.wait_running(POD, 180)
-                check_reaches(node.cluster, POD, node.partition, PATH)
+                pod = wait_until(lambda: running_pod(way), "the first pod", 180)
+                check_reaches(node.cluster, pod["metadata"]["name"], node.partition, PATH)
             outcome = try_reboot(node, way)
             print(json.dumps({"way": name, "load": os.getloadavg()[0], **outcome}), flush=True)
 

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 from chassis.settings import RuntimeDirectory
-from tests.rigs.helm import ROOT, Release, import_image
+from tests.rigs.helm import ROOT, Release, answers_probe, import_image
 from tests.rigs.kubernetes import KUBELET_ROOT, CommandError
 from tests.rigs.notifications import NotifySocket
 from tests.rigs.real_claims import Claims
@@ -24,6 +24,8 @@ RULE = {
 
 
 class Way:
+    replaces_pods = False
+
     def __init__(self, cluster):
         self._cluster = cluster
 
@@ -36,8 +38,14 @@ class Way:
     def wait_until_serving(self):
         wait_until(lambda: self._cluster.allocatable(resource("disk")), "the resource", 180)
 
+    def is_ready(self):
+        """Whether devherd's readiness probe would pass. None if it has none."""
+
     def run_pod(self):
         self._cluster.run_pod(POD, {resource("disk"): 1})
+
+    def pods(self):
+        return [self._cluster.pod(POD)]
 
     def close(self):
         pass
@@ -81,10 +89,18 @@ class DaemonSet(Way):
         import_image()
         self._release = Release(cluster)
         self._release.install(
-            config={"domain": DOMAIN, "resources": [RULE | {"api": self.api}]},
+            config={
+                "domain": DOMAIN,
+                "resources": [RULE | {"api": self.api}],
+                "cdi": self.api == "dra",
+            },
             dra={"enabled": self.api == "dra"},
             checkConfig=False,
         )
+        self._port = self._release.wait_for_probe()
+
+    def is_ready(self):
+        return answers_probe(self._port)
 
     def wait_until_serving(self):
         """Just after a reboot, the API server still shows what was so before it."""
@@ -97,19 +113,40 @@ class DaemonSet(Way):
         super().wait_until_serving()
 
 
-class Dra(DaemonSet):
+class Deployment(DaemonSet):
+    replaces_pods = True
+
+    def run_pod(self):
+        self._cluster.kubectl("delete", "deployment", POD, "--ignore-not-found")
+        self._cluster.run_deployment(POD, {resource("disk"): 1})
+
+    def pods(self):
+        return self._cluster.pods_of(POD)
+
+
+class Extended(DaemonSet):
+    """The same bare pod as with the device-plugin API."""
+
     api = "dra"
 
+    def wait_until_serving(self):
+        wait_until(Claims(self._cluster).devices, "a slice", 180)
+
+
+class Dra(Extended):
     def __init__(self, cluster, folder):
         super().__init__(cluster, folder)
         self._claims = Claims(cluster)
         self._claims.create(POD, disk=None)
 
-    def wait_until_serving(self):
-        wait_until(self._claims.devices, "a slice", 180)
-
     def run_pod(self):
         self._claims.run_pod(POD, claim=POD)
 
 
-WAYS = {"daemonset": DaemonSet, "systemd": OnHost, "dra": Dra}
+WAYS = {
+    "daemonset": DaemonSet,
+    "deployment": Deployment,
+    "systemd": OnHost,
+    "extended": Extended,
+    "dra": Dra,
+}

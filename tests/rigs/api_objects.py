@@ -1,4 +1,4 @@
-"""What the fake API server stores: a node, claims, and slices with their history."""
+"""What the fake API server stores for DRA: a node, claims, and slices with their history."""
 
 import copy
 import re

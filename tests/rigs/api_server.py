@@ -1,4 +1,4 @@
-"""A fake Kubernetes API server on loopback, for the calls that a DRA driver makes."""
+"""A fake Kubernetes API server on loopback, for the calls that devherd makes."""
 
 import contextlib
 import http
@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
+from tests.rigs.api_core import CoreObjects
 from tests.rigs.api_objects import NODE, Objects, Refusal, in_version, is_selected
 
 WRITES = ("create", "update", "delete")
-_VERBS = {"POST": "create", "PUT": "update", "DELETE": "delete"}
+_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 _PATH = re.compile(
     r"/(api/v1|apis/resource\.k8s\.io/(?P<version>\w+))(/namespaces/(?P<namespace>[^/]+))?"
-    r"/(?P<kind>\w+)(/(?P<name>[^/]+))?"
+    r"/(?P<kind>\w+)(/(?P<name>[^/]+))?(/(?P<part>\w+))?"
 )
 
 
@@ -29,6 +30,7 @@ class Call:
     version: str | None
     namespace: str | None
     name: str | None
+    part: str | None
     query: dict
     code: int | None = None  # None until it is answered
 
@@ -37,7 +39,8 @@ class ApiServer(Objects):
     def __init__(self, folder):
         super().__init__()
         self.versions = ["v1", "v1beta2", "v1beta1"]
-        self.calls = []
+        self.core = CoreObjects(self)
+        self.calls = []  # the DRA driver's own
         # Called with each Call before it is served. It may block, or raise a Refusal.
         self.before_call = lambda call: None
         self.kubeconfig = folder / "kubeconfig"
@@ -115,6 +118,11 @@ class ApiServer(Objects):
             self._watches_ended += 1
             self.changed.notify_all()
 
+    def watch_ends(self):
+        """Gives a function that tells whether a watch which begins now has been ended."""
+        ended = self._watches_ended
+        return lambda: self._watches_ended != ended or not self._server
+
     def wipe_unseen(self):
         """Watches miss the deletions, and cannot be resumed: they are told 410."""
         with self.changed:
@@ -147,7 +155,7 @@ class ApiServer(Objects):
 
     def watch(self, call):
         with self.changed:
-            ended = self._watches_ended
+            has_ended = self.watch_ends()
             seen = int(call.query.get("resourceVersion") or 0)
             events = [] if seen else [("ADDED", each) for each in self._selected(call)]
             seen = seen or self.version
@@ -159,9 +167,9 @@ class ApiServer(Objects):
                 if is_selected(stored, call.query.get("fieldSelector", "")):
                     yield {"type": kind, "object": in_version(stored, call.version)}
             with self.changed:
-                while self.version <= seen and self._watches_ended == ended and self._server:
+                while self.version <= seen and not has_ended():
                     self.changed.wait()
-                if self._watches_ended != ended or not self._server:
+                if has_ended():
                     return
                 events, seen = self.events[seen - 1 :], self.version
 
@@ -219,21 +227,23 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         api, call = self.server.api, self._call()
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "null")
-        api.calls.append(call)
+        is_core = api.core.serves(call)
+        served = api.core if is_core else api
+        served.calls.append(call)
         try:
             if self.headers["Authorization"] != f"Bearer {api.token}":
                 raise Refusal(401, "Unauthorized")
-            api.before_call(call)
+            served.before_call(call)
             if call.version and call.version not in api.versions:
                 raise Refusal(404, "the server could not find the requested resource")
             if call.verb == "watch":
-                self._stream(call, api.watch(call))
+                self._stream(call, served.watch(call))
             else:
-                self._send(call, 201 if call.verb == "create" else 200, api.answer(call, body))
+                self._send(call, 201 if call.verb == "create" else 200, served.answer(call, body))
         except Refusal as refusal:
             self._send(call, refusal.args[0], _status(*refusal.args))
 
-    do_GET = do_POST = do_PUT = do_DELETE = _serve
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
 
     def _call(self):
         url = urlsplit(self.path)

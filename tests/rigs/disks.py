@@ -102,6 +102,19 @@ class Partition:
         wait_until(plugged, f"{self.node} to be replaced")
         return successor
 
+    def renumber(self):
+        """Replugs it under another device number. Returns the strangers that it took to do so."""
+        old, strangers = self.device_number, []
+
+        def has_another_number():
+            if self.plugged:
+                self.unplug()
+            strangers.append(self.disk.plug(f"stranger{len(self.disk.partitions)}"))
+            return self.plug().device_number != old
+
+        wait_until(has_another_number, f"{self.node} to get another number")
+        return strangers
+
     def is_reached_by(self, answer):
         """Whether a container that is started with this Allocate answer gets this partition."""
         return os.stat(answer.devices[0].host_path).st_rdev == self.device_number

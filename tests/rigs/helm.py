@@ -71,15 +71,7 @@ class Release:
         """Until the route that the kubelet probes answers. Returns its port."""
         (pod,) = self.pods()
         port = pod["spec"]["containers"][0]["readinessProbe"]["httpGet"]["port"]
-
-        def answers():
-            server = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
-            with contextlib.closing(server), contextlib.suppress(ConnectionError):
-                server.request("GET", "/readyz")
-                return server.getresponse().status == http.client.OK
-            return False
-
-        wait_until(answers, f"{self.name} to be ready on port {port}")
+        wait_until(lambda: answers_probe(port), f"{self.name} to be ready on port {port}")
         return port
 
     def nudge_until(self, condition):
@@ -97,6 +89,9 @@ class Release:
     def exec(self, *command):
         return self.kubectl("exec", self.pod_name(), "--", *command)
 
+    def token(self):
+        return self.exec("cat", "/var/run/secrets/kubernetes.io/serviceaccount/token")
+
     def logs(self):
         return self.kubectl("logs", self.pod_name())
 
@@ -107,6 +102,14 @@ class Release:
             return described + self.kubectl("logs", selector, "--tail=30")
         except CommandError as error:
             return f"{described}{error}"
+
+
+def answers_probe(port):
+    server = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+    with contextlib.closing(server), contextlib.suppress(ConnectionError):
+        server.request("GET", "/readyz")
+        return server.getresponse().status == http.client.OK
+    return False
 
 
 def is_ready(pod):

@@ -19,6 +19,7 @@ class Kubelet(StandInKubelet):
         # Called with the context before each List of the pod-resources API.
         self.before_list = lambda context: None
         self.writes_checkpoint = True
+        self.claim_users = {}  # the claim's name, by the name of a pod that has it
         kubelet = self
 
         class Manager(DeviceManager):
@@ -50,11 +51,21 @@ class Kubelet(StandInKubelet):
         self.before_list(context)
         pods = super().List(request, context).pod_resources
         known = [pod for pod in pods if pod.name not in self.unlisted_pods]
+        for name, claim in self.claim_users.items():
+            claims = [{"claim_namespace": "default", "claim_name": claim}]
+            containers = [{"name": "main", "dynamic_resources": claims}]
+            known.append({"namespace": "default", "name": name, "containers": containers})
         return ListPodResourcesResponse(pod_resources=known)
 
     def delete_pod(self, name):
         with self.changed:
             del self.pods[name]
+            self._save_checkpoint()
+
+    def forget(self, resource):
+        """As the real one does five minutes after the resource's plugin has gone."""
+        with self.changed:
+            del self.manager.devices[resource]
             self._save_checkpoint()
 
     def restart(self):

@@ -62,6 +62,40 @@ class Cluster:
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}}
         self.create(pod | {"spec": defaults | spec})
 
+    def run_deployment(self, name, limits, **container):
+        """Of one busybox pod, without waiting. Keywords become fields of its container."""
+        spec = {
+            "containers": [busybox("main", limits=limits) | container],
+            "terminationGracePeriodSeconds": 1,
+            "automountServiceAccountToken": False,
+        }
+        template = {"metadata": {"labels": {"app": name}}, "spec": spec}
+        deployment = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}}
+        selector = {"matchLabels": {"app": name}}
+        self.create(deployment | {"spec": {"selector": selector, "template": template}})
+
+    def pods_of(self, deployment):
+        return self.get(f"{NAMESPACE}/pods?labelSelector=app={deployment}")["items"]
+
+    def wait_for_pod_of(self, deployment, other_than=None, timeout=60):
+        """The name of its running pod."""
+
+        def running():
+            names = (
+                each["metadata"]["name"] for each in self.pods_of(deployment) if is_running(each)
+            )
+            return next((name for name in names if name != other_than), None)
+
+        return wait_until(
+            running, lambda: f"a pod of {deployment}: {self.pods_of(deployment)}", timeout
+        )
+
+    def node_events(self):
+        events = self.get(
+            f"{NAMESPACE}/events?fieldSelector=source=devherd,involvedObject.kind=Node"
+        )
+        return [f"{event['reason']}: {event['message']}" for event in events["items"]]
+
     def create(self, manifest):
         self.kubectl("create", "--validate=false", "--filename=-", stdin=json.dumps(manifest))
 
@@ -164,13 +198,22 @@ class Cluster:
 
     def get(self, path):
         """Without kubectl, which would take a whole core when it is polled."""
+        code, found = self.request("GET", path)
+        assert code == http.client.OK, f"GET {path}: {found}"
+        return found
+
+    def request(self, method, path, body=None, token=None):
+        """The status code and the answer. By default it is made as the administrator."""
+        kind = "merge-patch+json" if method == "PATCH" else "json"
+        headers = {
+            "Authorization": f"Bearer {token or self._token}",
+            "Content-Type": f"application/{kind}",
+        }
         server = http.client.HTTPSConnection("127.0.0.1", timeout=90, context=self._tls)
         with contextlib.closing(server):
-            server.request("GET", path, headers={"Authorization": f"Bearer {self._token}"})
+            server.request(method, path, body and json.dumps(body), headers)
             response = server.getresponse()
-            body = response.read()
-        assert response.status == http.client.OK, f"GET {path}: {body}"
-        return json.loads(body)
+            return response.status, json.loads(response.read())
 
 
 def busybox(name, **resources):

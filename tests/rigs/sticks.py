@@ -27,6 +27,12 @@ class Sticks:
     def unplug(self, name):
         (self.folder / name).unlink()
 
+    def renumber(self, name):
+        """As a replug under another device number. The old pty stays, so that its number does."""
+        self._ptys[object()] = self._ptys.pop(name)
+        (self.folder / name).unlink(missing_ok=True)
+        self.plug(name)
+
     def close(self):
         for ends in self._ptys.values():
             for end in ends:

@@ -33,8 +33,11 @@ def take(world):
             Path(f"/proc/{tree}/task/{tree}/children").read_text().split()
         ),
         ("the tree", "runtime files"): sum(
-            not _BOUNDED.fullmatch(path.name) for path in service.runtime.path.rglob("*")
+            not _BOUNDED.fullmatch(path.name) and path.parent != service.runtime.start_notes
+            for path in service.runtime.path.rglob("*")
         ),
+        # Apart, or the first proof's, which are about to go, would hide a leak of other files.
+        ("the tree", "start notes"): len(os.listdir(service.runtime.start_notes)),
         ("the tree", "state files"): len(stored) - set_aside.total(),
         ("the tree", _SET_ASIDE): max(set_aside.values(), default=0),
         ("the tree", "plugin sockets"): len(list(world.kubelet.plugin_directory.glob("devherd-*"))),

@@ -7,6 +7,7 @@ import socket
 
 from chassis.names import DISCOVERY
 from devherd.demo.kubelet import Rejected
+from tests.rigs import cdi
 from tests.rigs.api_server import ApiServer
 from tests.rigs.cgroups import Cgroup
 from tests.rigs.disks import Disk
@@ -22,7 +23,8 @@ from tests.soak.collector import Collector
 from tests.soak.dra_side import DraSide
 
 _PARTITIONS_A_DISK = 4
-_STICK_KINDS = ("cow", "goat")
+EVICTING, THROUGH_CDI = "goat", "hen"
+_STICK_KINDS = {"cow": {}, EVICTING: {"evictAfter": "100ms"}, THROUGH_CDI: {"cdi": True}}
 _STICKS_A_KIND = 8
 
 
@@ -39,6 +41,10 @@ class Stick:
     def unplug(self):
         self._sticks.unplug(self._name)
         self.plugged = False
+
+    @property
+    def number(self):
+        return os.stat(self._sticks.folder / self._name).st_rdev
 
 
 def resource_of(device):
@@ -92,7 +98,10 @@ class World:
         self.udevd.settle()
         self.rules = {
             "partitions": [{"matcher": "db_(.*)"}, self.dra.partition_rule],
-            "resources": [*map(sticks.rule, _STICK_KINDS), self.dra.stick_rule],
+            "resources": [
+                *(sticks.rule(k, **keys) for k, keys in _STICK_KINDS.items()),
+                self.dra.stick_rule,
+            ],
         }
         self.state_volume = owned(Volume(self.service.state_dir))
         self.collector = owned(Collector(self.service.output))
@@ -198,15 +207,24 @@ class World:
         assert self.service.http("/readyz")[0] == self.service.http("/metrics")[0] == 200
         assert self.service.cli("status").returncode == 0, self.account()
 
+    def given_by_cdi(self, answer):
+        """Device numbers; None if the container could not be created."""
+        names = [each.name for each in answer.cdi_devices]
+        with contextlib.suppress(cdi.Unresolvable):
+            return list(cdi.device_numbers(self.service.cdi_dir, names).values()) if names else []
+
     def _allocate(self, name):
         def admitted():
             with contextlib.suppress(Rejected):  # It may be insisting against a former rival.
                 return self.kubelet.admit("proof", name)
 
         pod = wait_until(admitted, lambda: f"{name} to allocate: {self.account()}", timeout=2)
+        through_cdi = self.given_by_cdi(pod.answer)
         self.kubelet.delete_pod("proof")
         device = self.devices_of(name)[0]
-        if isinstance(device, Stick):
+        if name == resource(THROUGH_CDI):
+            assert through_cdi == [each.number for each in self.sticks if each.id in pod.ids]
+        elif isinstance(device, Stick):
             path = pod.answer.devices[0].host_path
             assert pod.ids[0].endswith(os.path.basename(path)), f"{pod.ids} is given as {path}"
         else:

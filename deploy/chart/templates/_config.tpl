@@ -18,7 +18,8 @@
 
 {{/*
 What the chart has to know of the config, as JSON: `driver`, whether it `hasPlugins`, and the
-`draFamilies` of its DRA resources, in which * stands for a part that devices give.
+`draFamilies` of its DRA resources, in which * stands for a part that devices give, and the
+`extendedResources` that it lists.
 */}}
 {{- define "devherd.outline" -}}
 {{- $parsed := include "devherd.configText" . | fromYaml }}
@@ -61,8 +62,16 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
   {{- end }}
 {{- end }}
 {{- if and $families (not .Values.dra.enabled) }}
-  {{- fail "the config has `api: dra`, which needs API access and two more mounts: set dra.enabled=true" }}
+  {{- fail "the config has `api: dra`, which needs more API access and another mount: set dra.enabled=true" }}
+{{- end }}
+{{- $listed := $config.extendedresources | default list }}
+{{- range $name := $listed }}
+  {{- $isGiven := false }}
+  {{- range $families }}
+    {{- $isGiven = or $isGiven (regexMatch (printf "^%s$" (regexQuoteMeta . | replace "\\*" ".+")) $name) }}
+  {{- end }}
+  {{- if not $isGiven }}{{ fail (printf "extendedResources has %s, which no entry with 'api: dra' gives" $name) }}{{ end }}
 {{- end }}
 {{- $byDomain := include "devherd.dnsName" (dict "text" (printf "devherd.%s" ($config.domain | default "local")) "limit" 63) }}
-{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) | toJson }}
+{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) "extendedResources" $listed | toJson }}
 {{- end }}

@@ -2,6 +2,9 @@
 {{- $running := lookup "apps/v1" "DaemonSet" .Release.Namespace (include "devherd.name" .) }}
 {{- $hadPlugins := eq (dig "metadata" "annotations" "devherd/device-plugins" "" $running) "true" }}
 {{- $dra := .Values.dra.enabled }}
+{{- /* An upgrade with --reuse-values may have no `cluster`. */}}
+{{- $usesCluster := (.Values.cluster).enabled | default false }}
+{{- $hasAccount := or $dra $usesCluster }}
 {{- $port := include "devherd.port" . }}
 {{- $isOpen := or .Values.http.listenOnAllAddresses .Values.podMonitor.enabled }}
 {{- $root := clean .Values.kubelet.root }}
@@ -44,9 +47,9 @@ spec:
     spec:
       # udevd's events reach only its own network namespace, and the node's interfaces are there.
       hostNetwork: true
-      automountServiceAccountToken: {{ $dra }}
+      automountServiceAccountToken: {{ $hasAccount }}
       # If it were left out, the API server would keep an earlier revision's.
-      serviceAccountName: {{ if $dra }}{{ include "devherd.name" . }}{{ else }}default{{ end }}
+      serviceAccountName: {{ if $hasAccount }}{{ include "devherd.name" . }}{{ else }}default{{ end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
@@ -72,8 +75,9 @@ spec:
             {{- with .Values.logLevel }}
             - {name: DEVHERD_LOG_LEVEL, value: {{ . }}}
             {{- end }}
-            {{- if $dra }}
+            {{- if $hasAccount }}
             - {name: DEVHERD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: DEVHERD_CLUSTER, value: {{ quote $usesCluster }}}
             {{- end }}
             {{- if $gpuRuntime }}
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
@@ -123,9 +127,10 @@ spec:
             - {name: dev, mountPath: /dev, readOnly: true}
             - {name: udev, mountPath: /run/udev, readOnly: true}
             - {name: init, mountPath: /host/proc/1, readOnly: true}
+            - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
+            - {name: cdi, mountPath: /var/run/cdi}
             {{- if $dra }}
             - {name: plugins-registry, mountPath: "{{ $root }}/plugins_registry"}
-            - {name: cdi, mountPath: /var/run/cdi}
             {{- end }}
             {{- if $gpuLibrary }}
             - {name: nvidia, mountPath: /usr/local/nvidia/lib64, readOnly: true}
@@ -156,13 +161,16 @@ spec:
         # The host's mount table, so as never to offer a disk that the host is using.
         - name: init
           hostPath: {path: /proc/1, type: Directory}
+        # Links whose times tell when containers restarted. The logs that they lead to are not mounted.
+        - name: container-logs
+          hostPath: {path: /var/log/containers, type: DirectoryOrCreate}
+        # Where the runtime reads what containers get through CDI.
+        - name: cdi
+          hostPath: {path: {{ quote .Values.dra.cdiDirectory }}, type: DirectoryOrCreate}
         {{- if $dra }}
         # Where the kubelet finds the DRA driver.
         - name: plugins-registry
           hostPath: {path: "{{ $root }}/plugins_registry", type: Directory}
-        # Where the runtime reads what a claim's containers get.
-        - name: cdi
-          hostPath: {path: {{ quote .Values.dra.cdiDirectory }}, type: DirectoryOrCreate}
         {{- end }}
         {{- if $gpuLibrary }}
         - name: nvidia

@@ -34,7 +34,7 @@ class _GpuUnits:
             title=self._name_of(WHOLE_GPU),
             policy=self._context.policy(self._entry),
             evaluate=self._evaluate,
-            needs=Needs(globs=self._hand_over.globs),
+            needs=Needs(globs=self._hand_over.globs, cdi=True),
             could_give=self._could_give,
             other_families=[f"{MIG_PREFIX}*"] if self._entry.mig == "mixed" else [],
             dialect="gpus",

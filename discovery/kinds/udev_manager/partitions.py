@@ -9,6 +9,7 @@ from discovery.config.patterns import Pattern
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Member
 from discovery.hardware.identity import Identity, identity_of
+from discovery.hardware.titles import partition_label
 from discovery.hardware.view import Hardware, Needs
 from discovery.kinds.udev_manager.config import DIALECT, BatchPartitions, Partitions
 from discovery.rules import ids
@@ -17,7 +18,6 @@ from discovery.rules.context import Context
 from discovery.rules.rule import Finding, Proposal, Rule
 from discovery.rules.shares import Shares
 from discovery.rules.unit import Node, Notice, Unit
-from discovery.rules.values import partition_label
 
 _NEEDS = Needs(frozenset({"block"}), frozenset({("block", "model")}), udevd=True)
 

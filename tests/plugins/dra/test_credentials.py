@@ -1,5 +1,6 @@
 """Getting in at the API server as a pod does."""
 
+import json
 import ssl
 from pathlib import Path
 
@@ -51,3 +52,15 @@ def test_a_service_account_is_waited_for_and_its_token_read_again(
     with api.outage():
         api.versions = []
     wait_for_problem("does not serve resource.k8s.io")
+
+
+def test_a_credential_command_of_version_1_is_used(node, api, sticks, folder):
+    version = "client.authentication.k8s.io/v1"
+    answer = json.dumps({"apiVersion": version, "status": {"token": api.token}})
+    script = f"echo $KUBERNETES_EXEC_INFO | grep -q '{version}\"' && echo '{answer}'"
+    command = {"apiVersion": version, "command": "sh", "args": ["-c", script]}
+    config = json.loads(api.kubeconfig.read_text())
+    config["users"][0]["user"] = {"exec": command | {"interactiveMode": "Never"}}
+    api.kubeconfig.write_text(json.dumps(config))
+    unit = sticks.plug("cow")
+    assert unit in node.start(sticks.rule("cow")).wait_for_units(unit)

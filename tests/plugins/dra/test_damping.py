@@ -1,6 +1,7 @@
 """How few writes a flapping device, or a rival writer, can cause."""
 
-from plugins.dra.damping import QUIET, Allowance, Damper
+from chassis.process.backoff import Allowance
+from plugins.dra.damping import QUIET, Damper
 
 COW = ("example.com/cow", "cow0")
 
@@ -23,7 +24,7 @@ def test_fast_flapping_costs_five_writes_however_long_it_lasts():
 
 
 def test_a_rival_writer_gets_a_burst_and_then_two_writes_a_second():
-    allowance, now = Allowance(), 1000.0
+    allowance, now = Allowance(burst=10, refill_every=0.5), 1000.0
     for _ in range(130):
         now += allowance.delay(now)
         allowance.spend(now)

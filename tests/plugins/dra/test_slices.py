@@ -117,7 +117,7 @@ def test_trouble_with_the_api_server_is_survived_and_other_resources_never_notic
     prove_followed()
     api.rotate_token()
     prove_followed()
-    assert api.count(code=401)
+    assert not api.count(code=401), "a replaced token was used"
     assert goats.prove_healed() is stream
     assert service.pids() == pids
     assert DRA in pids

@@ -28,6 +28,9 @@ configure_features() {
         gates+=,KubeletCrashLoopBackOffMax=true
         echo 'crashLoopBackOff: {maxContainerRestartPeriod: 1s}' >>kubelet.yaml
     fi
+    if ((minor >= 34)); then
+        gates+=,DRAExtendedResource=${DRA_EXTENDED_RESOURCE:-true}
+    fi
     # DRA is in beta, and off by default, in these two.
     case $minor in
     32) apis=resource.k8s.io/v1beta1=true ;;

@@ -5,6 +5,7 @@ set -eu
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 
 ln -s /proc/self/fd /dev/fd
+mount -t cgroup2 cgroup2 /sys/fs/cgroup
 ip link set lo up
 # Tests start udevd themselves, and without it nothing would load a driver.
 modprobe --all virtio_console virtio_blk virtio_net virtio_scsi sd_mod sg nvme \

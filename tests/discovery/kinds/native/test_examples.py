@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
-from tests.rigs import gadgets
+from tests.rigs import cdi, gadgets
 from tests.rigs.waiting import wait_until
 
 ROOT = Path(__file__).parents[4]
@@ -28,6 +28,11 @@ CONTAINER_PATHS = {
 }
 
 
+def workload_of(example):
+    [path] = (each for each in example.iterdir() if each.name != "config.yaml")
+    return path
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_the_pod_gets_its_device(service, kubelet, testbed, example):
     testbed.load("misc-nodes")
@@ -38,12 +43,16 @@ def test_the_pod_gets_its_device(service, kubelet, testbed, example):
         testbed.add(gadgets.usb_device(port, "0bda:2838", "00000001"))
     config = example / "config.yaml"
     jsonschema.validate(yaml.safe_load(config.read_text()), SCHEMA)
-    pod = yaml.safe_load((example / "pod.yaml").read_text())
+    workload = yaml.safe_load(workload_of(example).read_text())
+    pod = workload["spec"].get("template", workload)
     ((name, count),) = pod["spec"]["containers"][0]["resources"]["limits"].items()
     service.start("--config", config)
     wait_until(lambda: kubelet.devices(name), "the list")
-    nodes = kubelet.admit("pod", name, count).answer.devices
-    assert " ".join(node.container_path for node in nodes) == CONTAINER_PATHS[example.name]
+    answer = kubelet.admit("pod", name, count).answer
+    specs = [cdi.entries(service.cdi_dir)[each.name] for each in answer.cdi_devices]
+    paths = [node.container_path for node in answer.devices]
+    paths += [node["path"] for edits in specs for node in edits["deviceNodes"]]
+    assert " ".join(paths) == CONTAINER_PATHS[example.name]
     assert [each for each in service.wait_until_ready().warnings if "udevd" not in each] == []
 
 

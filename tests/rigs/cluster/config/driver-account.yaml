@@ -1,4 +1,4 @@
-# All that the DRA driver may need. The tests run it with no more.
+# All that the DRA driver's process may need. The tests run it with no more.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: devherd}
@@ -11,11 +11,20 @@ rules:
     resources: [resourceslices]
     verbs: [list, watch, create, update, delete]
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims]
+    resources: [resourceclaims, deviceclasses]
     verbs: [get]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    verbs: [get, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch, delete, patch]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

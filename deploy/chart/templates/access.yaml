@@ -1,0 +1,55 @@
+{{- if or .Values.dra.enabled (.Values.cluster).enabled }}
+{{- $name := include "devherd.clusterName" . }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "devherd.name" . }}
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "devherd.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "devherd.labels" . | nindent 4 }}
+rules:
+  {{- if .Values.dra.enabled }}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, update, delete]}
+  # The kubelet names a claim, and the driver reads what was allocated to it.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  # The Node owns its slices.
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  {{- end }}
+  {{- if (.Values.cluster).enabled }}
+  # It asks only for its own Node and that node's pods, but RBAC cannot say so.
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if or (include "devherd.isConfined" .) (not (.Values.cluster).admissionPolicy) }}
+  # To replace a pod after a replug, and to clear away those that a reboot has failed.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- if (.Values.cluster).evictions }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+  {{- if .Values.dra.enabled }}
+  # To nudge a pod that waits for the driver, and to clear the leftover of a name that moved to DRA.
+  - {apiGroups: [""], resources: [pods, nodes/status], verbs: [patch]}
+  {{- end }}
+  {{- end }}
+  {{- if .Values.dra.enabled }}
+  # For `devherd explain`.
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [get]}
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "devherd.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "devherd.name" . }}, namespace: {{ .Release.Namespace }}}
+{{- end }}

@@ -1,0 +1,83 @@
+"""The little that we keep of a pod. No I/O."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from plugins.cluster.client import Object
+
+
+class Container(NamedTuple):
+    name: str
+    started_at: float  # Unix time, cut to the second; 0 if it has never run or has done its work
+    is_running: bool
+
+
+@dataclass(frozen=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    created_at: float = 0.0  # Unix time
+    has_controller: bool = False  # which would make another
+    is_static: bool = False  # The object only mirrors it, and has another UID.
+    is_deleted: bool = False
+    has_ended: bool = False
+    admission_error: str = ""
+    containers: tuple[Container, ...] = ()
+    claims: tuple[str, ...] = ()  # names
+
+    @classmethod
+    def of(cls, found: Object) -> Self:
+        metadata, spec, status = found["metadata"], found.get("spec", {}), found.get("status", {})
+        is_static = "kubernetes.io/config.mirror" in (metadata.get("annotations") or ())
+        is_owned = any(each.get("controller") for each in metadata.get("ownerReferences") or ())
+        is_rejected = (status.get("phase"), status.get("reason")) == _REJECTED
+        claims = (
+            *(spec.get("resourceClaims") or ()),
+            *(status.get("resourceClaimStatuses") or ()),
+            status.get("extendedResourceClaimStatus") or {},
+        )
+        return cls(
+            metadata["namespace"],
+            metadata["name"],
+            metadata["uid"],
+            _unix_time(metadata.get("creationTimestamp")),
+            has_controller=is_owned and not is_static,
+            is_static=is_static,
+            is_deleted="deletionTimestamp" in metadata,
+            has_ended=status.get("phase") in ("Succeeded", "Failed"),
+            admission_error=status.get("message", "") if is_rejected else "",
+            containers=(
+                *(_container(c, is_init=True) for c in status.get("initContainerStatuses") or ()),
+                *(_container(c, is_init=False) for c in status.get("containerStatuses") or ()),
+            ),
+            claims=tuple(filter(None, (each.get("resourceClaimName") for each in claims))),
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def path(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
+
+    @property
+    def is_live(self) -> bool:
+        return not (self.is_deleted or self.has_ended)
+
+
+_REJECTED = "Failed", "UnexpectedAdmissionError"
+
+
+def _container(status: Object, *, is_init: bool) -> Container:
+    state, last = status.get("state") or {}, status.get("lastState") or {}
+    run = state.get("running") or state.get("terminated") or last.get("terminated") or {}
+    is_done = is_init and (state.get("terminated") or {}).get("exitCode") == 0
+    started_at = 0.0 if is_done else _unix_time(run.get("startedAt"))
+    return Container(status["name"], started_at, "running" in state)
+
+
+def _unix_time(text: str | None) -> float:
+    return datetime.fromisoformat(text).timestamp() if text else 0.0
