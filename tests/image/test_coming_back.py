@@ -68,7 +68,7 @@ def test_after_a_replug_only_the_stale_pods_are_replaced(cluster, release, disk)
         number = partition.device_number
         partition.unplug()
         wait_for_event(cluster, "DeviceGone", pod)
-        assert partition.plug().device_number == number
+        partition.plug_under(number)
         wait_for_event(cluster, "DeviceBack", pod)
     for pod, partition in restarted.values():
         partition.renumber()
@@ -157,7 +157,9 @@ def test_the_token_can_do_nothing_else(cluster, release, disk):
     cluster.run_pod("far", {}, nodeName="another")
     pods, nudge = "/api/v1/namespaces/default/pods", annotating("devherd/driver-registered-at")
     events, node = "/api/v1/namespaces/default/events", f"/api/v1/nodes/{NODE}"
-    image = {"spec": {"containers": [{"name": "main", "image": "other"}]}}
+    image = {
+        "spec": {"containers": [cluster.pod(own)["spec"]["containers"][0] | {"image": "other"}]}
+    }
     refused = [
         ("DELETE", f"{pods}/far", None, "only the pods of the node"),
         ("PATCH", f"{pods}/far", nudge, "only the pods of the node"),

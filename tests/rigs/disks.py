@@ -103,17 +103,36 @@ class Partition:
         return successor
 
     def renumber(self):
-        """Replugs it under another device number. Returns the strangers that it took to do so."""
+        """Replugs it once another has its device number. Returns the strangers that it plugged."""
+        entry = Path("/sys/dev/block", (self.syspath / "dev").read_text().strip())
         old, strangers = self.device_number, []
+        self.unplug()
 
-        def has_another_number():
-            if self.plugged:
-                self.unplug()
+        def is_taken():
             strangers.append(self.disk.plug(f"stranger{len(self.disk.partitions)}"))
-            return self.plug().device_number != old
+            if strangers[-1].device_number > old:  # The kernel frees a number a moment late.
+                strangers.pop().discard()
+            return entry.exists()
 
-        wait_until(has_another_number, f"{self.node} to get another number")
+        wait_until(is_taken, f"the number of {self.node} to be taken")
+        self.plug()
         return strangers
+
+    def plug_under(self, device_number):
+        """Lower numbers that are free go to strangers."""
+
+        def has_it():
+            if (got := self.plug().device_number) != device_number:
+                self.unplug()
+            if got < device_number:
+                self.disk.plug(f"stranger{len(self.disk.partitions)}")
+            return self.plugged
+
+        wait_until(has_it, f"{self.node} to get its number")
+
+    def discard(self):
+        self.unplug()
+        del self.disk.partitions[self.number]
 
     def is_reached_by(self, answer):
         """Whether a container that is started with this Allocate answer gets this partition."""

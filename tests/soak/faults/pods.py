@@ -33,8 +33,7 @@ def _renumbered(world, pod, partition):
     world.api.core.wait_for_event(pod, "DeviceRenumbered")
     yield
     for stranger in strangers:
-        stranger.unplug()
-        del stranger.disk.partitions[stranger.number]
+        stranger.discard()
 
 
 def _was_told(world, pod, reason):
