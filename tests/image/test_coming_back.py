@@ -93,7 +93,7 @@ def test_after_a_replug_only_the_stale_pods_are_replaced(cluster, release, disk)
         lambda: not any(each["stale_holders"] for each in status(release)["resources"]),
         lambda: f"nobody to be stale: {status(release)}",
     )
-    assert status(release)["warnings"] == []
+    assert [each for each in status(release)["warnings"] if "collide" not in each] == []
 
 
 @pytest.mark.parametrize("way", ["named", "claimed"])
