@@ -12,6 +12,7 @@ from chassis.bus import CATALOG_TOPIC
 from chassis.bus.publisher import Publisher
 from chassis.errors import UsageError, UserError
 from chassis.files import try_lock
+from chassis.kubelet.runtime import RuntimeFollower
 from chassis.names import DISCOVERY
 from chassis.process.cgroup import memory_limit_mib
 from chassis.process.memory import Budget
@@ -52,12 +53,14 @@ class Discovery:
         self._wakeup = Wakeup()
         self._in_force = ConfigInForce(settings)
         self._store = Store(settings.state_dir)
-        self._tracker = Tracker(settings, self._store.records, self._wakeup)
+        is_first_start = not self._store.memory.resources
+        self._runtime = RuntimeFollower(settings, self._store.node_info, is_first_start)
+        self._tracker = Tracker(settings, self._store.records, self._runtime, self._wakeup)
         self._scanner = self._tracker.scanner
         self._kubelet = HolderFollower(settings, self._scanner.footprint_of, self._wakeup)
         self._publisher = Publisher(settings.runtime_dir.bus)
         self._announcer = Announcer(self._publisher)
-        self._staleness = Staleness(settings, self._scanner.device_numbered)
+        self._staleness = Staleness(settings, self._scanner)
         self._holder_news = HolderNews(settings, self._publisher)
         self._record_at: float | None = None
         self._cataloged: tuple[object, bool] = None, False  # the decision, and any claims
@@ -158,8 +161,8 @@ class Discovery:
         announcer.log_changes()
         announcer.note_contested_paths(self._pipeline.rules.findings.review.contested_paths)
         decision = self._pipeline.decision
-        self._store.save_soon(decision.memory)
-        self._staleness.look(decision, self._kubelet.view.holdings, time.monotonic())
+        self._store.save_soon(decision.memory, self._runtime.info)
+        self._staleness.look(decision, self._kubelet.view, time.monotonic())
         self._holder_news.publish(self._staleness.affected, decision.listings)
         self._report.update(self._pipeline, self._store.notices, announcer.publications)
         decision.memory.prepare_draft()

@@ -14,6 +14,7 @@ from chassis.kubelet.owners import ById, owners_by_id
 from chassis.settings import Settings
 from chassis.state.claims import read_claims
 from chassis.state.file import UnusableState
+from chassis.state.starts import GivenNode, given_nodes, nameable_nodes
 from protos.bus_pb2 import KernelNode, Unit
 
 AFRESH = "delete the pod to allocate afresh"
@@ -51,6 +52,14 @@ def refusal_of(stored: StoredAnswer, units: Sequence[Unit], settings: Settings) 
             held = f"pod {min(pods)} holds some of its hardware through {other.resource}"
             return f"{stored.title} cannot be used: {held}; {AFRESH}"
     return ""
+
+
+def nodes_given_now(
+    units: Sequence[Unit], stored_paths: Collection[str] = ()
+) -> tuple[GivenNode, ...]:
+    """Without `stored_paths`, through a CDI spec that follows the units."""
+    paths = stored_paths or [node.host_path for unit in units for node in unit.nodes]
+    return given_nodes(nameable_nodes(unit.kernel_nodes for unit in units), paths)
 
 
 def _is_unchanged(path: str, seen: KernelNode) -> bool:

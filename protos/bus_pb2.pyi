@@ -349,12 +349,14 @@ class KernelNode(_message.Message):
     IS_BLOCK_FIELD_NUMBER: _builtins.int
     IDENTITY_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
     inode: _builtins.int
     number: _builtins.int
     is_block: _builtins.bool
     """The rest is set only for a node that a pod is given by name."""
     identity: _builtins.str
     title: _builtins.str
+    place: _builtins.str
     def __init__(
         self,
         *,
@@ -363,10 +365,11 @@ class KernelNode(_message.Message):
         is_block: _builtins.bool = ...,
         identity: _builtins.str = ...,
         title: _builtins.str = ...,
+        place: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "inode", b"inode", "is_block", b"is_block", "number", b"number", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["identity", b"identity", "inode", b"inode", "is_block", b"is_block", "number", b"number", "place", b"place", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from chassis.files import list_directory, write_atomically
-from chassis.settings import RuntimeDirectory
+from chassis.settings import RuntimeDirectory, Settings
 
 _PROCS = ("/host/proc", "/proc")
 _DEFAULT_CONFIG = "/etc/containerd/config.toml"
@@ -23,6 +23,7 @@ _FIRST_WITH_CDI = (1, 7)
 _FIRST_WITH_CDI_ON = (2, 0)
 _FIRST_KUBELET_WITH_CDI = (1, 29)  # from device plugins
 _READ_NODE_INFO_EVERY = 0.4
+_FIRST_ANSWER_WITHIN = 10.0
 # Finding containerd's config takes a look at every process.
 _READ_CONFIG_EVERY = 60.0
 _READ_BAD_CONFIG_EVERY = 5.0
@@ -36,6 +37,7 @@ class NodeInfo(NamedTuple):
 class CdiSupport(NamedTuple):
     why_off: str = ""
     why_unsure: str = ""
+    is_awaited: bool = False  # The Node is about to be read for the first time.
 
     def trouble(self, *, is_vouched_for: bool) -> str:
         """Why nothing that needs CDI may be offered; empty if it may."""
@@ -58,20 +60,26 @@ def read_node_info(runtime: RuntimeDirectory) -> NodeInfo:
 
 
 class RuntimeFollower:
-    def __init__(self, runtime: RuntimeDirectory) -> None:
-        self._runtime = runtime
-        self._info, self._support = NodeInfo(), CdiSupport()
+    def __init__(self, settings: Settings, remembered: NodeInfo, is_first_start: bool) -> None:
+        """The API server comes late after a reboot, so `remembered` stands in until it answers."""
+        self.info = remembered if settings.uses_cluster else NodeInfo()
+        self._runtime, self._support = settings.runtime_dir, CdiSupport()
         self._read_info_at = self._read_config_at = 0.0
+        # At any other start, pods may be waiting, and the kubelet would reject them meanwhile.
+        self._patience = _FIRST_ANSWER_WITHIN if is_first_start and settings.uses_cluster else 0.0
+        self._started_at = 0.0
 
     def latest(self, now: float) -> CdiSupport:
-        if now < self._read_info_at:
-            return self._support
-        self._read_info_at, info = now + _READ_NODE_INFO_EVERY, read_node_info(self._runtime)
-        if info != self._info or now >= self._read_config_at:
-            self._info, self._support = info, cdi_support(info)
-            pause = _READ_BAD_CONFIG_EVERY if self._support.why_off else _READ_CONFIG_EVERY
-            self._read_config_at = now + pause
-        return self._support
+        self._started_at = self._started_at or now
+        if now >= self._read_info_at:
+            self._read_info_at, before = now + _READ_NODE_INFO_EVERY, self.info
+            self.info = found if any(found := read_node_info(self._runtime)) else before
+            if self.info != before or now >= self._read_config_at:
+                self._support = cdi_support(self.info)
+                pause = _READ_BAD_CONFIG_EVERY if self._support.why_off else _READ_CONFIG_EVERY
+                self._read_config_at = now + pause
+        is_awaited = not any(self.info) and now < self._started_at + self._patience
+        return self._support._replace(is_awaited=is_awaited)
 
 
 def cdi_support(info: NodeInfo) -> CdiSupport:

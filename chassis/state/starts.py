@@ -6,6 +6,7 @@ those were.
 
 import contextlib
 import hashlib
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -22,6 +23,13 @@ class GivenNode(NamedTuple):
     number: int
     path: str
     title: str
+    place: str  # which of several twins
+    inode: int
+
+    @property
+    def key(self) -> tuple[str, bool, int]:
+        """A container's node works for as long as this is true."""
+        return self.identity, self.is_block, self.number
 
 
 class _KernelNode(Protocol):
@@ -35,6 +43,10 @@ class _KernelNode(Protocol):
     def number(self) -> int: ...
     @property
     def title(self) -> str: ...
+    @property
+    def place(self) -> str: ...
+    @property
+    def inode(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -44,14 +56,21 @@ class StartNote:
     needs_new_pod: bool = False  # It is refused for what the kubelet has stored for this pod.
 
 
-def given_nodes(of_units: Iterable[Mapping[str, _KernelNode]]) -> tuple[GivenNode, ...]:
-    given = {
-        GivenNode(node.identity, node.is_block, node.number, path, node.title)
+def nameable_nodes(of_units: Iterable[Mapping[str, _KernelNode]]) -> tuple[GivenNode, ...]:
+    """All that a container may have of these units. A disk with several paths has one for each."""
+    found = {
+        GivenNode(n.identity, n.is_block, n.number, path, n.title, n.place, n.inode)
         for nodes in of_units
-        for path, node in nodes.items()
-        if node.identity
+        for path, n in nodes.items()
+        if n.identity
     }
-    return tuple(sorted(given))
+    return tuple(sorted(found))
+
+
+def given_nodes(nodes: Iterable[GivenNode], host_paths: Iterable[str]) -> tuple[GivenNode, ...]:
+    """Those that a container gets if it starts now."""
+    targets = set(map(os.path.realpath, host_paths))
+    return tuple(node for node in nodes if node.path in targets)
 
 
 def note_name(owner: str, resource: str, ids: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 import msgspec
 from msgspec.structs import asdict
 
+from chassis.kubelet.runtime import NodeInfo
 from chassis.names import resource_fault
 from discovery.catalog.grants import Grant, UnitKey
 from discovery.catalog.known import KnownResource, KnownUnit
@@ -99,6 +100,7 @@ class StoredMemory(Stored):
     withdrawn: list[StoredGrant] = []
     own_signatures: dict[str, frozenset[str]] = {}
     udev_records: Sightings = {}
+    node_info: NodeInfo = NodeInfo()
 
     def __post_init__(self) -> None:
         if any(map(resource_fault, self.resources)):

@@ -49,6 +49,7 @@ class KernelNode(NamedTuple):
     is_block: bool = False
     identity: str = ""  # its hardware's, or else the path that it is given by
     title: str = ""
+    place: str = ""
 
 
 class Part(NamedTuple):
@@ -180,7 +181,9 @@ def _kernel_nodes(member: Member) -> dict[str, KernelNode]:
         if device:
             node = node._replace(is_block=device.subsystem == "block")
         if device and (identity := identity_of(device)).is_lasting:
-            node = node._replace(identity=identity.name, title=title_of(device))
+            node = node._replace(
+                identity=identity.name, title=title_of(device), place=identity.place
+            )
     return {**nodes, path: node} if path else nodes
 
 

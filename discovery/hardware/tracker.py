@@ -25,7 +25,9 @@ _CHECK_MONITORS_EVERY = 0.5
 class Tracker:
     """Notifies `wakeup` when `take_in_changes` is due. Its owner runs `watcher`."""
 
-    def __init__(self, settings: Settings, records: RecordOwners, wakeup: Wakeup) -> None:
+    def __init__(
+        self, settings: Settings, records: RecordOwners, runtime: RuntimeFollower, wakeup: Wakeup
+    ) -> None:
         context = open_context()
         self._reader = UdevReader(context, records)
         self._records = records
@@ -40,7 +42,7 @@ class Tracker:
         self._settings = settings
         self._followers: dict[str, Any] = {}
         self._links: LinkListener | None = None
-        self._runtime = RuntimeFollower(settings.runtime_dir)
+        self._runtime = runtime
 
     def reconfigure(self, needs: Needs, followers: Mapping[str, str], scan_every: float) -> None:
         """`followers` names, by role, what reads each helper's report."""

@@ -34,9 +34,10 @@ class HeldUnits:
     """The units that have a container's IDs now."""
 
     title: str  # for hardware without nodes
-    nodes: tuple[GivenNode, ...]  # that a new pod would get in place of the container's
+    nodes: tuple[GivenNode, ...]  # that a new pod may get in place of the container's
+    host_paths: tuple[str, ...]
     why_unlisted: str
-    has_departed: bool  # with no heir
+    have_left_the_node: bool  # It matters only if they have no device node to go by.
     failure: str
 
 
@@ -46,8 +47,9 @@ class Finding:
     device: str
     what: str  # has become of it: the rest of a sentence
     taken_by: str = ""  # the other hardware that has its old number
-    successors: tuple[str, ...] = ()  # the paths of the nodes that a restart would give
+    successors: tuple[str, ...] = ()  # the paths of the nodes that a restart may give
     has_lost_nodes: bool = False
+    numbers: tuple[int, ...] = ()  # the dead ones, and then their successors'
 
     @property
     def calls_for_new_pod(self) -> bool:
@@ -59,14 +61,14 @@ def compare(
     units: HeldUnits,
     occupant_of: Callable[[GivenNode], Occupant | None],
 ) -> Finding:
-    current = {node[:3] for node in units.nodes}
-    occupants = {node: occupant_of(node) for node in given if node[:3] not in current}
+    current = {node.key for node in units.nodes}
+    occupants = {node: occupant_of(node) for node in given if node.key not in current}
     dead = {node: each for node, each in occupants.items() if not (each and each.is_the_same)}
     if dead:
         return _of_dead_nodes(dead, given, units)
     device = _titles(given) or units.title
-    if units.has_departed and not given:
-        return Finding(Condition.GONE, device, "is gone")
+    if units.have_left_the_node and not given:
+        return Finding(Condition.GONE, device, "is gone", has_lost_nodes=True)
     if units.why_unlisted:
         return Finding(Condition.UNLISTED, device, f"has lost its ID: {units.why_unlisted}")
     if units.failure:
@@ -77,8 +79,8 @@ def compare(
 def _of_dead_nodes(
     dead: dict[GivenNode, Occupant | None], given: Sequence[GivenNode], units: HeldUnits
 ) -> Finding:
-    had, lacking = {node[:3] for node in given}, {node.identity for node in dead}
-    successors = [each for each in units.nodes if each.identity in lacking and each[:3] not in had]
+    had, lacking = {node.key for node in given}, {node.identity for node in dead}
+    successors = [each for each in units.nodes if each.identity in lacking and each.key not in had]
     back = {node.identity for node in successors}
     moved = [node for node in dead if node.identity in back]
     taken = {node: each.title for node, each in dead.items() if each}
@@ -95,6 +97,7 @@ def _of_dead_nodes(
         taken_by,
         tuple(node.path for node in successors),
         has_lost_nodes=len(moved) < len(dead),
+        numbers=tuple(node.number for node in (*dead, *successors)),
     )
 
 

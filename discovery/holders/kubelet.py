@@ -50,6 +50,7 @@ class KubeletView:
     # The CLOCK_MONOTONIC time at which the kubelet is known to have believed `healthy`.
     as_of: float = 0.0
     holdings: Sequence[Holding] | None = None
+    stored_pods: Set[str] = frozenset()  # the UIDs in the checkpoint, whether or not they live
     # The pods and containers that have each claim, by its namespace/name.
     claim_users: Mapping[str, Sequence[tuple[str, str]]] = field(default_factory=dict)
 
@@ -112,11 +113,11 @@ class KubeletReader:
                 listed.setdefault(each.resource, {}).setdefault(device_id, {self._name_of(each)})
         holders = self._holders(asked_at, listed, [*shown, *unlisted])
         uids = frozenset(each.pod_uid for each in unlisted)
-        # In a pod that is listed, these are init containers, which have finished.
-        holdings = (self._holding(each) for each in unlisted if self._name_of(each) not in names)
-        return replace(
-            view, holders=holders, unlisted=uids, holdings=[*_holdings(pods, shown), *holdings]
-        )
+        # Once the list is complete, the unlisted are init containers, which have mostly finished.
+        awaited = (self._holding(each) for each in unlisted if self._name_of(each) not in names)
+        holdings = [*_holdings(pods, shown), *(() if is_complete else awaited)]
+        view = replace(view, stored_pods={each.pod_uid for each in stored})
+        return replace(view, holders=holders, unlisted=uids, holdings=holdings)
 
     def _note_listed(self, stored: list[StoredAllocation], listed: ById) -> list[StoredAllocation]:
         """Returns the allocations that the API shows."""

@@ -29,6 +29,9 @@ class Record:
     condition: Condition = Condition.FINE
     since: float = 0.0
     replaceable_since: float = 0.0  # when a new pod became the cure
+    # Unix time of the change to `numbers`. A container that started later has the right ones.
+    changed_at: float = 0.0
+    numbers: tuple[int, ...] = ()  # as in `Finding`
 
 
 @dataclass(frozen=True)

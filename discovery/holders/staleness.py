@@ -1,23 +1,21 @@
 """Following each container's device numbers, from its start until it restarts or goes."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from loguru import logger
 
 from chassis.settings import Settings
-from chassis.state.starts import GivenNode, given_nodes, note_name
-from chassis.text import some_of
 from discovery.catalog.deciding import Decision
-from discovery.hardware.devices import Device
-from discovery.hardware.identity import Identity
-from discovery.holders.conditions import Condition, Finding, HeldUnits, compare
-from discovery.holders.containers import Holding, starts_of
-from discovery.holders.evidence import Evidence, made_at
+from discovery.hardware.scanner import Scanner
+from discovery.holders.conditions import Condition, Finding
+from discovery.holders.containers import Holding
+from discovery.holders.evidence import Evidence
+from discovery.holders.kubelet import KubeletView
+from discovery.holders.looking import Look, note_of
 from discovery.holders.records import Record, RecordFile
-from discovery.rules.unit import Unit
 
 # Neither a restart nor a stranger at an old number changes any listing.
 _LOOK_AT_TROUBLED_EVERY = 1.0
@@ -29,7 +27,6 @@ class Affected(NamedTuple):
 
     record: Record
     finding: Finding
-    changed_at: float  # Unix time. A container that started later has the right numbers.
 
     @property
     def message(self) -> str:
@@ -37,35 +34,42 @@ class Affected(NamedTuple):
 
 
 class Staleness:
-    def __init__(
-        self, settings: Settings, device_numbered: Callable[[bool, int], Device | None]
-    ) -> None:
+    def __init__(self, settings: Settings, scanner: Scanner) -> None:
         self.file = RecordFile(settings.state_dir)
         self.affected: list[Affected] = []
-        self._settings, self._device_numbered = settings, device_numbered
+        self._settings, self._scanner = settings, scanner
         self._records = {each.holding.key: each for each in self.file.found}
         self._logged: dict[tuple[str, ...], str] = {}
         self._decision: Decision | None = None
         self._look_again_at = 0.0
+        self._looked_at = 0.0  # Unix time
 
-    def look(self, decision: Decision, holdings: Sequence[Holding] | None, now: float) -> None:
-        """Call it at every turn. `holdings` is None while they are unknown."""
+    def look(self, decision: Decision, kubelet: KubeletView, now: float) -> None:
+        """Call it at every turn."""
         if decision is self._decision and not (self.affected and now >= self._look_again_at):
             return
         self._decision, self._look_again_at = decision, now + _LOOK_AT_TROUBLED_EVERY
-        look = _Look(decision, Evidence(self._settings, self._device_numbered), now)
-        records, self.affected = {}, []
-        for record in self._carried_over(holdings):
-            if record.holding.resource in decision.undecided:
-                records[record.holding.key] = record
-            elif record.holding.resource in decision.listings:
-                latest = look.at(record)
-                records[record.holding.key] = found = latest.record
+        evidence = Evidence(self._settings, self._scanner)
+        look, looked_before, self._looked_at = (
+            Look(decision, evidence, now),
+            self._looked_at,
+            time.time(),
+        )
+        # A kubelet that cannot reach the API server lists no pod, though they all run.
+        records = {k: r for k, r in self._records.items() if r.holding.owner in kubelet.stored_pods}
+        self.affected = []
+        for record in self._carried_over(kubelet.holdings):
+            key, resource = record.holding.key, record.holding.resource
+            if resource in decision.undecided:
+                records[key] = record
+            elif resource in decision.listings:
+                found, finding = look.at(record, looked_before if key in self._records else 0.0)
+                records[key] = found
                 is_news = found.since and now < found.since + _GOOD_NEWS_LASTS
                 if found.condition is not Condition.FINE or found.refusal or is_news:
-                    self.affected.append(latest)
-        if holdings is not None:
-            look.evidence.remove_notes_but({_note_of(each.holding) for each in records.values()})
+                    self.affected.append(Affected(found, finding))
+        if kubelet.holdings is not None:
+            evidence.remove_notes_but({note_of(each.holding) for each in records.values()})
         if records != self._records:
             self.file.save_soon(records.values())
         self._records = records
@@ -110,92 +114,3 @@ class Staleness:
                 log.warning("a held device has failed")
             else:
                 log.info("a holder has its device again")
-
-
-class _Look:
-    """At all holders, at one moment."""
-
-    def __init__(self, decision: Decision, evidence: Evidence, now: float) -> None:
-        self.evidence = evidence
-        self._decision, self._now = decision, now
-        self._by_id: dict[str, dict[str, Unit]] = {}
-        self._units: dict[tuple[str, ...], HeldUnits] = {}
-        self._alike: dict[tuple[GivenNode, ...], tuple[GivenNode, ...]] = {}
-
-    def at(self, record: Record) -> Affected:
-        units = self._units_of(record.holding)
-        record = self._with_name(self._with_note(record))
-        record = replace(record, given=record.given or units.nodes)
-        finding = self._compare(record, units)
-        changed_at = self._changed_at(record, finding)
-        if changed_at and not units.why_unlisted and not record.refusal:
-            starts = starts_of(record.holding, self.evidence.container_starts)
-            if any(each.at >= changed_at for each in starts):
-                record = replace(record, given=units.nodes)
-                finding, changed_at = self._compare(record, units), 0.0
-        if finding.condition is not record.condition:
-            record = replace(record, condition=finding.condition, since=self._now)
-        since = (record.replaceable_since or self._now) if finding.calls_for_new_pod else 0.0
-        return Affected(replace(record, replaceable_since=since), finding, changed_at)
-
-    def _compare(self, record: Record, units: HeldUnits) -> Finding:
-        finding = compare(record.given, units, self.evidence.occupant_of)
-        if record.needs_new_pod and finding.condition is Condition.FINE:
-            what = "is at another path now, so only a new pod can get it"
-            return Finding(Condition.MOVED, finding.device, what)
-        return finding
-
-    def _changed_at(self, record: Record, finding: Finding) -> float:
-        lost_at = 0.0
-        if finding.has_lost_nodes:
-            since = record.since if record.condition is finding.condition else self._now
-            lost_at = round(time.time() - (time.monotonic() - since), 1)
-        return max(lost_at, made_at(finding.successors))
-
-    def _with_note(self, record: Record) -> Record:
-        name = _note_of(record.holding)
-        written = self.evidence.note_times.get(name, record.note)
-        if written == record.note or (note := self.evidence.note(name)) is None:
-            return record
-        return replace(
-            record,
-            note=written,
-            given=record.given if note.refusal else self._alike.setdefault(note.nodes, note.nodes),
-            refusal=note.refusal,
-            refused_at=record.refused_at if note.refusal == record.refusal else self._now,
-            needs_new_pod=note.needs_new_pod,
-        )
-
-    def _with_name(self, record: Record) -> Record:
-        """Only the pod-resources API and the log links name a pod."""
-        if record.holding.pod:
-            return record
-        start = next(starts_of(record.holding, self.evidence.container_starts), None)
-        return replace(record, holding=replace(record.holding, pod=start.pod)) if start else record
-
-    def _units_of(self, holding: Holding) -> HeldUnits:
-        resource, listing = holding.resource, self._decision.listings[holding.resource]
-        if resource not in self._by_id:
-            self._by_id[resource] = {each: unit for unit in listing.units for each in unit.ids}
-        found = [self._by_id[resource].get(each) or Unit(each, ()) for each in holding.ids]
-        units = {unit.name: unit for unit in found}
-        if (key := (resource, *units)) not in self._units:
-            known = self._decision.memory.resources[resource].units
-            lost = [u for u in units.values() if u.name in listing.stale or not u.ids]
-            kept = [u for u in units.values() if u not in lost and u.name in known]
-            own = (known[u.name].unit.problem for u in kept if known[u.name].gone_since is None)
-            # Where a link is all that a device is known by, whatever it now leads to is its return.
-            of_lost = given_nodes(unit.footprint.nodes for unit in lost)
-            by_path = (each for each in of_lost if not Identity(each.identity).is_lasting)
-            self._units[key] = HeldUnits(
-                title=f"device {some_of([each.name for each in lost or units.values()])}",
-                nodes=(*given_nodes(unit.footprint.nodes for unit in kept), *by_path),
-                why_unlisted=next((each.problem or "it is not offered" for each in lost), ""),
-                has_departed=any(each.refusal or not each.ids for each in lost),
-                failure=next(filter(None, (*own, *(each.refusal for each in kept))), ""),
-            )
-        return self._units[key]
-
-
-def _note_of(holding: Holding) -> str:
-    return note_name(holding.owner, holding.resource, holding.ids)

@@ -64,7 +64,7 @@ def _holders_message(affected: Iterable[Affected], listings: Listings) -> Holder
             what=each.finding.what,
             since=record.since,
             replaceable_since=0 if policy.ignores_replug else record.replaceable_since,
-            changed_at=0 if record.refusal else each.changed_at,
+            changed_at=record.changed_at,
             evict_after=policy.evict_after,
             refusal=record.refusal,
             refused_at=record.refused_at,

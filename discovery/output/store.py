@@ -6,6 +6,9 @@ Serving never waits for it and never depends on it.
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from chassis.kubelet.runtime import NodeInfo
 from chassis.state.file import StateFile, UnusableState
 from chassis.state.writer import KeptFile
 from discovery.catalog.memory import Memory
@@ -36,15 +39,17 @@ class Store:
         stored = read or StoredMemory({})
         self.memory = stored.as_memory(self._clock_offset, time.monotonic())  # as last given
         self.records = RecordOwners(dict(stored.udev_records))
+        self.node_info = stored.node_info
         self._saved_records: Sightings | None = None
 
     @property
     def notices(self) -> set[Notice]:
         return self._notices | {Notice(*each) for each in self.kept.troubles}
 
-    def save_soon(self, memory: Memory) -> None:
-        if memory != self.memory or self.records.seen != self._saved_records:
+    def save_soon(self, memory: Memory, node_info: NodeInfo) -> None:
+        saved = self.memory, self._saved_records, self.node_info
+        if (memory, self.records.seen, node_info) != saved:
             stored = StoredMemory.of(memory, self.records.seen, self._clock_offset)
-            self.kept.set(stored)
+            self.kept.set(replace(stored, node_info=node_info))
             self._saved_records = stored.udev_records
-        self.memory = memory
+        self.memory, self.node_info = memory, node_info

@@ -15,6 +15,7 @@ from discovery.rules.unit import Notice
 
 # Their contents do not outlast a reboot, or their number is the user's own choice.
 _NEED_NO_IDENTITY = ("loop", "ram", "zram", "drbd")
+_RUNTIME_AWAITED = "waiting to learn from the Node whether its container runtime has CDI"
 
 
 def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iterator[Result]:
@@ -44,6 +45,8 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
             if trouble := support.trouble(is_vouched_for=rule.policy.uses_cdi):
                 unit = replace(unit, problem=unit.problem or trouble, cdi_refusal=support.why_off)
                 yield Notice("nothing that needs CDI is offered", trouble)
+            elif support.is_awaited and not rule.policy.through_dra:  # The driver waits by itself.
+                unit = replace(unit, problem=unit.problem or _RUNTIME_AWAITED)
         yield Candidate(finding.resource, rule, unit, finding.order)
         for part in reach.parts:
             if not part.identity.is_lasting and any(_lacks_identity(d, part.node) for d in own):

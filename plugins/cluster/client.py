@@ -46,7 +46,10 @@ class ApiFailure(Exception):
 
 
 class Client:
-    def __init__(self, kubeconfig: str) -> None:
+    def __init__(self, kubeconfig: str, *, idle_connections: int) -> None:
+        self._limits = httpx2.Limits(
+            max_connections=100, max_keepalive_connections=idle_connections
+        )
         self.calls: Counter[tuple[str, str]] = Counter()  # by verb and result
         self._kubeconfig = kubeconfig
         self._http: httpx2.AsyncClient | None = None
@@ -128,7 +131,9 @@ class Client:
             return httpx2.AsyncClient(
                 base_url=config.cluster.server,
                 auth=_auth_of(config, config.user),
-                transport=httpx2.AsyncHTTPTransport(verify=trusted, socket_options=_KEEPALIVE),
+                transport=httpx2.AsyncHTTPTransport(
+                    verify=trusted, limits=self._limits, socket_options=_KEEPALIVE
+                ),
                 timeout=_TIMEOUT,
                 trust_env=False,
             )

@@ -38,7 +38,8 @@ class _Cluster:
         self._catalog = Subscriber(runtime.bus, CATALOG_TOPIC, wakeup.notify)
         self._holders = Subscriber(runtime.bus, HOLDERS_TOPIC, wakeup.notify)
         self._leader_lock = LeaderLock(settings.state_dir / f"{CLUSTER}.lock")
-        self._client, self._troubles = Client(settings.kubeconfig), Troubles(self._report_soon)
+        self._client = Client(settings.kubeconfig, idle_connections=0)  # Its requests are rare.
+        self._troubles = Troubles(self._report_soon)
         self._watches = Watches(settings, self._client, self._troubles, wakeup)
         self._events = Events(settings.node_name, self._client, self._troubles, self._report_soon)
         self._actions = Actions(self._client, self._troubles)

@@ -9,8 +9,9 @@ from plugins.cluster.client import Object
 
 class Container(NamedTuple):
     name: str
-    started_at: float  # Unix time, cut to the second; 0 if it has never run or has done its work
+    started_at: float  # Unix time, cut to the second; 0 if it has never run
     is_running: bool
+    has_finished: bool  # for good, as an init container does
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,7 @@ def _container(status: Object, *, is_init: bool) -> Container:
     state, last = status.get("state") or {}, status.get("lastState") or {}
     run = state.get("running") or state.get("terminated") or last.get("terminated") or {}
     is_done = is_init and (state.get("terminated") or {}).get("exitCode") == 0
-    started_at = 0.0 if is_done else _unix_time(run.get("startedAt"))
-    return Container(status["name"], started_at, "running" in state)
+    return Container(status["name"], _unix_time(run.get("startedAt")), "running" in state, is_done)
 
 
 def _unix_time(text: str | None) -> float:

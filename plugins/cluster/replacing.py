@@ -50,6 +50,8 @@ class Replacing:
         for holder in holders:
             if not (pod := self._watches.pod_of(holder)) or not pod.is_live:
                 continue
+            if any(each.has_finished for each in pod.containers if each.name == holder.container):
+                continue
             if holder.replaceable_since and _has_old_numbers(pod, holder):
                 await self._replace(pod, holder)
             if holder.condition == Holder.GONE and holder.evict_after and not pod.is_static:

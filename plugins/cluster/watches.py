@@ -35,8 +35,12 @@ class Watches:
     def pod_of(self, holder: Holder) -> Pod | None:
         if found := self.pods.get(holder.pod_uid):
             return found
-        named = (each for each in self.pods.values() if each.title == holder.pod)
-        return next((each for each in named if each.is_static or not holder.pod_uid), None)
+        for pod in (each for each in self.pods.values() if each.title == holder.pod):
+            # A StatefulSet's next pod has the same name.
+            is_its_successor = 0 < holder.changed_at < pod.created_at
+            if pod.is_static or not (holder.pod_uid or is_its_successor):
+                return pod
+        return None
 
     async def follow(self) -> None:
         node = self._settings.node_name

@@ -4,12 +4,12 @@ from loguru import logger
 
 from chassis.kubelet.checkpoint import StoredAllocation, UnreadableCheckpoint, read_allocations
 from chassis.settings import Settings
-from chassis.state.starts import StartNote, given_nodes, leave_note, note_name
+from chassis.state.starts import StartNote, leave_note, note_name
 from chassis.text import some_of
 from plugins.device.offer import Offer
 from plugins.device.specs import Allocation, Specs
 from plugins.hand_over import Refusal
-from plugins.starts import AFRESH, StoredAnswer, refusal_of
+from plugins.starts import AFRESH, StoredAnswer, nodes_given_now, refusal_of
 
 
 def check_start(offer: Offer, ids: frozenset[str], specs: Specs, settings: Settings) -> None:
@@ -29,7 +29,7 @@ def check_start(offer: Offer, ids: frozenset[str], specs: Specs, settings: Setti
         if identities is not None and not refusal:
             refusal = specs.prepare_start(offer, Allocation(ids, identities), {*answer.pods})
     needs_new_pod = refusal.endswith(AFRESH) and not any(unit.problem for unit in units)
-    nodes = () if refusal else given_nodes(unit.kernel_nodes for unit in units)
+    nodes = () if refusal else nodes_given_now(units, paths)
     note = StartNote(nodes, refusal, needs_new_pod)
     for pod in answer.pods:
         leave_note(settings.runtime_dir, note_name(pod, resource, ids), note)

@@ -13,7 +13,7 @@ from plugins.dra import API_GROUP, API_VERSIONS
 class Api:
     def __init__(self, kubeconfig: str, node_name: str) -> None:
         self.version = ""  # as last found
-        self.client = Client(kubeconfig)
+        self.client = Client(kubeconfig, idle_connections=20)
         self._node_name = node_name
 
     async def node(self) -> Object:

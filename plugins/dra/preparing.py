@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from loguru import logger
 
 from chassis.state.claims import ClaimedDevice, PreparedClaim
-from chassis.state.starts import StartNote, given_nodes, leave_note, note_name
+from chassis.state.starts import StartNote, leave_note, note_name
 from plugins.cluster.client import ApiFailure, Object
 from plugins.dra.cdi_files import CdiFiles
 from plugins.dra.claim_store import ClaimStoreFailure
 from plugins.dra.edits import cdi_id
 from plugins.dra.shared import Shared
 from plugins.hand_over import Refusal, check_count
+from plugins.starts import nodes_given_now
 from protos import dra_pb2
 
 if TYPE_CHECKING:
@@ -216,7 +217,7 @@ class Preparer:
         """Only the first time. The kubelet asks again after its own restart, for running pods."""
         for resource, ids in claim.ids.items():
             found = filter(None, (self._feed.find(resource, each) for each in ids))
-            note = StartNote(given_nodes(each.unit.kernel_nodes for each in found))
+            note = StartNote(nodes_given_now([each.unit for each in found]))
             leave_note(self._settings.runtime_dir, note_name(claim.uid, resource, ids), note)
 
     async def drop_abandoned(self, kubelet_can_call: Callable[[], bool]) -> None:

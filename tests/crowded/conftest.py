@@ -1,6 +1,6 @@
 import pytest
 
-from tests.plugins.dra.conftest import api, node, watcher  # noqa: F401
+from tests.plugins.conftest import api, node, watcher  # noqa: F401
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 
 from chassis.names import DISCOVERY
 from tests.faults.test_kubelet_directory import in_namespace
-from tests.plugins.dra.conftest import api, node, watcher  # noqa: F401
+from tests.plugins.conftest import api, node, watcher  # noqa: F401
 from tests.rigs.hangs import freeze, frozen
 from tests.rigs.herd import COWS, Herd
 from tests.rigs.machine import run

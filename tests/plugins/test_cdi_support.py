@@ -1,5 +1,7 @@
 """No pod starts without its device because the container runtime has CDI off."""
 
+import shutil
+
 import pytest
 
 from chassis.kubelet import runtime
@@ -39,7 +41,7 @@ def test_with_cdi_known_to_be_off_nothing_that_needs_it_is_given(node, api, kube
     node.start(sticks.rule("claimed"), *rules, cdi=True)
     claim = node.claim("mine", node.wait_for_units(ids["claimed"])[ids["claimed"]])
     node.prepare(claim)
-    wait_until(lambda: kubelet.devices(resource("named")), "the list")
+    kubelet.wait_for_list(resource("named"), healthy=[ids["named"]])
     kubelet.admit("user", resource("named"))
 
     set_runtime(api, "containerd://1.6.20")
@@ -49,6 +51,26 @@ def test_with_cdi_known_to_be_off_nothing_that_needs_it_is_given(node, api, kube
     with pytest.raises(Rejected, match="has CDI off"):
         kubelet.start_container("user")
     assert "has CDI off" in node.driver.prepare(claim)[claim.uid].error
+
+
+def test_it_is_not_offered_before_the_runtime_is_known(node, api, service, kubelet, sticks):
+    def was_ever_healthy():
+        lists = (each for stream in kubelet.manager.connections for each in stream.lists)
+        return any(device.health == "Healthy" for each in lists for device in each.devices)
+
+    set_runtime(api, "containerd://1.6.20")
+    cow = sticks.plug("cow")
+    with api.outage():
+        service.configure(resources=[sticks.rule("cow", cdi=True)]).start()
+        kubelet.wait_for_list(resource("cow"), unhealthy=[cow])
+    saved = service.state_dir / "catalog.json"
+    wait_until(lambda: saved.exists() and "1.6.20" in saved.read_text(), "the runtime to be saved")
+    service.stop()
+    shutil.rmtree(service.runtime.path)  # As a reboot does.
+    with api.outage():
+        service.start().wait_until_ready()
+        service.wait_for_warning("has CDI off")
+    assert not was_ever_healthy()
 
 
 @pytest.mark.parametrize(
@@ -70,7 +92,7 @@ def test_the_running_containerds_config_decides(tmp_path, monkeypatch, version, 
     process.mkdir(parents=True)
     (process / "cmdline").write_text(f"/usr/bin/containerd\0--config\0{config}\0")
     monkeypatch.setattr(runtime, "_PROCS", [str(process.parent)])
-    off, unsure = runtime.cdi_support(runtime.NodeInfo(version))
+    off, unsure, _ = runtime.cdi_support(runtime.NodeInfo(version))
     assert ("off" if str(config) in off else "unsure" if unsure else "on") == verdict
 
 

@@ -173,3 +173,84 @@ def test_a_link_that_now_leads_to_another_pty_counts_as_a_replug(service, kubele
     kubelet.admit("user", resource("cow"))
     sticks.renumber("cow")
     wait_until(lambda: "held by default/user, is back as" in str(stale(service)), "a stale holder")
+
+
+def test_twins_that_swap_numbers_are_both_stale(service, kubelet, testbed):
+    testbed.add(gadgets.serial_adapter(1, 0, "MINE") + gadgets.serial_adapter(2, 1, "MINE"))
+    service.configure(resources=[STICK]).start()
+    wait_until(lambda: len(kubelet.devices(STICKS) or ()) == 2, "the list")
+    for pod in "ab":
+        kubelet.admit(pod, STICKS)
+    for port in (1, 2):
+        testbed.remove(testbed.syspath(f"1-{port}"))
+    testbed.add(gadgets.serial_adapter(1, 1, "MINE") + gadgets.serial_adapter(2, 0, "MINE"))
+    wait_until(lambda: str(stale(service)).count("is back as") == 2, lambda: stale(service))
+
+
+def test_only_the_path_to_a_disk_that_the_container_has_counts(service, kubelet, testbed):
+    def plug(number, name):
+        testbed.add(boards.fibre_channel_path(number, name, "naa.6001", labels=["db_1"]))
+
+    plug(0, "sdb")
+    plug(1, "sdc")  # The latest has the link.
+    service.configure(partitions=[{"matcher": "db_(.*)"}], allowHostUse=True).start()
+    wait_until(lambda: kubelet.devices(resource("part-1")), "the list")
+    pod = kubelet.admit("db", resource("part-1"))
+    container_logs.note_start(service, "db", pod.uid)
+    wait_until(lambda: "/dev/sdc1" in saved(service), "the numbers to be saved")
+    assert "/dev/sdb1" not in saved(service)
+    testbed.remove(testbed.syspath("sdc"))
+    wait_for_stale(
+        service, "partition db_1, held by default/db, is back as 8:17, but its container has 8:33"
+    )
+
+
+def conditions(service):
+    service.cli("status")  # It has discovery ask the kubelet now.
+    return [h["condition"] for each in service.status().resources for h in each.stale_holders]
+
+
+def test_a_partition_whose_uuid_is_edited_in_place_is_still_the_pods(service, kubelet, testbed):
+    testbed.add(boards.sata_disk(1, "sda", labels=["db_1"], wwid="naa.1"))
+    service.configure(partitions=[{"matcher": "db_(.*)"}]).start()
+    wait_until(lambda: kubelet.devices(resource("part-1")), "the list")
+    kubelet.admit("db", resource("part-1"))
+    testbed.set_property(partition := testbed.syspath("sda1"), "ID_PART_ENTRY_UUID", "edited")
+    testbed.event(partition, "change")
+    assert wait_until(lambda: conditions(service), "a stale holder") == ["unlisted"]
+
+
+def test_hardware_with_no_node_to_go_by_is_gone_only_once_it_has_left(service, kubelet, sticks):
+    def configure(path):
+        return service.configure(devices=[{"name": "d", "groups": [{"paths": [{"path": path}]}]}])
+
+    (directory := sticks.folder / "dri").mkdir()
+    configure(str(directory)).start()
+    wait_until(lambda: kubelet.devices(resource("d")), "the list")
+    kubelet.admit("user", resource("d"))
+    configure("/dev/zero")
+    assert wait_until(lambda: conditions(service), "a stale holder") == ["unlisted"]
+    directory.rmdir()
+    wait_until(lambda: conditions(service) == ["gone"], "the loss")
+
+
+def test_it_is_kept_while_the_kubelet_lists_no_pod(held, service, kubelet, testbed):
+    replug(testbed, tty=1)
+    wait_for_stale(service, message := renumbered("default/hub", 1))
+    os.utime(kubelet.root / "pod-resources" / "kubelet.sock", (0, 0))  # It started long ago.
+    kubelet.unlisted_pods.add("hub")
+    wait_until(lambda: not conditions(service), "the pod to be missed")
+    for note in service.runtime.start_notes.iterdir():
+        note.unlink()
+    kubelet.unlisted_pods.clear()
+    wait_for_stale(service, message)
+
+
+def test_a_later_touch_of_the_node_does_not_hide_a_restart(held, service, testbed):
+    replug(testbed, tty=1)
+    wait_for_stale(service, renumbered("default/hub", 1))
+    with frozen(service.pid(DISCOVERY)):
+        container_logs.note_start(service, "hub", held.uid)
+        [link], node = service.container_logs.iterdir(), testbed.root / "dev" / "ttyUSB1"
+        wait_until(lambda: node.touch() or node.stat().st_ctime > link.lstat().st_mtime, "a tick")
+    wait_for_stale(service)

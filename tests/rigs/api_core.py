@@ -32,14 +32,16 @@ class CoreObjects:
         is_for_driver = (call.kind, call.verb) == ("nodes", "get")
         return call.kind in ("pods", "events", "nodes", "deviceclasses") and not is_for_driver
 
-    def add_pod(self, name, uid=None, *, controller=True, started_at=None, spec=(), **status):
+    def add_pod(
+        self, name, uid=None, *, controller=True, started_at=None, age=60, spec=(), **status
+    ):
         """Running since `started_at`, unless `status` says otherwise."""
         state = {"running": {"startedAt": timestamp(started_at or time.time() - 5)}}
         metadata = {
             "namespace": "default",
             "name": name,
             "uid": uid or str(uuid.uuid4()),
-            "creationTimestamp": timestamp(time.time() - 60),
+            "creationTimestamp": timestamp(time.time() - age),
             **({"ownerReferences": [_CONTROLLER]} if controller else {}),
         }
         running = {"phase": "Running", "containerStatuses": [{"name": "main", "state": state}]}

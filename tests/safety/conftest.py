@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plugins.dra.conftest import api, node, watcher  # noqa: F401
+from tests.plugins.conftest import api, node, watcher  # noqa: F401
 from tests.rigs.waiting import wait_until
 
 

@@ -129,3 +129,27 @@ def test_a_device_that_keeps_costing_pods_is_given_longer_each_time():
     assert wait_of("another") == 10
     now += 3600
     assert wait_of("flapping") == 10
+
+
+def test_neither_a_pods_successor_nor_a_finished_init_container_causes_an_eviction(
+    node, kubelet, sticks, core, run_pod
+):
+    claimed = sticks.plug("claimed")
+    for name in ("setup", "marker"):
+        sticks.plug(name)
+    rules = (sticks.rule(name, api="device-plugin") for name in ("setup", "marker"))
+    node.start(sticks.rule("claimed"), *rules, evictAfter="1ms")
+    node.prepare(node.claim("mine", node.wait_for_units(claimed)[claimed]))
+    kubelet.claim_users["web-0"] = "mine"
+    core.add_pod("web-0")
+    finished = [{"name": "main", "state": {"terminated": {"exitCode": 0}}}]
+    run_pod("setup", "setup", initContainerStatuses=finished, containerStatuses=[])
+    run_pod("marker", "marker")
+    for name in ("setup", "claimed"):
+        sticks.unplug(name)
+    core.wait_for_event("setup", "DeviceGone")
+    wait_until(lambda: core.removed.pop("web-0", None), "the eviction")
+    core.add_pod("web-0", age=-1)
+    sticks.unplug("marker")
+    core.wait_for_event("marker", "PodEvicted")
+    assert core.removed == {"marker": "evict"}

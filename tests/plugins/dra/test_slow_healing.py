@@ -35,7 +35,7 @@ def run_driver_until(settings, condition, what):
         shared = Shared(settings)
         api = shared.api
         driver = Driver(DRIVER, shared)
-        async with contextlib.aclosing(api), asyncio.TaskGroup() as tasks:
+        async with contextlib.aclosing(api.client), asyncio.TaskGroup() as tasks:
             running = tasks.create_task(driver.run())
             await asyncio.to_thread(wait_until, lambda: condition(driver), what)
             running.cancel()
