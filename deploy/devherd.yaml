@@ -122,7 +122,7 @@ spec:
           resources:
             requests:
               cpu: 250m
-              memory: 259Mi
+              memory: 267Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

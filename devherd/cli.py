@@ -15,7 +15,7 @@ from chassis.settings import DEFAULTS, LOG_LEVELS, SEPARATOR, Settings, variable
 from chassis.text import from_device, printable, suggestion
 from devherd import __version__
 from devherd.commands.borrowed_flags import with_command
-from devherd.commands.room import room_to_load
+from devherd.commands.room import go_first_if_memory_runs_out, room_to_load
 from plugins.dra import API_VERSIONS
 
 # Imports make many objects and little garbage. The service's processes set their own.
@@ -183,6 +183,8 @@ def _dispatch(words: list[str]) -> int:
         raise UsageError("the name is empty")
     arguments.device = SEPARATOR.join(arguments.device or ())
     settings = Settings.resolve(vars(arguments))
+    if arguments.command not in ("run", "demo"):
+        go_first_if_memory_runs_out()
     is_large = arguments.command in _LARGE
     with room_to_load(settings.runtime_dir) if is_large else contextlib.nullcontext():
         command = importlib.import_module(f"devherd.commands.{arguments.command.replace('-', '_')}")

@@ -8,13 +8,14 @@ import contextlib
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from chassis.kubelet.checkpoint import UnreadableCheckpoint, read_allocations
 from chassis.kubelet.owners import ById, owners_by_id
 from chassis.settings import Settings
 from chassis.state.claims import read_claims
 from chassis.state.file import UnusableState
-from chassis.state.starts import GivenNode, given_nodes, nameable_nodes
+from chassis.state.starts import GivenNode, nameable_nodes
 from protos.bus_pb2 import KernelNode, Unit
 
 AFRESH = "delete the pod to allocate afresh"
@@ -28,6 +29,11 @@ class StoredAnswer:
     identities: Collection[str] = ()  # what the IDs led to then, if that was recorded with it
     through_cdi: bool = False
 
+    @cached_property
+    def targets(self) -> dict[str, str]:
+        """Where each host path leads now."""
+        return {path: os.path.realpath(path) for path in sorted(self.host_paths)}
+
 
 def refusal_of(stored: StoredAnswer, units: Sequence[Unit], settings: Settings) -> str:
     """`units` have the answer's IDs now. Empty if the container may start."""
@@ -37,8 +43,8 @@ def refusal_of(stored: StoredAnswer, units: Sequence[Unit], settings: Settings) 
     if not set(stored.identities) <= {each for unit in units for each in unit.identities}:
         return f"{stored.title} is now other hardware; {AFRESH}"
     own = {path: node for unit in units for path, node in unit.kernel_nodes.items()}
-    for path in sorted(stored.host_paths):
-        if (target := os.path.realpath(path)) not in own:
+    for path, target in stored.targets.items():
+        if target not in own:
             return f"{path} no longer leads to {stored.title}; {AFRESH}"
         if not _is_unchanged(target, own[target]):
             return f"{target} has just been replaced and may no longer be {stored.title}"
@@ -54,12 +60,12 @@ def refusal_of(stored: StoredAnswer, units: Sequence[Unit], settings: Settings) 
     return ""
 
 
-def nodes_given_now(
-    units: Sequence[Unit], stored_paths: Collection[str] = ()
-) -> tuple[GivenNode, ...]:
-    """Without `stored_paths`, through a CDI spec that follows the units."""
-    paths = stored_paths or [node.host_path for unit in units for node in unit.nodes]
-    return given_nodes(nameable_nodes(unit.kernel_nodes for unit in units), paths)
+def nodes_given_now(units: Sequence[Unit], stored: StoredAnswer | None) -> tuple[GivenNode, ...]:
+    """Without a stored answer, through a CDI spec that follows the units."""
+    stored = stored or StoredAnswer("", [n.host_path for unit in units for n in unit.nodes], ())
+    targets = set(stored.targets.values())
+    nodes = nameable_nodes(unit.kernel_nodes for unit in units)
+    return tuple(node for node in nodes if node.path in targets)
 
 
 def _is_unchanged(path: str, seen: KernelNode) -> bool:

@@ -16,7 +16,7 @@ _PER_SHARED_RESOURCE = 0.5
 _UNITS_IN_BASE = 16.0  # enough for 256 plain units, or a few thousand IDs
 # For one that reads a config, as `check` does. Most leave that to the service, and take a quarter.
 LARGE_COMMAND_MIB = 44
-_ROOM_FOR_COMMANDS = 48
+_ROOM_FOR_COMMANDS = 52
 
 
 class Helper(NamedTuple):
@@ -34,7 +34,7 @@ DRA_DRIVER = Helper(DRA, "the DRA driver", mib=32, without_it="the DRA driver is
 CLUSTER_CLIENT = Helper(
     CLUSTER,
     "the cluster process",
-    mib=28,
+    mib=32,
     without_it="the cluster process is not started, so no Events are sent and no pod is replaced",
     is_optional=True,
 )

@@ -6,7 +6,7 @@ those were.
 
 import contextlib
 import hashlib
-import os
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -67,12 +67,6 @@ def nameable_nodes(of_units: Iterable[Mapping[str, _KernelNode]]) -> tuple[Given
     return tuple(sorted(found))
 
 
-def given_nodes(nodes: Iterable[GivenNode], host_paths: Iterable[str]) -> tuple[GivenNode, ...]:
-    """Those that a container gets if it starts now."""
-    targets = set(map(os.path.realpath, host_paths))
-    return tuple(node for node in nodes if node.path in targets)
-
-
 def note_name(owner: str, resource: str, ids: Iterable[str]) -> str:
     """`owner` is the pod's UID, or the claim's."""
     return hashlib.sha256("\n".join((owner, resource, *sorted(set(ids)))).encode()).hexdigest()[:24]
@@ -81,10 +75,12 @@ def note_name(owner: str, resource: str, ids: Iterable[str]) -> str:
 def leave_note(runtime: RuntimeDirectory, name: str, note: StartNote) -> None:
     with contextlib.suppress(OSError):  # A start must not fail for it.
         runtime.start_notes.mkdir(exist_ok=True)
-        write_atomically(runtime.start_notes / name, msgspec.json.encode(note))
+        # The directory is in memory, and a batch's note has hundreds of nodes that are much alike.
+        write_atomically(runtime.start_notes / name, zlib.compress(msgspec.json.encode(note), 1))
 
 
 def read_note(runtime: RuntimeDirectory, name: str) -> StartNote | None:
-    with contextlib.suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode((runtime.start_notes / name).read_bytes(), type=StartNote)
+    with contextlib.suppress(OSError, zlib.error, msgspec.DecodeError):
+        data = zlib.decompress((runtime.start_notes / name).read_bytes())
+        return msgspec.json.decode(data, type=StartNote)
     return None

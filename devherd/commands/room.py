@@ -1,4 +1,4 @@
-"""Keeping a large command from getting the service killed, when both are under one memory limit."""
+"""Keeping a command from getting the service killed, when both are under one memory limit."""
 
 import contextlib
 import os
@@ -15,6 +15,12 @@ _PATIENCE = 60.0
 # A command has about 8 MiB of its share by the time that it asks.
 _NEEDED_MIB = LARGE_COMMAND_MIB - 8
 _LOOK_EVERY = 0.05
+
+
+def go_first_if_memory_runs_out() -> None:
+    """Under cgroup v1 the kernel then kills this command, and not the service beside it."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
 
 
 def has_room() -> bool:

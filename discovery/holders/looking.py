@@ -1,9 +1,10 @@
 """One look at a holder: from its record and the evidence to its condition."""
 
+import os
 import time
 from dataclasses import replace
 
-from chassis.state.starts import GivenNode, given_nodes, nameable_nodes, note_name
+from chassis.state.starts import GivenNode, nameable_nodes, note_name
 from chassis.text import some_of
 from discovery.catalog.deciding import Decision
 from discovery.hardware.identity import Identity
@@ -26,6 +27,7 @@ class Look:
     def at(self, record: Record, looked_before: float) -> tuple[Record, Finding]:
         """`looked_before` is the Unix time of the last look at it, or 0."""
         units = self._units_of(record.holding)
+        self._alike.setdefault(record.given, record.given)
         record = self._with_name(self._with_note(record))
         if not record.given and units.nodes:
             record = replace(record, given=self._given_now(record.holding, units))
@@ -44,7 +46,8 @@ class Look:
 
     def _given_now(self, holding: Holding, units: HeldUnits) -> tuple[GivenNode, ...]:
         """For a start that no plugin has told of."""
-        given = given_nodes(units.nodes, units.host_paths)
+        targets = set(map(os.path.realpath, units.host_paths))
+        given = tuple(node for node in units.nodes if node.path in targets)
         holders = self._decision.memory.last.holders
         stored = holders.reached.get(holding.resource, {}) if holders else {}
         # A stored answer does not gain what its unit has gained since.

@@ -29,7 +29,7 @@ def check_start(offer: Offer, ids: frozenset[str], specs: Specs, settings: Setti
         if identities is not None and not refusal:
             refusal = specs.prepare_start(offer, Allocation(ids, identities), {*answer.pods})
     needs_new_pod = refusal.endswith(AFRESH) and not any(unit.problem for unit in units)
-    nodes = () if refusal else nodes_given_now(units, paths)
+    nodes = () if refusal else nodes_given_now(units, answer if paths else None)
     note = StartNote(nodes, refusal, needs_new_pod)
     for pod in answer.pods:
         leave_note(settings.runtime_dir, note_name(pod, resource, ids), note)

@@ -217,7 +217,7 @@ class Preparer:
         """Only the first time. The kubelet asks again after its own restart, for running pods."""
         for resource, ids in claim.ids.items():
             found = filter(None, (self._feed.find(resource, each) for each in ids))
-            note = StartNote(nodes_given_now([each.unit for each in found]))
+            note = StartNote(nodes_given_now([each.unit for each in found], None))
             leave_note(self._settings.runtime_dir, note_name(claim.uid, resource, ids), note)
 
     async def drop_abandoned(self, kubelet_can_call: Callable[[], bool]) -> None:

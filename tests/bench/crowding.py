@@ -14,6 +14,8 @@ from tests.bench import costs, timings
 from tests.bench.node import DOMAIN, KUBELET_ROOT, rest
 from tests.bench.subjects import RUNTIME, devherd
 from tests.rigs import crowds
+from tests.rigs.api_objects import NODE
+from tests.rigs.api_server import ApiServer
 from tests.rigs.cgroups import Cgroup
 from tests.rigs.footprint import footprint
 from tests.rigs.machine import run
@@ -98,6 +100,24 @@ def crowded(node, subject, samples):
             size = (KUBELET_ROOT / "device-plugins" / FILE_NAME).stat().st_size
             yield f"checkpoint, {count} pods", [size / MIB], "MiB"
         yield from figures("a batch with 250 pods", "batch-all")
+
+
+def cluster(node, subject, samples):
+    """What the cluster process adds, on a node with 110 pods."""
+    with contextlib.closing(ApiServer(node.folder)) as api:
+        for number in range(110):
+            api.core.add_pod(f"pod{number}")
+        flags = ["env", f"DEVHERD_KUBECONFIG={api.kubeconfig}", f"DEVHERD_NODE_NAME={NODE}"]
+        for title, wrapper in (("without the cluster process", []), ("with it", flags)):
+            with (
+                contextlib.closing(Cgroup(node.folder, "memory")) as cgroup,
+                _serving(node, "resource", 1, [*cgroup.wrapper, *wrapper], **_generic(1)) as tree,
+            ):
+                rest(5)
+                yield f"idle CPU, {title}", [costs.idle_cpu(tree[0].pid, 10)], "ms/s"
+                yield f"peak, {title}", [int(cgroup.get("memory.max_usage_in_bytes")) / MIB], "MiB"
+                held = map(footprint, costs.tree_of(tree[0].pid))
+                yield f"tasks, {title}", [sum(each["threads"] for each in held)], "count"
 
 
 def starved(node, subject, samples):

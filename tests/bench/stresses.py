@@ -181,6 +181,7 @@ STRESSES = {
     "limit": limited_cpu,
     "commands": crowding.commands,
     "crowded": crowding.crowded,
+    "cluster": crowding.cluster,
     "starved": crowding.starved,
     "requests": crowding.requests,
     "tasks": crowding.tasks_and_descriptors,

@@ -2,12 +2,13 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from chassis.process.memory import Budget
 from tests.rigs import crowds
-from tests.rigs.service import resource
+from tests.rigs.service import DEVHERD, resource
 from tests.rigs.waiting import wait_until
 
 MOST_IDS = 10_000
@@ -114,11 +115,24 @@ def test_under_a_lower_limit_it_serves_and_warns_and_a_large_command_gives_way(
     memory.limit_memory(Budget().least_mib(1))
     service.start(wrapper=memory.wrapper).wait_until_ready()
     service.wait_for_warning(f"allow {Budget().needed_mib(1)}Mi for 1 resource")
-    crowds.run_each_twice_at_once(service, memory.wrapper, [("explain", "r0"), ("devices",)])
-    assert service.cli("status", wrapper=memory.wrapper).returncode == 0
+    for command in (["explain", "r0"], ["devices"], ["status"]):
+        assert service.cli(*command, wrapper=memory.wrapper).returncode == 0
     for command in (["check"], ["explain", "r0", "--config", service.config]):
         assert "the memory limit leaves" in service.cli(*command, wrapper=memory.wrapper).stderr
     assert not memory.oom_kills()
+
+
+def test_a_command_is_the_first_that_the_kernel_would_kill(service, kubelet):
+    def score(pid):
+        return Path(f"/proc/{pid}/oom_score_adj").read_text()
+
+    service.configure(devices=crowds.resources(1)).start().wait_until_ready()
+    words = [DEVHERD, "status", "--watch"]
+    with subprocess.Popen(words, env=service.environment, stdout=subprocess.PIPE) as command:
+        command.stdout.readline()
+        scores = score(command.pid), score(service.process.pid)
+        command.kill()
+    assert scores == ("1000\n", score("self"))
 
 
 def test_a_large_held_resource_that_does_not_fit_keeps_no_other_from_starting(

@@ -25,6 +25,7 @@ from discovery.output.bus import resource_message
 from discovery.pipeline import Pipeline
 from discovery.rules.ruleset import RuleSet
 from plugins.device.offer import Offer
+from plugins.device.specs import Specs
 from plugins.device.starts import check_start
 from plugins.dra.devices import devices_of
 from plugins.dra.edits import edits_of
@@ -136,7 +137,7 @@ class Harness:
         return edits_of([claim], self, self._settings)[claim.uid]
 
     def _check_start(self, offer, ids):
-        check_start(offer, ids, self._settings)
+        check_start(offer, ids, Specs(self._settings, offer.resource.name), self._settings)
 
     def _adopt(self, text, memory):
         config = load_config(ConfigText("config.yaml", text)).config
