@@ -31,13 +31,14 @@ def test_supervisord_is_process_1(installed):
     assert installed.exec("supervisorctl", "pid") == "1\n"
 
 
-def test_it_has_no_privilege_and_no_token(installed):
+def test_it_has_no_privilege_and_reads_no_log(installed):
     fields = installed.exec("grep", "-E", "^(CapBnd|NoNewPrivs|Seccomp):", "/proc/1/status")
     assert fields.split() == ["CapBnd:", "0" * 16, "NoNewPrivs:", "1", "Seccomp:", "2"]
     with pytest.raises(CommandError, match="Read-only file system"):
         installed.exec("touch", "/opt/devherd/new")
+    assert "devherd" in installed.exec("ls", "/var/log/containers")
     with pytest.raises(CommandError, match="No such file"):
-        installed.exec("ls", "/var/run/secrets/kubernetes.io")
+        installed.exec("sh", "-c", "cat /var/log/containers/devherd*")
 
 
 def test_it_has_no_build_tools(installed):

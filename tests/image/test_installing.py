@@ -1,6 +1,7 @@
 """The ways in, and the way out."""
 
 import json
+import shlex
 
 from chassis.process.memory import Budget
 from tests.cluster.dra.partitions import CDI_DIR
@@ -115,7 +116,8 @@ def test_the_old_plugins_pod_serves_with_a_read_only_root_and_our_image(cluster)
         start_pod(cluster, "user", "old")
         assert "1/1" in cluster.exec("plugin", "devherd status")
         assert "From the running service" in cluster.exec("plugin", "devherd explain old")
-        assert cluster.exec("plugin", "devherd check & devherd check; wait").count("is valid") == 2
+        check = shlex.join(["devherd", "check", *container["args"]])
+        assert cluster.exec("plugin", f"{check} & {check}; wait").count("is valid") == 2
         assert cluster.pod("plugin")["status"]["containerStatuses"][0]["restartCount"] == 0
     finally:
         cluster.delete_pod("user")
