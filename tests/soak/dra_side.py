@@ -28,6 +28,8 @@ class DraSide:
     def claim_partition(self):
         [device] = wait_until(lambda: self._offered("part-disk"), "the disk's slice").values()
         self._answer = self.node.prepare(self.node.claim("holder", device))
+        # Or the first census would lack a file that every later one has.
+        wait_until((self.node.service.state_dir / "holders.json").exists, "the holder's record")
 
     def change(self):
         """One stick returns, and the next one leaves."""
