@@ -6,10 +6,11 @@ HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout t
 CLUSTERS := cluster-dra cluster-device-plugin cluster-dra-restarts cluster-1.33.4
 BETA_TESTS := tests/cluster/dra/test_beta_apis.py
 RESTART_TESTS := tests/cluster/dra/test_restarts.py
+COMING_BACK_TESTS := tests/image/test_coming_back.py
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: demo test test-cluster test-hardware test-gpu soak bench lint format protos schema deploy lock bytecode
-.PHONY: rigs test-image reboot-race $(CLUSTERS) cluster-1.32.3
+.PHONY: rigs image test-image test-chart test-coming-back reboot-race $(CLUSTERS) cluster-1.32.3
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -44,12 +45,22 @@ cluster-device-plugin: .venv/development bytecode
 cluster-1.33.4 cluster-1.32.3: cluster-%:
 	K8S_VERSION=$* tests/rigs/cluster/test.sh $(BETA_TESTS)
 
+test-image:
+	@$(MAKE) --no-print-directory test-chart
+	@$(MAKE) --no-print-directory test-coming-back
+
 # The cluster has no network, so Helm and the image come first.
-test-image: .venv/development
+image: .venv/development
 	@scripts/need-packages $(TEST_PACKAGES)
 	scripts/need-helm
 	tests/rigs/image/build.sh
-	tests/rigs/cluster/test.sh tests/image --verbose
+
+test-chart: image
+	tests/rigs/cluster/test.sh tests/image --ignore $(COMING_BACK_TESTS) --verbose
+
+# These choose device numbers, which the whole machine shares, so nothing may run beside them.
+test-coming-back: image
+	tests/rigs/cluster/test.sh $(COMING_BACK_TESTS) --verbose
 
 # The guest is emulated and compiles Python slowly, so the bytecode is made out here.
 test-hardware: .venv/development

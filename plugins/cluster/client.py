@@ -5,6 +5,7 @@ Its typed calls are not used: its delete takes no precondition, and its watch re
 
 import asyncio
 import contextlib
+import gc
 import json
 import os
 import socket
@@ -122,6 +123,7 @@ class Client:
             self.calls[verb, result] += 1
 
     def _open(self) -> httpx2.AsyncClient:
+        gc.collect()  # Closed clients are cycles, and an outage would pile up a MiB of them.
         path = self._kubeconfig or os.environ.get("KUBECONFIG")
         try:
             found = KubeConfig.from_file(path) if path else KubeConfig.from_service_account()
