@@ -81,10 +81,13 @@ class World:
         self.udevd.start()
         self.disks = [owned(Disk(folder / f"disk{number}.img")) for number in range(2)]
         self.partitions = [
-            disk.plug(f"db_{letter}{number}")
+            disk.create(f"db_{letter}{number}")
             for letter, disk in zip("ab", self.disks, strict=True)
             for number in range(_PARTITIONS_A_DISK)
         ]
+        for partition in self.partitions:
+            partition.plug()
+        self.udevd.settle()  # It finds no label in a table that is being written.
         sticks = owned(Sticks(folder / "dev"))
         self.sticks = [Stick(sticks, k, n) for k in _STICK_KINDS for n in range(_STICKS_A_KIND)]
         self.api = owned(ApiServer(folder))
