@@ -5,7 +5,6 @@ Its typed calls are not used: its delete takes no precondition, and its watch re
 
 import asyncio
 import contextlib
-import gc
 import json
 import os
 import socket
@@ -123,7 +122,6 @@ class Client:
             self.calls[verb, result] += 1
 
     def _open(self) -> httpx2.AsyncClient:
-        gc.collect()  # Closed clients are cycles, and an outage would pile up a MiB of them.
         path = self._kubeconfig or os.environ.get("KUBECONFIG")
         try:
             found = KubeConfig.from_file(path) if path else KubeConfig.from_service_account()

@@ -10,6 +10,7 @@ from chassis.bus import CATALOG_TOPIC, HOLDERS_TOPIC
 from chassis.bus.subscriber import Subscriber
 from chassis.names import CLUSTER
 from chassis.process.backoff import Backoff
+from chassis.process.garbage import keep_collecting
 from chassis.process.reporter import Reporter
 from chassis.process.reports import ClusterReport
 from chassis.process.threads import reserve_threads
@@ -120,7 +121,9 @@ class _Cluster:
 
 async def serve(settings: Settings) -> None:
     reserve_threads(1)
-    await _Cluster(settings, Wakeup(), None).run()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(keep_collecting(), name="garbage")
+        await _Cluster(settings, Wakeup(), None).run()
 
 
 async def serve_beside(driver: rebooted.Driver, settings: Settings, wakeup: Wakeup) -> None:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from chassis.names import CLUSTER, DRA
+from chassis.process.garbage import keep_collecting
 from chassis.process.reporter import Reporter
 from chassis.process.reports import DriverReport, PluginReport
 from chassis.process.threads import reserve_grpc_threads, reserve_threads
@@ -38,6 +39,7 @@ class _Host:
         async with contextlib.aclosing(self._api.client), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._feed.follow(), name="feed")
             tasks.create_task(self._watcher.run(), name="watcher")
+            tasks.create_task(keep_collecting(), name="garbage")
             if (settings := self._shared.settings).uses_cluster:
                 beside = serve_beside(WaitingPods(self._drivers), settings, self._wakeup)
                 tasks.create_task(beside, name=CLUSTER)
