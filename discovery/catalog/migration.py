@@ -4,7 +4,6 @@ A key cannot be turned into an identity by its text. So `upgraded` keeps it as a
 `migrated` replaces that once a device is present that would have had the key.
 """
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from discovery.catalog.memory import Memory
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Footprint, Member, Part, footprint
 from discovery.hardware.identity import Identity, identity_of, kind_of
+from discovery.hardware.ports import coarse_port
 from discovery.hardware.sharing import Terms
 from discovery.hardware.sysfs import in_natural_order
 from discovery.rules.rule import Candidate
@@ -27,7 +27,6 @@ _STAND_IN = "format 1:"
 _EXACTLY = "="  # before that place, if it has a twin. Else it may have moved.
 # A `devices` path and a network interface's share. The holder is taken to have what is there now.
 _SAYS_NOTHING = re.compile(r"path /|[^ ]+/net(bw|rdma)- ")
-_PCI = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 
 
 class _Unit(stored.Stored, kw_only=True):
@@ -208,7 +207,9 @@ class _Finder:
         )
         place = stand_in.place.removeprefix(_STAND_IN)
         in_place = [
-            each for each in found if place.lstrip(_EXACTLY) in (_former_port(each), each.name)
+            each
+            for each in found
+            if place.lstrip(_EXACTLY) in (coarse_port(each.syspath), each.name)
         ]
         found = in_place if place.startswith(_EXACTLY) else in_place or found
         if len(answered := [d for d in found if any(each.has(d) for each in given)]) == 1:
@@ -219,7 +220,7 @@ class _Finder:
 
 def _former_keys(device: Device) -> Iterator[str]:
     """All that some rule of 0.1.0 could have stored for it."""
-    port = _former_port(device)
+    port = coarse_port(device.syspath)
     if device.subsystem in ("pci", "mdev"):
         yield f"{device.subsystem} {device.name}"
     if device.devtype == "usb_device":
@@ -234,18 +235,3 @@ def _former_keys(device: Device) -> Iterator[str]:
     if uuid := device.partition_uuid:
         yield f"{uuid} {serial}".strip()
     yield device.node or device.syspath
-
-
-def _former_port(device: Device) -> str:
-    def nearest(pattern: str) -> re.Match[str] | None:
-        folders = re.sub(r"/net/[^/]+", "", device.syspath).split("/")
-        return next(filter(None, (re.fullmatch(pattern, each) for each in reversed(folders))), None)
-
-    controller = pci[0] if (pci := nearest(_PCI)) else ""
-    if usb := nearest(r"usb\d+|\d+-(?P<port>[\d.]+)"):
-        if not controller and (hub := re.search(r"/usb\d+(/|$)", device.syspath)):
-            controller = os.path.basename(device.syspath[: hub.start()])
-        return f"{controller}-usb-{usb['port'] or 0}"
-    if controller and (scsi := nearest(r"\d+:(\d+:\d+):\d+")):
-        return f"{controller}-scsi-{scsi[1]}"
-    return controller

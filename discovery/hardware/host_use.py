@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Footprint, Member, Part, footprint, overlaps
+from discovery.hardware.identity import Identity
 
 
 @dataclass(frozen=True)
@@ -17,15 +18,19 @@ class HostUse:
     signature: str = ""
     is_stacked: bool = False  # The use is a volume on top, which may itself be free.
     is_presumed: bool = False  # Nothing shows a use, but with such a disk nothing would.
+    unread: str = ""  # Set if it only stands in for what this disk's signature will show.
+    volume: str = ""  # the PersistentVolume that is the user, if we know of one
     of: str = ""  # the name of the unit's identity that it touches
 
 
 class HostUses:
-    def __init__(self, uses: Iterable[tuple[Device, HostUse]] = ()) -> None:
+    def __init__(self, uses: Iterable[tuple[Device | Identity, HostUse]] = ()) -> None:
         self._uses: dict[Part, list[HostUse]] = {}
-        for device, use in uses:
-            # By its slot, a partition is found whatever udevd has recorded of it since.
-            (part,) = footprint([Member(replace(device, properties={}))]).parts
+        for used, use in uses:
+            if isinstance(used, Identity):
+                part = Part(used)
+            else:  # By its slot, a partition is found whatever udevd has recorded of it since.
+                (part,) = footprint([Member(replace(used, properties={}))]).parts
             self._uses.setdefault(part, []).append(use)
         self._footprint = Footprint(tuple(self._uses))
 

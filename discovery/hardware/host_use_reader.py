@@ -8,7 +8,8 @@ they are: a pod that mounts its own disk looks the same.
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from chassis.files import inode_of, list_directory
@@ -16,10 +17,11 @@ from chassis.process.mounts import MountEntry, read_mounts
 from chassis.text import from_device
 from discovery.hardware.devices import Device
 from discovery.hardware.host_use import HostUse, HostUses
-from discovery.hardware.signatures import Signatures, luks_signature
-from discovery.hardware.sysfs import read_attribute
+from discovery.hardware.probes import Probes
+from discovery.hardware.records import RECORDS
+from discovery.hardware.signatures import Signature, Signatures, luks_signature
+from discovery.hardware.sysfs import BLOCK, read_attribute
 
-_BLOCK = "/sys/class/block"
 _INITS = (Path("/proc/1"), Path("/host/proc/1"))
 # These name each device that they have mounted under /sys/fs.
 _REGISTERING = ("ext4", "xfs", "f2fs", "erofs", "nilfs2")
@@ -27,6 +29,7 @@ _TRACEABLE = (*_REGISTERING, "ext2", "ext3", "btrfs")
 _ROOT_PID_NAMESPACE = "pid:[4026531836]"
 _RAW_VOLUMES = "/volumeDevices/"
 _TO_BE_SURE = "to be sure, mount its /proc/1 at /host/proc/1"
+_TO_READ = "mount the host's /run/udev, or let devherd read the disk"
 
 _Found = Iterator[tuple[str, HostUse]]  # by kernel name
 
@@ -38,18 +41,27 @@ class HostUseReader:
         self._kubelet_root = kubelet_root
         self._read_device = read_device
         self._signatures = Signatures()
+        self.probes = Probes()
+        self._sees_host = False
         self._numbers: dict[tuple[str, int], str] = {}  # by kernel name and sysfs inode
         self._used: dict[tuple[str, int, HostUse], Device | None] = {}
 
     def read(self) -> HostUses:
-        disks = self._disks()
+        disks, self._sees_host = self._disks(), _sees_hosts_mounts()
         found = [*self._mounted(disks), *_of_loops(disks), *self._of_each(disks)]
-        keys = [(name, inode_of(f"{_BLOCK}/{name}"), use) for name, use in found if name in disks]
+        keys = [(name, inode_of(f"{BLOCK}/{name}"), use) for name, use in found if name in disks]
         self._used = {
-            key: self._used.get(key) or self._read_device(os.path.realpath(f"{_BLOCK}/{key[0]}"))
+            key: self._used.get(key) or self._read_device(os.path.realpath(f"{BLOCK}/{key[0]}"))
             for key in keys
         }
         return HostUses((device, use) for (*_, use), device in self._used.items() if device)
+
+    def with_signatures_read(self, uses: Iterable[HostUse]) -> Iterator[HostUse]:
+        for use in uses:
+            if not (name := use.unread):
+                yield use
+            elif found := self._by_signature(name, self.probes.signature_of(name)):
+                yield replace(found, of=use.of)
 
     def forget(self) -> None:
         """The disks that are in use are read again next time."""
@@ -58,12 +70,12 @@ class HostUseReader:
     def _disks(self) -> dict[str, str]:
         """Device numbers by kernel name."""
         try:
-            with os.scandir(_BLOCK) as entries:
+            with os.scandir(BLOCK) as entries:
                 keys = sorted((entry.name, entry.inode()) for entry in entries)
         except OSError:
             keys = []
         self._numbers = {
-            key: self._numbers.get(key) or read_attribute(f"{_BLOCK}/{key[0]}", "dev") or ""
+            key: self._numbers.get(key) or read_attribute(f"{BLOCK}/{key[0]}", "dev") or ""
             for key in keys
         }
         return {name: number for (name, _), number in self._numbers.items()}
@@ -100,19 +112,29 @@ class HostUseReader:
         )
 
     def _of_each(self, disks: dict[str, str]) -> _Found:
-        registered, sees_host = _registered_names(), _sees_hosts_mounts()
+        registered, has_records = _registered_names(), os.path.isdir(RECORDS)
         for name, signature in self._signatures.of(disks):
-            for holder in list_directory(f"{_BLOCK}/{name}/holders"):
+            for holder in list_directory(f"{BLOCK}/{name}/holders"):
                 yield name, _held_by(holder, name)
             if name in registered:
                 yield name, HostUse(f"the host has {name} mounted ({registered[name]})", False)
-            # An exclusive open would tell more, but could fail the host's own.
-            if signature.member_of:
-                reason = f"the host may use {name} in {signature.member_of}, going by its signature"
-                yield name, HostUse(reason, False, signature.key, is_stacked=True)
-            elif signature.is_file_system and signature.type not in _TRACEABLE and not sees_host:
-                reason = f"the host may have {name} mounted ({signature.type}); {_TO_BE_SURE}"
-                yield name, HostUse(reason, False)
+            if not has_records:
+                yield name, HostUse("", False, is_stacked=True, unread=name)
+            elif use := self._by_signature(name, signature):
+                yield name, use
+
+    def _by_signature(self, name: str, signature: Signature) -> HostUse | None:
+        """An exclusive open would tell more, but could fail the host's own."""
+        if signature.failure:
+            reason = f"cannot tell whether the host uses {name} ({signature.failure}); {_TO_READ}"
+            return HostUse(reason, True, is_presumed=True)
+        if signature.member_of:
+            reason = f"the host may use {name} in {signature.member_of}, going by its signature"
+            return HostUse(reason, False, signature.key, is_stacked=True)
+        if signature.is_file_system and signature.type not in _TRACEABLE and not self._sees_host:
+            reason = f"the host may have {name} mounted ({signature.type}); {_TO_BE_SURE}"
+            return HostUse(reason, False)
+        return None
 
 
 def _mount_tables() -> Iterator[list[MountEntry]]:
@@ -139,7 +161,7 @@ def _of_loops(disks: dict[str, str]) -> _Found:
     """A loop device on a disk is no holder of it. The kubelet keeps one on each raw volume."""
     names = {number: name for name, number in disks.items()}
     for loop in filter(re.compile(r"loop\d+").fullmatch, disks):
-        file = read_attribute(f"{_BLOCK}/{loop}", "loop/backing_file") or ""
+        file = read_attribute(f"{BLOCK}/{loop}", "loop/backing_file") or ""
         if name := _disk_at(file, names):
             yield name, HostUse(f"the host uses {name} in {loop}", False)
         elif _RAW_VOLUMES in file:
@@ -149,9 +171,9 @@ def _of_loops(disks: dict[str, str]) -> _Found:
 
 
 def _as_large_as(loop: str, disks: dict[str, str]) -> _Found:
-    size = read_attribute(f"{_BLOCK}/{loop}", "size")
+    size = read_attribute(f"{BLOCK}/{loop}", "size")
     for name in disks:
-        if read_attribute(f"{_BLOCK}/{name}", "size") == size:
+        if read_attribute(f"{BLOCK}/{name}", "size") == size:
             reason = f"the host may use {name} as a raw block volume, going by its size"
             yield name, HostUse(f"{reason}; {_TO_BE_SURE}", False)
 
@@ -181,8 +203,8 @@ def _registered_names() -> dict[str, str]:
 
 
 def _held_by(holder: str, name: str) -> HostUse:
-    volume = read_attribute(f"{_BLOCK}/{holder}", "dm/name") or holder
-    uuid = read_attribute(f"{_BLOCK}/{holder}", "dm/uuid") or ""
+    volume = read_attribute(f"{BLOCK}/{holder}", "dm/name") or holder
+    uuid = read_attribute(f"{BLOCK}/{holder}", "dm/uuid") or ""
     if holder.startswith("md"):
         volume = f"RAID ({holder})"
     elif uuid.startswith("LVM-"):

@@ -14,7 +14,7 @@ from discovery.hardware import sysfs
 _BOARD_BUSES = ("platform", "amba", "pnp", "acpi", "vmbus", "xen", "ccw")
 _OFF_PCI_AND_USB = tuple(f"{bus}-" for bus in (*_BOARD_BUSES, "ip"))
 _SAS_DEVICE = re.compile(r"end_device-[\d:]+")
-_FIBRE_CHANNEL_PORT = re.compile(r"rport-[\d:-]+")
+FIBRE_CHANNEL_PORT = re.compile(r"rport-[\d:-]+")
 ISCSI_SESSION = re.compile(r"session(?P<number>\d+)")
 _MUX_CHANNEL = re.compile(r"\(chan_id (\d+)\)")
 
@@ -34,6 +34,23 @@ def port_of(ancestry: sysfs.Ancestry) -> str:
         return ""
     below = _scsi_port(ancestry, scsi) if scsi else chip_address(ancestry)
     return f"{controller}-{below}" if below else controller
+
+
+def coarse_port(syspath: str) -> str:
+    """The same for all bays of a SATA controller, and for a socket's USB 2 and USB 3 sides."""
+
+    def nearest(pattern: str) -> re.Match[str] | None:
+        folders = re.sub(r"/net/[^/]+", "", syspath).split("/")
+        return next(filter(None, (re.fullmatch(pattern, each) for each in reversed(folders))), None)
+
+    controller = pci[0] if (pci := nearest(sysfs.PCI_ADDRESS.pattern)) else ""
+    if usb := nearest(r"usb\d+|\d+-(?P<port>[\d.]+)"):
+        if not controller and (hub := re.search(r"/usb\d+(/|$)", syspath)):
+            controller = os.path.basename(syspath[: hub.start()])
+        return f"{controller}-usb-{usb['port'] or 0}"
+    if controller and (scsi := nearest(r"\d+:(\d+:\d+):\d+")):
+        return f"{controller}-scsi-{scsi[1]}"
+    return controller
 
 
 def chip_address(ancestry: sysfs.Ancestry) -> str:
@@ -96,7 +113,7 @@ def _scsi_port(ancestry: sysfs.Ancestry, scsi: sysfs.Ancestor) -> str:
         number = _of_class(ata.path, "ata_port", "port_no") or sysfs.rank_among(ata.path)
         # A port multiplier or a PATA cable has several drives on one port.
         return f"ata-{number}" + (f".{address}" if address != "0:0" else "")
-    if remote := ancestry.nearest(_FIBRE_CHANNEL_PORT):
+    if remote := ancestry.nearest(FIBRE_CHANNEL_PORT):
         name = _of_class(os.path.dirname(scsi.path), "fc_transport", "port_name")
         if name := name or _of_class(remote.path, "fc_remote_ports", "port_name"):
             return f"fc-{name}"

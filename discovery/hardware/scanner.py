@@ -9,10 +9,11 @@ from chassis.kubelet.runtime import CdiSupport
 from chassis.text import from_device
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Footprint, footprint, members_at
-from discovery.hardware.host_use import HostUses
+from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.host_use_reader import HostUseReader
 from discovery.hardware.inventory import Inventory
 from discovery.hardware.paths import PathFinder, examine
+from discovery.hardware.probes import Probes
 from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.hardware.udev import UdevReader
 from discovery.hardware.view import Hardware, Needs
@@ -41,6 +42,7 @@ class Scanner:
         self._is_watching = False
         # None until a rule asks, as only one that has matched a disk does.
         self.host_use: HostUses | None = None
+        self._host_use_reader.probes = Probes()
         self._changed_globs: set[str] = set()
         self._all_changed = True
 
@@ -101,6 +103,7 @@ class Scanner:
             if "/nvme-subsystem/" in syspath and Ancestry(syspath).numa_node() != device.numa_node:
                 self.inventory.read_again(syspath)
         self._read_host_use_again()
+        self._all_changed |= self._host_use_reader.probes.refresh()
 
     def footprint_of(self, host_paths: Iterable[str]) -> Footprint:
         """What these lead to now, whether or not a rule wants it."""
@@ -153,12 +156,12 @@ class Scanner:
         if self.host_use is not None and (uses := self._host_use_reader.read()) != self.host_use:
             self.host_use, self._all_changed = uses, True
 
-    def _host_use(self) -> HostUses:
+    def _host_use(self, unit: Footprint) -> Iterable[HostUse]:
         if self.host_use is None:
             self.host_use = self._host_use_reader.read()
             # A rule may have matched only a node beside the disk.
             self.inventory.listen_to("block")
-        return self.host_use
+        return self._host_use_reader.with_signatures_read(self.host_use.touching(unit))
 
 
 def _may_be_in_use(device: Device) -> bool:

@@ -1,4 +1,4 @@
-"""What udevd's probe found on each disk."""
+"""What a probe found on each disk."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from chassis.text import from_device
 
-_VALUE = re.compile(rb"^E:(ID_FS_(?:USAGE|TYPE|UUID)|DM_MULTIPATH_DEVICE_PATH)=(.*)$", re.MULTILINE)
+_VALUE = re.compile(rb"(?m)^(?:E:)?(ID_FS_(?:USAGE|TYPE|UUID)|DM_MULTIPATH_DEVICE_PATH)=(.*)$")
 # A member has no holder while it is inactive or locked, and in Ceph and ZFS it never has.
 _MEMBERS = {
     "LVM2_member": "LVM",
@@ -31,6 +31,7 @@ class Signature(NamedTuple):
     is_file_system: bool = False
     member_of: str = ""  # what the disk is a part of, if the signature is that of a part
     key: str = ""  # see `HostUse.signature`
+    failure: str = ""  # why the disk could not be read
 
 
 def luks_signature(uuid: str) -> str:
@@ -38,6 +39,8 @@ def luks_signature(uuid: str) -> str:
 
 
 class Signatures:
+    """From udevd's records."""
+
     def __init__(self) -> None:
         self._read: dict[tuple[int, int, int], Signature] = {}  # by a writing of a record
 
@@ -58,7 +61,12 @@ class Signatures:
 
 def _recorded(path: str) -> Signature:
     with open(path, "rb", buffering=0) as file:
-        values = {key.decode(): from_device(text) for key, text in _VALUE.findall(file.readall())}
+        return signature_in(file.readall())
+
+
+def signature_in(record: bytes) -> Signature:
+    """In udevd's record of a disk, or in what blkid prints for udevd."""
+    values = {key.decode(): from_device(text) for key, text in _VALUE.findall(record)}
     kind, usage = values.get("ID_FS_TYPE", ""), values.get("ID_FS_USAGE", "")
     if values.get("DM_MULTIPATH_DEVICE_PATH") == "1":
         kind = "mpath_member"

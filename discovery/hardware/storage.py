@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from discovery.hardware.devices import LOCAL
-from discovery.hardware.ports import ISCSI_SESSION
+from discovery.hardware.ports import FIBRE_CHANNEL_PORT, ISCSI_SESSION
 from discovery.hardware.sysfs import SCSI_DEVICE, Ancestry, nvme_controllers, read_attribute
 
 _NETWORK_DRIVERS = {
@@ -21,8 +21,14 @@ _CLOUD_MODELS = re.compile(
     r"(Amazon|Alibaba Cloud) Elastic Block Stor.*|Google PersistentDisk|nvme_card-pd"
     r"|MSFT NVMe Accelerator.*|ORACLE BlockVolume|(DO|HC|Linode) Volume|SCW (b_ssd|sbs)"
 )
-# Azure's SCSI data disks have the model of any Hyper-V disk, but its agent links them.
-_CLOUD_LINKS = ("/dev/disk/azure/scsi1/", "/dev/disk/azure/data/")
+# OpenStack, oVirt and KubeVirt give an attached volume its UUID for a serial, which virtio cuts to
+# 20 characters. IBM Cloud puts a zone before it, and Tencent Cloud has IDs of its own.
+_VOLUME_ID = re.compile(r"(\w{4}-)?[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]|disk-[0-9a-z]{8}$")
+# Azure's SCSI data disks have the model of any Hyper-V disk, but its agent links them. Of a QEMU
+# SCSI disk, only udevd knows the serial.
+_CLOUD_LINK = re.compile(
+    rf"/dev/disk/(azure/(scsi1|data)/|by-id/scsi-.QEMU_QEMU_HARDDISK_({_VOLUME_ID.pattern}))"
+)
 
 
 def volume_of(syspath: str, properties: Mapping[str, str], links: Sequence[str]) -> str:
@@ -67,6 +73,8 @@ def transport_of(ancestry: Ancestry, links: Sequence[str]) -> str:
     scsi = ancestry.nearest(SCSI_DEVICE)
     if scsi and ancestry.nearest(ISCSI_SESSION):
         return "iscsi"
+    if scsi and ancestry.nearest(FIBRE_CHANNEL_PORT):
+        return "fibre-channel"
     model = ""
     if scsi:
         model = " ".join(read_attribute(scsi.path, key) or "" for key in ("vendor", "model"))
@@ -75,8 +83,10 @@ def transport_of(ancestry: Ancestry, links: Sequence[str]) -> str:
         if any(each in _FABRICS for each in (ancestry.attribute("transport"), *of_controllers)):
             return "nvme-of"
         model = ancestry.first_filled("model")
-    is_cloud = _CLOUD_MODELS.fullmatch(model) or any(
-        each.startswith(_CLOUD_LINKS) for each in links
+    is_cloud = (
+        _CLOUD_MODELS.fullmatch(model)
+        or any(map(_CLOUD_LINK.match, links))
+        or ("/virtio" in path and _VOLUME_ID.match(ancestry.first_filled("serial")))
     )
     return "cloud" if is_cloud else LOCAL
 

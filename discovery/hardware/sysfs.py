@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from chassis.files import list_directory
 from chassis.text import from_device
 
+BLOCK = "/sys/class/block"
 _ROOT = "/sys/devices"
 _LONGEST_GAP = 16
 # Binary, slow, or a way into the hardware itself.
 _NOT_TO_BE_READ = ("config", "descriptors", "rom", "vpd", "uevent", "eeprom", "nvmem")
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _USB_DEVICE = re.compile(r"usb\d+|\d+-(?P<port>[1-9][\d.]*)")
 _USB_INTERFACE = re.compile(r"\d+-[\d.]+:\d+\.(?P<number>\d+)")
 _NVME_SUBSYSTEM = re.compile(r".*/nvme-subsystem/[^/]+")
@@ -104,7 +105,7 @@ class Ancestry:
         self.paths = list(_upwards(syspath))
         # An i2c chip has a name like a USB device's.
         self.usb = self.nearest(_USB_DEVICE, other_than="i2c")
-        self.pci = self.nearest(_PCI_ADDRESS)
+        self.pci = self.nearest(PCI_ADDRESS)
         # Hubs have a serial and IDs too, which are not the device's.
         self.own_paths = (
             self.paths[: self.paths.index(self.usb.path) + 1] if self.usb else self.paths

@@ -1,11 +1,12 @@
 """What rules ask to have read, and what they are then shown."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from chassis.kubelet.runtime import CdiSupport
 from discovery.hardware.devices import Device, PathMatch
-from discovery.hardware.host_use import HostUses
+from discovery.hardware.footprints import Footprint
+from discovery.hardware.host_use import HostUse
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Hardware:
     devices: Mapping[str, Device]  # by syspath
     matches: Mapping[str, tuple[PathMatch, ...]]  # by glob, sorted
     # A function, as it is read only if some rule matches a disk.
-    host_use: Callable[[], HostUses] = HostUses
+    host_use: Callable[[Footprint], Iterable[HostUse]] = lambda _: ()
     reports: Mapping[str, object] = field(default_factory=dict)  # of helper processes, by role
     cdi_support: CdiSupport = field(default_factory=CdiSupport)
     # Each `Unit.pairing` that the catalog remembers for a resource, the present ones first.

@@ -13,7 +13,7 @@ from discovery.rules.unit import Notice
 
 NO_UDEVD = Notice(
     "udevd not found; using sysfs and kernel events",
-    "labels come from the kernel, host paths are kernel nodes, and disks' signatures are not seen. "
+    "labels come from the kernel, and host paths are kernel nodes. "
     "In a container, mount the host's /run/udev",
 )
 DEAF = Notice(
@@ -25,9 +25,8 @@ LOW_LIMIT = "devherd needs more memory"
 
 
 def of_hardware(pipeline: Pipeline, has_udevd: bool) -> set[Notice]:
-    # Only udevd can tell of the signature of a disk that is on offer.
-    needs_udevd = pipeline.rules.needs.udevd or pipeline.rules.findings.review.has_disks
-    return pipeline.notices | ({NO_UDEVD} if needs_udevd and not has_udevd else set())
+    lacks_udevd = pipeline.rules.needs.udevd and not has_udevd
+    return pipeline.notices | ({NO_UDEVD} if lacks_udevd else set())
 
 
 def of_memory_limit(pipeline: Pipeline) -> set[Notice]:

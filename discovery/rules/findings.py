@@ -27,7 +27,6 @@ class Review(NamedTuple):
     # Each with the earlier candidate that has its hardware. That is by design, so no notice.
     overruled: list[tuple[Candidate, Candidate]]
     contested_paths: dict[str, set[str]]
-    has_disks: bool
 
 
 class Findings:
@@ -140,11 +139,6 @@ class Findings:
             [rule for rule in rules if rule not in active],
             overruled,
             collided.contested_paths,
-            any(
-                "/block/" in part.syspath or "/nvme" in part.syspath
-                for each in offered
-                for part in each.unit.footprint.parts
-            ),
         )
 
 

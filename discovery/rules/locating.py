@@ -34,7 +34,7 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
         if not rule.policy.allows_host_use and any(
             m.device and m.device.reaches_disks for m in members
         ):
-            uses = (*hardware.host_use().touching(reach), *_unasked_volumes(rule, members))
+            uses = (*hardware.host_use(reach), *_unasked_volumes(rule, members))
         attributes = unit.attributes
         if rule.policy.through_dra and attributes is None:
             attributes = attributes_of(sorted(own, key=lambda device: device.node))

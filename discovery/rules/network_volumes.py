@@ -16,6 +16,7 @@ from discovery.rules.conditions import Selector, selects
 _SORTS = ("0123456789", "abcdef", "ABCDEF", "ghijklmnopqrstuvwxyz", "GHIJKLMNOPQRSTUVWXYZ")
 _OTHER = str.maketrans("".join(_SORTS), "".join(each[1:] + each[0] for each in _SORTS))
 _LOCAL_PORT = "0000:00:17.0-ata-1"
+_REMOTE_PORT = "(?:iscsi|fc-0x)"
 _LINK = re.compile(
     r"(/dev/(?:disk/by-id/(?:wwn-0x|scsi-\d|nvme-[a-z]+\.|[a-z]+-)|disk/by-[a-z]+/|mapper/|))"
     r"(.*?)(-part\d+|)"
@@ -45,7 +46,7 @@ def _local_lookalike(volume: Device) -> Device:
         node=_REMOTE_NAME.sub("sda", volume.node),
         links=tuple(map(_any_link, volume.links)),
         serial=volume.serial.translate(_OTHER),
-        port=_LOCAL_PORT if "iscsi" in volume.port else volume.port,
+        port=_LOCAL_PORT if re.search(_REMOTE_PORT, volume.port) else volume.port,
         pci=volume.pci and "0000:0000",
         transport=LOCAL,
         properties=_without_names(volume.properties.items(), _NAMING_PROPERTIES),
@@ -56,7 +57,8 @@ def _local_lookalike(volume: Device) -> Device:
 def _any_link(link: str) -> str:
     """A local disk's link of the same sort. It could be in the same slot, with the same number."""
     if link.startswith(("/dev/disk/by-path/", "/dev/block/")):
-        return re.sub(r"(?<=by-path/).*iscsi.*?(?=(-part\d+)?$)", f"pci-{_LOCAL_PORT}", link)
+        remote = rf"(?<=by-path/).*{_REMOTE_PORT}.*?(?=(-part\d+)?$)"
+        return re.sub(remote, f"pci-{_LOCAL_PORT}", link)
     parts = _LINK.fullmatch(link)
     return parts[1] + parts[2].translate(_OTHER) + parts[3] if parts else link
 

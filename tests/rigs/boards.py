@@ -97,6 +97,15 @@ def iscsi_path(number, name, wwid, **options):
     return scsi_disk(session, number, name, wwid=wwid, links=links, **options)
 
 
+def virtio_disk(number, name, serial):
+    function = f"/devices/pci0000:00/0000:00:0{number + 4}.0"
+    path, node = f"{function}/virtio{number}/block/{name}", (name, f"254:{16 * number}")
+    return [
+        described(function, "pci", vendor="0x1af4", device="0x1042"),
+        described(path, "block", node=node, properties=_DISK, serial=serial),
+    ]
+
+
 def tape_drive(number, wwid):
     device = f"{ADAPTER}/host9/target9:0:{wwid[-1]}/9:0:{wwid[-1]}:0"
     names = [f"{start}{number}{mode}" for mode in ("", "l", "m", "a") for start in ("st", "nst")]

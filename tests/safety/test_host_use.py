@@ -314,6 +314,10 @@ def volumes(testbed):
     testbed.add(boards.nvme_namespace(2, 1, "uuid.03", transport="tcp"))
     testbed.add(boards.iscsi_path(3, "sdb", "naa.6001", labels=["db_1"]))
     testbed.add(boards.scsi_disk(boards.ADAPTER, 5, "sdc", vendor="Google", model="PersistentDisk"))
+    testbed.add(boards.fibre_channel_path(0, "sdd", "naa.6002"))
+    testbed.add(boards.virtio_disk(1, "vdb", "6f3c0a51-9be2-47d0-8"))
+    cinder = "disk/by-id/scsi-0QEMU_QEMU_HARDDISK_6f3c0a52-9be2-47d0-8c11-0242ac120002"
+    testbed.add(boards.scsi_disk(boards.ADAPTER, 6, "sde", vendor="QEMU", links=[cinder]))
     testbed.add(boards.ceph_image(0, "pvc-1") + boards.virtual_disk("nbd0", "43:0", pid=7))
 
 
@@ -351,6 +355,7 @@ def test_a_rule_that_asks_for_a_network_volume_gets_it(offered, volumes):
         {"devtype": "disk", "attributes": {"model": "Amazon.*"}},
         {"devtype": "disk", "serial": "S2"},
         {"name": "rbd.*"},
+        {"subsystem": "block", "port": ".*-fc-.*"},
         {"subsystem": "block", "transport": "cloud"},
     ]
     units = offered(
@@ -365,4 +370,12 @@ def test_a_rule_that_asks_for_a_network_volume_gets_it(offered, volumes):
         "nvme2n1",
         "rbd0",
         "sdc",
+        "sdd",
+        "sde",
+        "vdb",
     ]
+
+
+def test_a_virtual_machines_own_virtio_disk_is_local(offered, testbed):
+    testbed.add(boards.virtio_disk(1, "vdb", "data1") + boards.virtio_disk(2, "vdc", ""))
+    assert healthy_nodes(offered(devices=[by_path("/dev/vd?")])) == ["vdb", "vdc"]

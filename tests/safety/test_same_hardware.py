@@ -173,6 +173,15 @@ def test_a_port_is_one_socket(service, offered, testbed):
     assert len(offered(**rule({"port": ports["sr1"]}))) == 1
 
 
+def test_an_exclusion_by_a_ports_coarser_name_still_excludes(offered, testbed):
+    testbed.add(gadgets.usb_device(1, "1111:0001") + boards.usb_3_device(2, "1111:0001", 2))
+    testbed.add(drive(2, "sr0"))
+    match = [{"usb": "1111:0001"}, {"name": "sr0"}]
+    assert len(offered(**rule(match))) == 3
+    as_in_0_1_0 = [{"port": "0000:00:14.0-usb-2"}, {"port": "0000:00:17.0-scsi-0:0"}]
+    assert list(offered(**rule(match, exclude=as_in_0_1_0))) == [("it", "usb-0000:00:14.0-usb-1")]
+
+
 def test_the_nodes_of_a_platform_device_are_one_piece_of_hardware(offered, testbed):
     codec = "/devices/platform/soc/codec"
     testbed.add([gadgets.described(codec, "platform", driver="codec")])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from discovery.config.patterns import Pattern
 from discovery.hardware.devices import ANY_WITH_A_NODE, Device, FileKind
 from discovery.hardware.footprints import Member, members_at
+from discovery.hardware.ports import coarse_port
 from discovery.hardware.sysfs import in_natural_order
 from discovery.hardware.view import Hardware, Needs
 from discovery.kinds.native.config import Match, NativeResource
@@ -77,10 +78,19 @@ def selector_of(match: Match) -> Selector:
     return tuple(conditions())
 
 
+def _widened(exclusion: Selector) -> Selector:
+    """An exclusion that misses puts hardware on offer, so either name of a port counts."""
+
+    def ports_of(device: Device) -> list[str]:
+        return [device.port, *filter(None, [coarse_port(device.syspath)])]
+
+    return tuple(replace(c, values=ports_of) if c.key == "port" else c for c in exclusion)
+
+
 class Selection:
     def __init__(self, entry: NativeResource) -> None:
         self.selectors = [selector_of(match) for match in entry.match]
-        self.exclusions = [selector_of(match) for match in entry.exclude]
+        self.exclusions = [_widened(selector_of(match)) for match in entry.exclude]
         self._by_path: list[tuple[str, Selector, bool]] = []
         self._by_values: list[tuple[list[str], Selector, bool]] = []
         for match, selector in zip(entry.match, self.selectors, strict=True):
