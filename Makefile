@@ -6,11 +6,12 @@ HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout t
 CLUSTERS := cluster-dra cluster-device-plugin cluster-dra-restarts cluster-1.33.4
 BETA_TESTS := tests/cluster/dra/test_beta_apis.py
 RESTART_TESTS := tests/cluster/dra/test_restarts.py
+VOLUME_TESTS := tests/image/test_volumes.py
 COMING_BACK_TESTS := tests/image/test_coming_back.py
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: demo test test-cluster test-hardware test-gpu soak bench lint format protos schema deploy lock bytecode
-.PHONY: rigs image test-image test-chart test-coming-back reboot-race $(CLUSTERS) cluster-1.32.3
+.PHONY: rigs image test-image test-chart test-volumes test-coming-back reboot-race $(CLUSTERS) cluster-1.32.3
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -46,7 +47,7 @@ cluster-1.33.4 cluster-1.32.3: cluster-%:
 	K8S_VERSION=$* tests/rigs/cluster/test.sh $(BETA_TESTS)
 
 test-image:
-	@$(MAKE) --no-print-directory test-chart
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync test-chart test-volumes
 	@$(MAKE) --no-print-directory test-coming-back
 
 # The cluster has no network, so Helm and the image come first.
@@ -56,7 +57,10 @@ image: .venv/development
 	tests/rigs/image/build.sh
 
 test-chart: image
-	tests/rigs/cluster/test.sh tests/image --ignore $(COMING_BACK_TESTS) --verbose
+	tests/rigs/cluster/test.sh tests/image --ignore $(COMING_BACK_TESTS) --ignore $(VOLUME_TESTS) --verbose
+
+test-volumes: image
+	tests/rigs/cluster/test.sh $(VOLUME_TESTS) --verbose
 
 # These choose device numbers, which the whole machine shares, so nothing may run beside them.
 test-coming-back: image

@@ -1,9 +1,10 @@
 """Resource names: what the kubelet accepts, and the process and socket names made from them."""
 
+import enum
 import hashlib
 import re
 
-CLUSTER = "cluster"  # Events and pods. While the DRA driver runs, that process does this too.
+CLUSTER = "cluster"  # Events, pods and volumes. While the DRA driver runs, it does this too.
 DISCOVERY = "discovery"
 DRA = "dra"  # the DRA driver, while a rule asks for it or a claim is prepared
 KEEPER = "keeper"
@@ -14,10 +15,19 @@ SUPERVISORD = "supervisord"
 MAX_DOMAIN = 244
 MAX_NAME = 63
 _MAX_PROCESS_NAME = 100
+_MAX_OBJECT_NAME = 253
 
 _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 _DOMAIN = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
+
+
+class Api(enum.StrEnum):
+    """How pods ask for a resource."""
+
+    DEVICE_PLUGIN = "device-plugin"
+    DRA = "dra"
+    VOLUME = "volume"
 
 
 def domain_fault(domain: str) -> str | None:
@@ -75,8 +85,13 @@ def process_name(resource: str) -> str:
     return shortened(resource.replace("/", "_"), _MAX_PROCESS_NAME)
 
 
-def api_name(through_dra: bool) -> str:
-    return "dra" if through_dra else "device-plugin"
+def class_name(family: str) -> str:
+    """Of a DeviceClass or a StorageClass. The chart gives the same.
+
+    example.com/zigbee gives zigbee.example.com, and example.com/part-* part-any.example.com.
+    """
+    domain, _, name = family.replace("*", "any").partition("/")
+    return dns_name(f"{name}.{domain}", _MAX_OBJECT_NAME)
 
 
 def is_of_a_resource(process: str) -> bool:

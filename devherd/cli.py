@@ -53,7 +53,7 @@ _OPTIONS = {
     "log_level": ("LEVEL", ", ".join(LOG_LEVELS)),
     "node_name": ("NAME", "this Node's name; by default the host name"),
     "kubeconfig": ("FILE", "for the API server; by default the pod's service account"),
-    "cluster": ("BOOL", "send Events and replace stale pods; on if either of those two is given"),
+    "cluster": ("BOOL", "Events, stale pods and volumes; on if either of those two is given"),
     "cdi_dir": ("DIR", "where the container runtime reads CDI files"),
     "container_logs": ("DIR", "the kubelet's links to logs, which tell when containers started"),
 }
@@ -85,10 +85,14 @@ _COMMANDS = {
         "print the DeviceClasses for a config's DRA resources",
         ("config", "domain"),
     ),
+    "storage-classes": (
+        "print the StorageClasses for a config's volumes",
+        ("config", "domain"),
+    ),
     "schema": ("print the config's JSON Schema, for editors", ()),
 }
 # These load much code of their own. The others ask the service.
-_LARGE = ("check", "demo", "device-classes", "schema")
+_LARGE = ("check", "demo", "device-classes", "storage-classes", "schema")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -132,7 +136,9 @@ def _parser() -> argparse.ArgumentParser:
     commands["devices"].add_argument("name", metavar="DEVICE", nargs="?", help=device_help)
     commands["devices"].add_argument("--subsystem", help="only these, such as tty or block")
     commands["devices"].add_argument("--rule", action="store_true", help="print a rule for DEVICE")
-    commands["explain"].add_argument("name", metavar="NAME", help=f"a resource, or {device_help}")
+    commands["explain"].add_argument(
+        "name", metavar="NAME", help=f"a resource, a volume, or {device_help}"
+    )
     modes = commands["status"].add_mutually_exclusive_group()
     modes.add_argument("--watch", action="store_true", help="keep it up to date")
     modes.add_argument(

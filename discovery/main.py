@@ -28,6 +28,7 @@ from discovery.hardware.tracker import Tracker
 from discovery.holders.following import HolderFollower
 from discovery.holders.history import read_history
 from discovery.holders.staleness import Staleness
+from discovery.holders.volumes import VolumeFollower
 from discovery.output import notices
 from discovery.output.answers import Answers
 from discovery.output.bus import Announcer, catalog_message, differences
@@ -35,6 +36,7 @@ from discovery.output.holders import HolderNews
 from discovery.output.report import Report
 from discovery.output.requests import Handler, answer_requests
 from discovery.output.store import Store
+from discovery.output.volumes import VolumeNews
 from discovery.pipeline import Pipeline
 from discovery.rules.ruleset import RuleSet
 
@@ -62,6 +64,8 @@ class Discovery:
         self._announcer = Announcer(self._publisher)
         self._staleness = Staleness(settings, self._scanner)
         self._holder_news = HolderNews(settings, self._publisher)
+        self._volumes = VolumeFollower(settings, self._store.memory)
+        self._volume_news = VolumeNews(settings, self._scanner, self._publisher)
         self._record_at: float | None = None
         self._cataloged: tuple[object, bool] = None, False  # the decision, and any claims
         self._reload_requests: list[asyncio.Future[Answer]] = []
@@ -82,7 +86,8 @@ class Discovery:
                 )
                 with publisher.bound():
                     parts = self._in_force, self._tracker, self._kubelet, self._staleness
-                    self._report = Report(settings, *parts, publisher.journal, self._pipeline)
+                    news = self._volume_news, publisher.journal
+                    self._report = Report(settings, *parts, *news, self._pipeline)
                     start(publisher.answer_subscriptions())
                     start(publisher.send_heartbeats())
                     start(self._store.kept.keep())
@@ -137,6 +142,7 @@ class Discovery:
 
     def _publish_changes(self) -> None:
         scanner, rules, now = self._scanner, self._pipeline.rules, time.monotonic()
+        self._volumes.hand_to(scanner, now)
         changed, listed = scanner.take_changes(), len(self._pipeline.decision.listings)
         decision = self._pipeline.turn(scanner.hardware, changed, self._kubelet.holders, now)
         if self._announcer.announce(decision) and self._record_at is None:
@@ -163,7 +169,9 @@ class Discovery:
         decision = self._pipeline.decision
         self._store.save_soon(decision.memory, self._runtime.info)
         self._staleness.look(decision, self._kubelet.view, time.monotonic())
-        self._holder_news.publish(self._staleness.affected, decision.listings)
+        self._volume_news.publish(self._pipeline)
+        affected = self._staleness.affected
+        self._holder_news.publish(affected, decision.listings, self._volume_news.holders)
         self._report.update(self._pipeline, self._store.notices, announcer.publications)
         decision.memory.prepare_draft()
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Set
 from dataclasses import replace
 
+from chassis.names import Api
 from chassis.process.memory import UNLIMITED, Budget
 from discovery.catalog.deciding import Decision, decide
 from discovery.catalog.holders import Holders
@@ -37,7 +38,7 @@ class Pipeline:
         awaited = rules.processes.keys() & {*findings.undecided, *findings.review.idle_rules}
         plugins = plugins_wanted(findings, memory) + len(awaited)
         budget = replace(self.budget, units_mib=mib_wanted(findings, memory))
-        return budget, max(plugins, int(not rules.dra_driver))
+        return budget, max(plugins, int(not (rules.dra_driver or rules.families(Api.VOLUME))))
 
     def turn(
         self, hardware: Hardware, changed: Set[str] | None, holders: Holders | None, now: float

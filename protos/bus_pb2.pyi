@@ -31,7 +31,7 @@ class Envelope(_message.Message):
     sequence: _builtins.int
     """per topic"""
     state: _builtins.bytes
-    """a whole Catalog, Resource or Holders; a heartbeat has none"""
+    """a whole Catalog, Resource, Holders or Volumes; a heartbeat has none"""
     def __init__(
         self,
         *,
@@ -79,6 +79,7 @@ class Catalog(_message.Message):
     DRA_DRIVER_FIELD_NUMBER: _builtins.int
     DRA_UNDECIDED_FIELD_NUMBER: _builtins.int
     UNITS_MIB_FIELD_NUMBER: _builtins.int
+    VOLUME_RESOURCES_FIELD_NUMBER: _builtins.int
     dra_driver: _builtins.str
     """empty if no rule asks for DRA"""
     @_builtins.property
@@ -99,6 +100,8 @@ class Catalog(_message.Message):
     def units_mib(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """the memory that units and their IDs take, by resource"""
 
+    @_builtins.property
+    def volume_resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -108,10 +111,11 @@ class Catalog(_message.Message):
         dra_driver: _builtins.str = ...,
         dra_undecided: _abc.Iterable[_builtins.str] | None = ...,
         units_mib: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        volume_resources: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dra_driver", b"dra_driver", "dra_resources", b"dra_resources", "dra_undecided", b"dra_undecided", "helpers", b"helpers", "resources", b"resources", "units_mib", b"units_mib"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dra_driver", b"dra_driver", "dra_resources", b"dra_resources", "dra_undecided", b"dra_undecided", "helpers", b"helpers", "resources", b"resources", "units_mib", b"units_mib", "volume_resources", b"volume_resources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -149,7 +153,7 @@ class Resource(_message.Message):
     PATHS_VARIABLE_FIELD_NUMBER: _builtins.int
     DISPUTED_AT_FIELD_NUMBER: _builtins.int
     MOST_PER_CONTAINER_FIELD_NUMBER: _builtins.int
-    THROUGH_DRA_FIELD_NUMBER: _builtins.int
+    API_FIELD_NUMBER: _builtins.int
     FAMILY_FIELD_NUMBER: _builtins.int
     CONTESTED_PATHS_FIELD_NUMBER: _builtins.int
     LIST_AGAIN_FIELD_NUMBER: _builtins.int
@@ -165,7 +169,8 @@ class Resource(_message.Message):
     """CLOCK_MONOTONIC time at which the kubelet was last seen to believe another list, or 0."""
     most_per_container: _builtins.int
     """The most IDs that one container may ask for, or 0 for any number."""
-    through_dra: _builtins.bool
+    api: _builtins.str
+    """as the config has it"""
     family: _builtins.str
     """its name, with * for what devices give"""
     list_again: _builtins.int
@@ -190,7 +195,7 @@ class Resource(_message.Message):
         paths_variable: _builtins.str = ...,
         disputed_at: _builtins.float = ...,
         most_per_container: _builtins.int = ...,
-        through_dra: _builtins.bool = ...,
+        api: _builtins.str = ...,
         family: _builtins.str = ...,
         contested_paths: _abc.Iterable[_builtins.str] | None = ...,
         list_again: _builtins.int = ...,
@@ -199,7 +204,7 @@ class Resource(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contested_paths", b"contested_paths", "disputed_at", b"disputed_at", "family", b"family", "guard_starts", b"guard_starts", "has_cdi_holders", b"has_cdi_holders", "list_again", b"list_again", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "through_dra", b"through_dra", "units", b"units", "uses_cdi", b"uses_cdi"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "contested_paths", b"contested_paths", "disputed_at", b"disputed_at", "family", b"family", "guard_starts", b"guard_starts", "has_cdi_holders", b"has_cdi_holders", "list_again", b"list_again", "most_per_container", b"most_per_container", "name", b"name", "paths_variable", b"paths_variable", "placement", b"placement", "units", b"units", "uses_cdi", b"uses_cdi"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -261,6 +266,7 @@ class Unit(_message.Message):
     ENV_FIELD_NUMBER: _builtins.int
     CDI_DEVICES_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    VOLUME_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
     IDENTITIES_FIELD_NUMBER: _builtins.int
     KERNEL_NODES_FIELD_NUMBER: _builtins.int
@@ -294,6 +300,10 @@ class Unit(_message.Message):
         """only through DRA"""
 
     @_builtins.property
+    def volume(self) -> Global___WantedVolume:
+        """only with `api: volume`"""
+
+    @_builtins.property
     def identities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """of its own hardware, as far as they last"""
 
@@ -321,6 +331,7 @@ class Unit(_message.Message):
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         cdi_devices: _abc.Iterable[_builtins.str] | None = ...,
         attributes: Global___Attributes | None = ...,
+        volume: Global___WantedVolume | None = ...,
         refusal: _builtins.str = ...,
         identities: _abc.Iterable[_builtins.str] | None = ...,
         kernel_nodes: _abc.Mapping[_builtins.str, Global___KernelNode] | None = ...,
@@ -328,9 +339,9 @@ class Unit(_message.Message):
         first_holders: _abc.Iterable[_builtins.str] | None = ...,
         cdi_refusal: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "numa_node", b"numa_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "numa_node", b"numa_node", "volume", b"volume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "cdi_refusal", b"cdi_refusal", "env", b"env", "first_holders", b"first_holders", "identities", b"identities", "ids", b"ids", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "problem", b"problem", "refusal", b"refusal"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "cdi_refusal", b"cdi_refusal", "env", b"env", "first_holders", b"first_holders", "identities", b"identities", "ids", b"ids", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "problem", b"problem", "refusal", b"refusal", "volume", b"volume"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
     _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015
@@ -563,6 +574,9 @@ class Holder(_message.Message):
     EVICT_AFTER_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
     REFUSED_AT_FIELD_NUMBER: _builtins.int
+    VOLUME_FIELD_NUMBER: _builtins.int
+    CLAIM_FIELD_NUMBER: _builtins.int
+    CLAIM_UID_FIELD_NUMBER: _builtins.int
     resource: _builtins.str
     pod: _builtins.str
     """At least one of these two is known.
@@ -586,6 +600,13 @@ class Holder(_message.Message):
     refusal: _builtins.str
     """of its last start"""
     refused_at: _builtins.float
+    volume: _builtins.str
+    """the PersistentVolume through which it has the device, if any"""
+    claim: _builtins.str
+    """In place of a pod, that volume's PersistentVolumeClaim.
+    namespace/name
+    """
+    claim_uid: _builtins.str
     def __init__(
         self,
         *,
@@ -602,11 +623,119 @@ class Holder(_message.Message):
         evict_after: _builtins.float = ...,
         refusal: _builtins.str = ...,
         refused_at: _builtins.float = ...,
+        volume: _builtins.str = ...,
+        claim: _builtins.str = ...,
+        claim_uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "condition", b"condition", "container", b"container", "device", b"device", "evict_after", b"evict_after", "pod", b"pod", "pod_uid", b"pod_uid", "refusal", b"refusal", "refused_at", b"refused_at", "replaceable_since", b"replaceable_since", "resource", b"resource", "since", b"since", "what", b"what"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed_at", b"changed_at", "claim", b"claim", "claim_uid", b"claim_uid", "condition", b"condition", "container", b"container", "device", b"device", "evict_after", b"evict_after", "pod", b"pod", "pod_uid", b"pod_uid", "refusal", b"refusal", "refused_at", b"refused_at", "replaceable_since", b"replaceable_since", "resource", b"resource", "since", b"since", "volume", b"volume", "what", b"what"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Holder: _TypeAlias = Holder  # noqa: Y015
+
+@_typing.final
+class Volumes(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARE_NEEDED_FIELD_NUMBER: _builtins.int
+    CLASSES_FIELD_NUMBER: _builtins.int
+    WANTED_FIELD_NUMBER: _builtins.int
+    are_needed: _builtins.bool
+    """Some unit reaches a disk, so discovery has to know of PersistentVolumes."""
+    @_builtins.property
+    def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the StorageClasses of the config's entries"""
+
+    @_builtins.property
+    def wanted(self) -> _containers.RepeatedCompositeFieldContainer[Global___WantedVolume]:
+        """those of Healthy units"""
+
+    def __init__(
+        self,
+        *,
+        are_needed: _builtins.bool = ...,
+        classes: _abc.Iterable[_builtins.str] | None = ...,
+        wanted: _abc.Iterable[Global___WantedVolume] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["are_needed", b"are_needed", "classes", b"classes", "wanted", b"wanted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Volumes: _TypeAlias = Volumes  # noqa: Y015
+
+@_typing.final
+class WantedVolume(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    RESOURCE_FIELD_NUMBER: _builtins.int
+    STORAGE_CLASS_FIELD_NUMBER: _builtins.int
+    LINKS_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    IDENTITY_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    IS_RESERVED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    resource: _builtins.str
+    storage_class: _builtins.str
+    size: _builtins.int
+    """bytes"""
+    identity: _builtins.str
+    place: _builtins.str
+    device: _builtins.str
+    """such as "partition db_3" """
+    is_reserved: _builtins.bool
+    """Discovery has read that it is about to be made."""
+    @_builtins.property
+    def links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each will do for its path, and the first is the best."""
+
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        resource: _builtins.str = ...,
+        storage_class: _builtins.str = ...,
+        links: _abc.Iterable[_builtins.str] | None = ...,
+        size: _builtins.int = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        identity: _builtins.str = ...,
+        place: _builtins.str = ...,
+        device: _builtins.str = ...,
+        is_reserved: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "identity", b"identity", "is_reserved", b"is_reserved", "labels", b"labels", "links", b"links", "name", b"name", "place", b"place", "resource", b"resource", "size", b"size", "storage_class", b"storage_class"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WantedVolume: _TypeAlias = WantedVolume  # noqa: Y015

@@ -51,6 +51,7 @@ def values_schema() -> Schema:
         kubelet=_section(root=_PATH, pluginDirectory=_PATH),
         stateRoot=_PATH,
         cluster=_section(enabled=_SWITCH, admissionPolicy=_SWITCH, evictions=_SWITCH),
+        volumes=_section(storageClasses=_SWITCH),
         dra=_section(
             enabled=_SWITCH,
             cdiDirectory=_PATH,

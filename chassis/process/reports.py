@@ -8,10 +8,15 @@ from chassis.files import write_atomically
 from chassis.settings import RuntimeDirectory
 
 
-class PluginReport(TypedDict):
+class SyncReport(TypedDict):
+    """Of whoever passes a resource on."""
+
     out_of_sync: str  # why; empty when in sync
     epoch: str
     sequence: int
+
+
+class PluginReport(SyncReport):
     endpoint: str
     watching: str  # "inotify" or "polling"
     registrations: dict[str, int]  # by cause
@@ -36,9 +41,21 @@ class ClusterReport(TypedDict):
     acts: bool  # False while an overlapping instance does
     actions: dict[str, int]  # on pods and the Node, by kind
     events: int
+    volumes: SyncReport
     warnings: list[str]
     explanations: int  # the last request that `notes` answers
     notes: list[str]
+
+
+class VolumeReport(TypedDict):
+    name: str
+    resource: str
+    device: str
+    path: str
+    phase: str
+    claim: str | None
+    pods: list[str]
+    problem: str | None  # with its disk
 
 
 class UnitReport(TypedDict):
@@ -46,6 +63,7 @@ class UnitReport(TypedDict):
     ids: list[str]
     problem: str
     holders: list[str]
+    volume: str  # its name, if it is offered as one
 
 
 class StaleHolderReport(TypedDict):
@@ -60,7 +78,7 @@ class StaleHolderReport(TypedDict):
 
 class ResourceReport(TypedDict):
     sequence: int
-    through_dra: bool
+    api: str
     units: list[UnitReport]
     stale_holders: list[StaleHolderReport]
 
@@ -73,6 +91,7 @@ class DiscoveryReport(TypedDict):
     plugin_directory: str
     pod_resources_socket: str
     resources: dict[str, ResourceReport]
+    volumes: list[VolumeReport]  # also those whose rule or disk has gone
     warnings: list[str]
     left_out: list[str]  # for lack of memory: a sentence for each resource
     scans: dict[str, int]  # by cause

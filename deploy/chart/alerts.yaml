@@ -36,6 +36,14 @@ groups:
           summary: A pod has lost its {{ $labels.resource }} on {{ $labels.instance }}
           description: Bring the device back or delete the pod, which `devherd status` names.
 
+      - alert: DevherdVolumeLostItsDisk
+        expr: devherd_volumes_missing > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A bound volume of {{ $labels.resource }} has lost its disk on {{ $labels.instance }}
+          description: Its pod waits for that disk. `devherd status` names the disk and the claim.
+
       - alert: DevherdStartsRefused
         expr: increase(devherd_refused_starts_total[15m]) > 0
         labels: {severity: warning}

@@ -34,7 +34,8 @@ kubelet:
 stateRoot: /var/lib/devherd
 
 # Sends Events, and deletes pods with a controller that a replug or a reboot has left without their
-# device. It adds a service account token and RBAC.
+# device. Keeps PersistentVolumes' disks from pods, and makes the volumes of `api: volume`. It adds a
+# service account token and RBAC.
 cluster:
   enabled: true
   # Keeps each pod's changes to its own node, which RBAC cannot express. It needs Kubernetes 1.30:
@@ -42,6 +43,10 @@ cluster:
   admissionPolicy: true
   # The right that `evictAfter` in the config needs.
   evictions: false
+
+volumes:
+  # For the entries with `api: volume`. The same as `devherd storage-classes` prints.
+  storageClasses: true
 
 # Needed for `api: dra`. It adds RBAC and a mount.
 dra:

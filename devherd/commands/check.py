@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from chassis.names import Api
 from chassis.settings import Settings
 from chassis.text import counted
 from devherd.commands.views import terminal
@@ -19,7 +20,7 @@ from discovery.output.preview import preview
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     setup = read_setup(vars(arguments))
     settings = setup.settings
-    pipeline, _, has_udevd = preview(setup.loaded.config, settings)
+    pipeline, _, has_udevd, _ = preview(setup.loaded.config, settings)
     rules, listings = pipeline.rules, dict(sorted(pipeline.decision.listings.items()))
     resources = [
         describe_resource(resource_message(name, listing), listing.rule.label)
@@ -49,6 +50,8 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
             print_line(f"virt-handler serves {name}: externalResourceProvider is not true.")
         if driver := rules.dra_driver:
             print_line(f"The DRA driver is {driver}; `devherd device-classes` prints its classes.")
+        if rules.families(Api.VOLUME):
+            print_line("`devherd storage-classes` prints the classes of its volumes.")
         print_line(f"Memory: {budget.advice(to_fit)}.")
         if arguments.against_kubelet:
             _print_comparison(compared)
@@ -84,6 +87,8 @@ def _print_comparison(compared: list[Comparison]) -> None:
 def _row(unit: dict[str, Any]) -> list[str]:
     first, *others = unit["ids"] or ["-"]
     paths = unit["nodes"] + unit["mounts"]
+    if volume := unit["volume"]:
+        paths = [{"host_path": volume["path"], "container_path": "the pod's devicePath"}]
     return [
         f"{first} (+{len(others)})" if others else first,
         Styled("Healthy", terminal.GREEN)

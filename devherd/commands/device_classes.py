@@ -11,11 +11,11 @@ from typing import Any
 import yaml
 
 from chassis.errors import UserError
+from chassis.names import Api, class_name
 from chassis.settings import Settings
 from discovery.config.setup import read_setup
 from discovery.rules.ruleset import RuleSet
-from plugins.dra import API_GROUP
-from plugins.dra.classes import EXTENDED_NAME_ANNOTATION, class_name
+from plugins.dra import API_GROUP, EXTENDED_NAME_ANNOTATION
 from plugins.dra.devices import attribute_text
 
 
@@ -33,8 +33,8 @@ def device_classes(
     rules: RuleSet, listed: Sequence[str], api_version: str
 ) -> Iterator[dict[str, Any]]:
     """One for each family, and one for each of the `listed` names that devices give."""
-    driver, ours = json.dumps(rules.dra_driver), [r for r in rules.rules if r.policy.through_dra]
-    selected_by = {family: "family" for rule in ours for family in rule.families}
+    driver, ours = json.dumps(rules.dra_driver), [r for r in rules.rules if r.policy.api is Api.DRA]
+    selected_by = dict.fromkeys(rules.families(Api.DRA), "family")
     for name in listed:
         if not any(rule.covers(name) for rule in ours):
             raise UserError(f"extendedResources has {name}, which no entry with 'api: dra' gives")

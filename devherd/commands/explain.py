@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from chassis.settings import Settings
@@ -65,10 +66,23 @@ def _print_unit(unit: dict[str, Any]) -> None:
             f"attribute: {key}={json.dumps(value)}" for key, value in dra["attributes"].items()
         ]
         facts.append(f"capacity: size={dra['size']}")
+    facts += _volume_facts(unit["volume"]) if unit["volume"] else ()
     for fact in facts:
         print_line(fact, indent=4)
     for each in unit["stale_holders"]:
         print_line(f"stale: {each['message']}", terminal.RED, indent=4)
+
+
+def _volume_facts(volume: dict[str, Any]) -> Iterator[str]:
+    """A volume that is yet to be made has no phase, and one whose disk has gone has no labels."""
+    yield f"volume: {volume['name']} ({volume.get('phase', 'not made')}), at {volume['path']}"
+    if volume.get("claim"):
+        yield f"claim: {volume['claim']}"
+    if volume.get("problem"):
+        yield f"its disk: {volume['problem']}"
+    if "labels" in volume:
+        yield f"class: {volume['storage_class']}, size {volume['size']}"
+        yield from (f"label: {key}={value}" for key, value in volume["labels"].items())
 
 
 def _print_miss(miss: dict[str, Any]) -> None:

@@ -11,7 +11,8 @@ import time
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from chassis.names import DISCOVERY, api_name, is_of_a_resource
+from chassis.names import DISCOVERY, Api, is_of_a_resource
+from chassis.process.reports import VolumeReport
 from chassis.requests import NoAnswer, ask_discovery
 from chassis.settings import RuntimeDirectory, Settings
 from chassis.text import counted, some_of
@@ -69,7 +70,8 @@ def _watch(settings: Settings, *, as_json: bool) -> NoReturn:
 
 def describe(status: Status, runtime: RuntimeDirectory) -> dict[str, Any]:
     believed = _believed_by_kubelet(status, runtime)
-    resources = [_described(each, believed) for each in status.resources]
+    volumes = {each["name"]: each for each in status.volumes}
+    resources = [_described(each, believed, volumes) for each in status.resources]
     differing = [
         f"{each['name']}: {each['reason']}"
         for each, reported in zip(resources, status.resources, strict=True)
@@ -81,6 +83,7 @@ def describe(status: Status, runtime: RuntimeDirectory) -> dict[str, Any]:
         "warnings": status.warnings,
         "events": status.discovery["events"] if status.discovery else None,
         "resources": resources,
+        "volumes": status.volumes,
         "dra": _described_driver(status),
         "rules_matching_nothing": [
             {"rule": rule, "resource": resource}
@@ -120,9 +123,13 @@ def _believed_by_kubelet(status: Status, runtime: RuntimeDirectory) -> Mapping[s
     return answer.get("healthy")
 
 
-def _described(resource: ResourceStatus, believed: Mapping[str, Any] | None) -> dict[str, Any]:
+def _described(
+    resource: ResourceStatus,
+    believed: Mapping[str, Any] | None,
+    volumes: Mapping[str, VolumeReport],
+) -> dict[str, Any]:
     ours, reason, kubelet = resource.healthy_ids, resource.out_of_sync, None
-    if believed is not None and not resource.through_dra:
+    if believed is not None and resource.api is Api.DEVICE_PLUGIN:
         theirs = set(believed.get(resource.name, ()))
         lacks, has_extra = sorted(ours - theirs), sorted(theirs - ours)
         kubelet = {"healthy": len(theirs), "missing": lacks, "extra": has_extra}
@@ -132,7 +139,7 @@ def _described(resource: ResourceStatus, believed: Mapping[str, Any] | None) -> 
             reason = f"the kubelet's list {' and '.join(differences)}"
     return {
         "name": resource.name,
-        "api": api_name(resource.through_dra),
+        "api": resource.api,
         "healthy": len(ours),
         "total": resource.total,
         "in_sync": not reason,
@@ -150,6 +157,7 @@ def _described(resource: ResourceStatus, believed: Mapping[str, Any] | None) -> 
                 "healthy": not unit["problem"],
                 "reason": unit["problem"] or None,
                 "holders": unit["holders"],
+                "volume": volumes.get(unit["volume"]),
             }
             for unit in resource.units
         ],
@@ -165,6 +173,9 @@ def _print(described: dict[str, Any]) -> None:
         print_table(headings, [_row(each) for each in resources])
     elif not described["problems"]:
         print_line("No resources: no device matches a rule yet.")
+    if volumes := described["volumes"]:
+        print()
+        print_table(("VOLUME", "DISK", "PHASE", "CLAIM", "PODS"), list(map(_volume_row, volumes)))
     print()
     for problem in described["problems"]:
         print_line(f"not in sync: {problem}", RED)
@@ -174,6 +185,8 @@ def _print(described: dict[str, Any]) -> None:
                 print_line(f"unhealthy: {each['name']} '{unit['name']}': {unit['reason']}", RED)
         for message in dict.fromkeys(holder["message"] for holder in each["stale_holders"]):
             print_line(f"stale: {each['name']}: {message}", RED)
+    for each in (each for each in volumes if each["problem"]):
+        print_line(f"missing: the disk of {each['name']}: {each['problem']}", RED)
     for idle in described["rules_matching_nothing"]:
         hint = f"devherd explain {shlex.quote(idle['resource'])}"
         print_line(f"matches nothing: {idle['rule']}; see `{hint}`", YELLOW)
@@ -192,7 +205,7 @@ def _print(described: dict[str, Any]) -> None:
 
 def _row(resource: dict[str, Any]) -> list[str]:
     healthy, total = resource["healthy"], resource["total"]
-    unknown = "DRA" if resource["api"] == "dra" else "?"
+    unknown = {Api.DRA: "DRA", Api.VOLUME: "volumes"}.get(resource["api"], "?")
     return [
         resource["name"],
         Styled(f"{healthy}/{total}", "" if healthy == total > 0 else RED),
@@ -202,3 +215,9 @@ def _row(resource: dict[str, Any]) -> list[str]:
         str(resource["restarts"]),
         some_of(resource["holders"]) or "-",
     ]
+
+
+def _volume_row(volume: VolumeReport) -> list[str]:
+    disk = Styled(volume["device"], RED if volume["problem"] else "")
+    claim, pods = volume["claim"] or "-", some_of(volume["pods"]) or "-"
+    return [volume["name"], disk, volume["phase"], claim, pods]

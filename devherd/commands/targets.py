@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from chassis.errors import UsageError
-from chassis.names import CLUSTER, DISCOVERY, DRA, PLUGINS, process_name
+from chassis.names import CLUSTER, DISCOVERY, DRA, PLUGINS, Api, process_name
 from chassis.process.reports import read_report
 from chassis.settings import RuntimeDirectory
 from chassis.text import some_of, suggestion
@@ -21,8 +21,8 @@ def find_target(name: str, runtime: RuntimeDirectory, processes: list[str]) -> T
     if name in others:
         return Target(name)
     found = [each for each in resources if name in (each, process_name(each), each.split("/")[1])]
-    if len(found) == 1 and resources[found[0]]["through_dra"]:
-        return Target(DRA, found[0])
+    if len(found) == 1 and (api := resources[found[0]]["api"]) != Api.DEVICE_PLUGIN:
+        return Target(DRA if api == Api.DRA or DRA in processes else CLUSTER, found[0])
     if len(found) == 1:
         return Target(PLUGINS if PLUGINS in processes else process_name(found[0]), found[0])
     if name == CLUSTER and DRA in processes and not found:

@@ -48,9 +48,12 @@ def believed(pod_resources_socket: str, plugin_directory: str) -> Answer:
 def _moment(flags: Given) -> Moment:
     setup = read_setup(flags)
     settings = setup.settings
-    pipeline, hardware, has_udevd = preview(setup.loaded.config, settings, also=EVERYTHING)
+    config = setup.loaded.config
+    pipeline, hardware, has_udevd, volumes = preview(config, settings, also=EVERYTHING)
     kubelet = asyncio.run(ask_kubelet(settings.pod_resources_socket, settings.plugin_directory))
     kubelet = with_claims(kubelet, settings.state_dir)
     is_known = kubelet.healthy is not None or (kubelet.holders and kubelet.holders.claims)
     holders = kubelet.holders if is_known else None
-    return Moment(pipeline, hardware.devices, holders, since={}, has_udevd=has_udevd)
+    return Moment(
+        pipeline, hardware.devices, holders, since={}, has_udevd=has_udevd, volumes=volumes
+    )

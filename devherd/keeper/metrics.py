@@ -1,5 +1,6 @@
 """The status as Prometheus metrics."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, cast
@@ -9,8 +10,12 @@ from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamil
 from prometheus_client.registry import Collector
 
 from chassis.bus import CATALOG_TOPIC
+from chassis.names import Api
+from chassis.state.volumes import BOUND
 from devherd import __version__
 from devherd.keeper.status import Status
+
+_PHASES = ("Available", BOUND, "Released")
 
 
 def render_metrics(status: Status) -> bytes:
@@ -36,7 +41,7 @@ class _StatusCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        parts = _of_the_instance, _of_resources, _of_the_driver, _of_the_cluster
+        parts = _of_the_instance, _of_resources, _of_the_driver, _of_the_cluster, _of_volumes
         for part in (*parts, _of_generic_device_plugin):
             yield from part(self._status)
 
@@ -104,8 +109,21 @@ def _of_the_cluster(status: Status) -> Iterator[Metric]:
     if (cluster := status.cluster) is None:
         return
     yield _counter("devherd_cluster_events", "Events that were sent.", cluster["events"])
-    meaning = "Pods that were deleted, evicted or nudged, and leftovers cleared from the Node."
+    meaning = "Pods deleted, evicted or nudged, leftovers cleared, and volumes made or withdrawn."
     yield _counter("devherd_cluster_actions", meaning, cluster["actions"], "action")
+
+
+def _of_volumes(status: Status) -> Iterator[Metric]:
+    offered = (each.name for each in status.resources if each.api is Api.VOLUME)
+    resources = sorted({*offered, *(each["resource"] for each in status.volumes)})
+    phases = {name: Counter(dict.fromkeys(_PHASES, 0)) for name in resources}
+    missing = dict.fromkeys([*(each.name for each in status.resources), *resources], 0)
+    for each in status.volumes:
+        phases[each["resource"]][each["phase"]] += 1
+        missing[each["resource"]] += bool(each["problem"]) and each["phase"] == BOUND
+    yield _gauge("devherd_volumes", "PersistentVolumes by phase.", phases, "resource", "phase")
+    meaning = "Bound volumes whose disk is gone, or has lost its link."
+    yield _gauge("devherd_volumes_missing", meaning, missing, "resource")
 
 
 def _of_generic_device_plugin(status: Status) -> Iterator[Metric]:

@@ -6,7 +6,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from chassis.names import CLUSTER, DISCOVERY, DRA, KEEPER, PLUGINS, SUPERVISORD, process_name
+from chassis.names import CLUSTER, DISCOVERY, DRA, KEEPER, PLUGINS, SUPERVISORD, Api, process_name
 from chassis.process.reports import (
     ClusterReport,
     DiscoveryReport,
@@ -14,7 +14,9 @@ from chassis.process.reports import (
     PluginReport,
     ResourceReport,
     StaleHolderReport,
+    SyncReport,
     UnitReport,
+    VolumeReport,
     read_report,
     read_starts,
 )
@@ -23,6 +25,11 @@ from chassis.settings import RuntimeDirectory
 from devherd.keeper.supervisord import Program, Supervisord
 
 _NO_REPORT = "is starting, or cannot write its report; see its log"
+_SERVED_BY = {
+    Api.DEVICE_PLUGIN: "its plugin",
+    Api.DRA: "the DRA driver",
+    Api.VOLUME: "the cluster process",
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class ResourceStatus:
     process: ProcessStatus
     out_of_sync: str  # why; empty when in sync
     plugin: PluginReport | None
-    through_dra: bool
+    api: Api
     stale_holders: list[StaleHolderReport]
 
     @property
@@ -73,6 +80,10 @@ class Status:
     def ready(self) -> bool:
         return not self.problems
 
+    @property
+    def volumes(self) -> list[VolumeReport]:
+        return self.discovery["volumes"] if self.discovery else []
+
 
 def collect_status(runtime: RuntimeDirectory) -> Status:
     programs = Supervisord(runtime).programs()
@@ -100,36 +111,39 @@ def collect_status(runtime: RuntimeDirectory) -> Status:
     starter = reports.get(PLUGINS, reports[KEEPER]).get("content", {})
     not_started = starter.get("not_started", {})
     driver: DriverReport | None = reports[DRA].get("content") if DRA in programs else None
+    cluster_host = DRA if DRA in programs else CLUSTER
+    of_cluster = process_status(cluster_host, CLUSTER)
+    cluster: ClusterReport | None = None if of_cluster.trouble else reports[CLUSTER].get("content")
     resources = []
     for name, published in sorted(discovery["resources"].items()) if discovery else ():
-        own, through_dra = process_name(name), published["through_dra"]
-        if through_dra:
+        own, api = process_name(name), Api(published["api"])
+        if api is Api.VOLUME:
+            process, plugin = of_cluster, None
+        elif api is Api.DRA:
             process, plugin = process_status(DRA), driver["resources"].get(name) if driver else None
         else:
             host = PLUGINS if PLUGINS in programs else own
             process = processes.get(own) or process_status(host, own)
             plugin = reports[own].get("content")
         epoch = discovery["epoch"] if discovery else ""
-        reason = not_started.get(name) or _out_of_sync(process, plugin, epoch, published)
+        sync = cluster["volumes"] if api is Api.VOLUME and cluster else plugin
+        reason = not_started.get(name) or _out_of_sync(process, sync, epoch, published)
         units, stale = published["units"], published["stale_holders"]
-        resources.append(ResourceStatus(name, units, process, reason, plugin, through_dra, stale))
+        resources.append(ResourceStatus(name, units, process, reason, plugin, api, stale))
     problems += [f"{each.name}: {each.out_of_sync}" for each in resources if each.out_of_sync]
     warnings = (discovery["warnings"] if discovery else []) + keeper.get("warnings", [])
     # It is also needed before any device gives a resource, and for claims that outlast theirs.
     if (DRA in programs or (discovery and discovery["dra_driver"])) and not any(
-        each.through_dra and each.out_of_sync for each in resources
+        each.api is Api.DRA and each.out_of_sync for each in resources
     ):
         if trouble := process_status(DRA).trouble:
             problems.append(f"the DRA driver {trouble}")
         elif driver and driver["out_of_sync"]:
             problems.append(f"the DRA driver: {driver['out_of_sync']}")
     warnings += driver["warnings"] if driver else []
-    cluster: ClusterReport | None = None
-    if cluster_host := next(filter(programs.__contains__, (DRA, CLUSTER)), None):
-        trouble = process_status(cluster_host, CLUSTER).trouble
-        cluster = None if trouble else reports[CLUSTER]["content"]
-        if cluster_host == CLUSTER and trouble not in ("", _NO_REPORT):
-            warnings.append(f"the cluster process {trouble}: no Events, and no pod is replaced")
+    is_on_its_own = CLUSTER in programs and DRA not in programs
+    if is_on_its_own and (trouble := of_cluster.trouble) not in ("", _NO_REPORT):
+        warnings.append(f"the cluster process {trouble}: no Events, and no pod is replaced")
     warnings += cluster["warnings"] if cluster else []
     if (trouble := process_status(KEEPER).trouble) not in ("", _NO_REPORT):
         warnings.append(f"the keeper {trouble}: no probes or metrics, and no new resources")
@@ -158,9 +172,9 @@ def _trouble(program: Program | None, report: dict[str, Any]) -> str:
 
 
 def _out_of_sync(
-    process: ProcessStatus, plugin: PluginReport | None, epoch: str, published: ResourceReport
+    process: ProcessStatus, plugin: SyncReport | None, epoch: str, published: ResourceReport
 ) -> str:
-    subject = "the DRA driver" if published["through_dra"] else "its plugin"
+    subject = _SERVED_BY[Api(published["api"])]
     if process.trouble:
         return f"{subject} {process.trouble}"
     if plugin and plugin["out_of_sync"]:

@@ -6,7 +6,7 @@ import time
 
 from loguru import logger
 
-from chassis.names import DISCOVERY, process_name
+from chassis.names import DISCOVERY, Api, process_name
 from chassis.process.reports import DiscoveryReport, read_report
 from chassis.settings import RuntimeDirectory
 from chassis.text import some_of
@@ -59,8 +59,8 @@ class SystemdNotifier:
         """Plugins that are not yet watching for the kubelet, and devices that pods hold."""
         awaited: list[str] = []
         for name, published in discovery["resources"].items():
-            # DRA's pods wait, and its API server may need the kubelet.
-            if published["through_dra"]:
+            # Other pods wait, and the API server may need the kubelet.
+            if published["api"] != Api.DEVICE_PLUGIN:
                 continue
             plugin = read_report(self._runtime, process_name(name)).get("content", {})
             if plugin.get("sequence", 0) < published["sequence"]:

@@ -146,7 +146,7 @@ class _Draft:
             self.last.listings.pop(resource, None)
             self.last.candidates[resource] = None
             return
-        known.offer_through(dra=rule.policy.through_dra, now=now)
+        known.offer_through(rule.policy.api, now)
         health = HealthCheck(resource, self.memory, self.turns, holders, now)
         if not health.left_with_other_api:
             known.moved_at = None

@@ -32,6 +32,8 @@ def judge_use(
     if not (uses := unexplained_uses(record.unit, own)):
         return DiskUse()
     certain = [use for use in uses if use.is_certain]
+    if record.unit.volume and record.unit.volume.is_bound:
+        return DiskUse(certain[0]) if certain else DiskUse(written=_signatures(record.unit, uses))
     if by_host := certain + [use for use in uses if use.signature and use.of not in seen_free]:
         gained = {use.of for use in by_host if seen_free and not use.is_presumed} - seen_free
         return DiskUse(
@@ -49,13 +51,16 @@ def judge_use(
         return DiskUse(next((use for use in uses if use.signature), None), awaits_holders=True)
     if holders.asked_at < record.in_use_since:
         return DiskUse(awaits_holders=True)
-    on_disks = [use for use in record.unit.host_uses if use.signature]
-    return DiskUse(
-        written={
-            name: frozenset(use.signature for use in on_disks if use.of == name)
-            for name in {use.of for use in uses if use.signature}
-        }
-    )
+    return DiskUse(written=_signatures(record.unit, uses))
+
+
+def _signatures(unit: Unit, new_uses: list[HostUse]) -> Signatures:
+    """All that are on the disks which have a new one."""
+    on_disks = [use for use in unit.host_uses if use.signature]
+    return {
+        name: frozenset(use.signature for use in on_disks if use.of == name)
+        for name in {use.of for use in new_uses if use.signature}
+    }
 
 
 def _is_take_over(use: HostUse, unit: Unit, seen_free: Set[str]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from chassis.names import Api
 from chassis.text import some_of
 from discovery.catalog.disk_use import Signatures, judge_use
 from discovery.catalog.grants import Grant, UnitKey
@@ -18,6 +19,8 @@ from discovery.rules.unit import Unit
 _DISPLACED = " (former hardware)"
 _OTHER_HARDWARE = "it is now other hardware; delete the pod to allocate afresh"
 _NO_STANDING = Standing()
+# A volume keeps its disk from the other two by itself.
+_HELD_THROUGH = {Api.DEVICE_PLUGIN: "the device-plugin API", Api.DRA: "DRA"}
 
 
 class Verdict(NamedTuple):
@@ -122,21 +125,27 @@ class HealthCheck:
 
     def _find_left(self, resource: str) -> Iterator[tuple[str, str]]:
         known, holders = self._known, self._holders
-        other = "the device-plugin API" if known.through_dra else "DRA"
-        on_offer = holders.on_offer.get(resource, ()) if holders and known.through_dra else ()
+        others = {api: title for api, title in _HELD_THROUGH.items() if api is not known.api}
+        plugin = others.get(Api.DEVICE_PLUGIN)
+        on_offer = holders.on_offer.get(resource, ()) if holders and plugin else ()
         for name, record in known.units.items():
             if name.endswith(SURPLUS):
                 continue
             surplus = known.units.get(name + SURPLUS)
             ids = (*record.unit.ids, *(surplus.unit.ids if surplus else ()))
-            if holders and (held := holders.through(resource, ids, dra=not known.through_dra)):
-                yield name, f"{some_of(held)} holds it through {other}"
+            holding = (
+                f"{some_of(held)} holds it through {title}"
+                for api, title in others.items()
+                if holders and (held := holders.through(resource, ids, dra=api is Api.DRA))
+            )
+            if problem := next(holding, ""):
+                yield name, problem
             elif known.moved_at is None:
                 continue
             elif not (holders and holders.is_later_than(known.moved_at)):
-                yield name, f"a pod may hold it through {other}"
+                yield name, f"a pod may hold it through {' or '.join(others.values())}"
             elif any(device_id in on_offer for device_id in ids):
-                yield name, f"the kubelet still offers it through {other}"
+                yield name, f"the kubelet still offers it through {plugin}"
 
     def _who_holds(self, grant: Grant) -> str:
         pods = self._holders.of(grant.unit[0], grant.ids) if self._holders else []

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from chassis.names import Api
 from discovery.catalog.holders import Holders
 from discovery.rules.unit import Unit
 
@@ -58,17 +59,17 @@ class KnownUnit:
 class KnownResource:
     rule: str = ""  # the label of the rule that gives this resource, if one has been chosen
     units: dict[str, KnownUnit] = field(default_factory=dict)  # by name
-    through_dra: bool | None = None  # None until it is first listed
-    # When it left the other API. None once nothing can hold it, or still get it, through that one.
+    api: Api | None = None  # None until it is first listed
+    # When it left another API. None once nothing can hold it, or still get it, through that one.
     moved_at: float | None = None
     has_had_hardware: bool = False  # that could be mistaken for other, unlike /dev/fuse
 
-    def offer_through(self, *, dra: bool, now: float) -> None:
-        if self.through_dra is None and dra:  # The plugin that we replace may have offered it.
-            self.moved_at = float("-inf")
-        elif self.through_dra not in (None, dra):
+    def offer_through(self, api: Api, now: float) -> None:
+        if self.api is None and api is not Api.DEVICE_PLUGIN:
+            self.moved_at = float("-inf")  # The plugin that we replace may have offered it.
+        elif self.api not in (None, api):
             self.moved_at = now
-        self.through_dra = dra
+        self.api = api
 
     def see(self, unit: Unit, now: float, *, was_given: bool) -> None:
         """If pods hold its IDs and it was forgotten, so was who came first. They then yield."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from chassis.names import Api
 from chassis.process.memory import Budget
 from chassis.text import counted, some_of
 from discovery.catalog.holders import Holders
@@ -23,32 +24,32 @@ _PER_DRA_ID = 16.0
 _ALWAYS_ROOM_FOR = 1.0
 
 
-def mib_of(unit: Unit, through_dra: bool) -> float:
+def mib_of(unit: Unit, api: Api | None) -> float:
     nodes = max(len(unit.nodes) + len(unit.mounts), len(unit.footprint.parts))
-    per_id = _PER_DRA_ID if through_dra else _PER_ID
+    per_id = _PER_DRA_ID if api in (Api.DRA, Api.VOLUME) else _PER_ID
     return (_PER_UNIT + _PER_NODE * nodes + per_id * len(unit.ids)) / 1024
 
 
-def mib_of_known(known: KnownResource, through_dra: bool | None = None) -> float:
-    dra = known.through_dra if through_dra is None else through_dra
-    return sum(_mib_of_record(each, dra) for each in known.units.values())
+def mib_of_known(known: KnownResource, api: Api | None = None) -> float:
+    return sum(_mib_of_record(each, api or known.api) for each in known.units.values())
 
 
-def _mib_of_record(record: KnownUnit, through_dra: bool | None) -> float:
+def _mib_of_record(record: KnownUnit, api: Api | None) -> float:
     """A departed unit is in no ResourceSlice."""
-    return mib_of(record.unit, bool(through_dra) and record.gone_since is None)
+    return mib_of(record.unit, api if record.gone_since is None else None)
 
 
 def plugins_wanted(found: Findings, memory: Memory) -> int:
     listed = (name for name, each in found.candidates.items() if any(c.is_listed for c in each))
-    return sum(not _is_dra(name, found) for name in {*listed, *found.fixed, *memory.resources})
+    names = {*listed, *found.fixed, *memory.resources}
+    return sum(_api_of(name, found) is Api.DEVICE_PLUGIN for name in names)
 
 
 def mib_wanted(found: Findings, memory: Memory) -> float:
     """What the units would take if none were left out."""
     wanted = {name: mib_of_known(known) for name, known in memory.resources.items()}
     for name, candidates in found.candidates.items():
-        of_each = (mib_of(c.unit, c.rule.policy.through_dra) for c in candidates if c.is_listed)
+        of_each = (mib_of(c.unit, c.rule.policy.api) for c in candidates if c.is_listed)
         wanted[name] = max(wanted.get(name, 0), sum(of_each))
     return sum(wanted.values())
 
@@ -57,12 +58,12 @@ def affordable(
     resource: str, units: list[Unit], found: Findings, memory: Memory, budget: Budget
 ) -> tuple[list[Unit], Notice | None]:
     """With their IDs made. What is listed already stays, so an unplug need not weigh the others."""
-    known, dra = memory.resources[resource], _is_dra(resource, found)
+    known, api = memory.resources[resource], _api_of(resource, found)
     taken, left_out, room = [], [], None
     for unit in sorted(units, key=lambda unit: (unit.name not in known.units, unit.name)):
         ids, had = unit.ids, known.units.get(unit.name)
-        before = _mib_of_record(had, known.through_dra) if had else 0
-        growth = mib_of(unit, dra) - before
+        before = _mib_of_record(had, known.api) if had else 0
+        growth = mib_of(unit, api) - before
         if had is None or len(ids) > len(had.unit.ids) or growth > _ALWAYS_ROOM_FOR:
             room = _room_left(resource, found, memory, budget) if room is None else room
             if growth <= room:
@@ -70,7 +71,7 @@ def affordable(
             else:
                 left_out.append(f"'{unit.name}' ({counted(len(ids), 'ID')})")
                 ids = ids[: len(had.unit.ids) if had else 0]
-                if not had or mib_of(replace(unit, ids=ids), dra) - before > _ALWAYS_ROOM_FOR:
+                if not had or mib_of(replace(unit, ids=ids), api) - before > _ALWAYS_ROOM_FOR:
                     continue
         taken.append(replace(unit, ids=ids.made) if isinstance(ids, Shares) else unit)
     return taken, Notice(NO_ROOM, some_of(left_out), resource) if left_out else None
@@ -80,7 +81,7 @@ def _room_left(resource: str, found: Findings, memory: Memory, budget: Budget) -
     if budget.limit_mib is None:
         return math.inf
     # Those that this decision has taken in do not know their API yet.
-    apis = {name: _is_dra(name, found) for name in memory.edited - {resource}}
+    apis = {name: _api_of(name, found) for name in memory.edited - {resource}}
     taken = sum(mib_of_known(known, apis.get(name)) for name, known in memory.resources.items())
     return max(budget.room_for_units(plugins_wanted(found, memory)) - taken, 0)
 
@@ -88,7 +89,8 @@ def _room_left(resource: str, found: Findings, memory: Memory, budget: Budget) -
 def lightened(memory: Memory, budget: Budget, holders: Holders | None) -> Memory:
     """After a start under a lower limit: without the largest resources that nobody holds."""
     weights = {name: mib_of_known(known) for name, known in memory.resources.items()}
-    room = budget.room_for_units(sum(not each.through_dra for each in memory.resources.values()))
+    plugins = sum(each.api is Api.DEVICE_PLUGIN for each in memory.resources.values())
+    room = budget.room_for_units(plugins)
     for name in sorted(weights, key=weights.__getitem__, reverse=True):
         is_free = holders and not (holders.pods.get(name) or holders.claims.get(name))
         if is_free and weights[name] > _ALWAYS_ROOM_FOR and sum(weights.values()) > room:
@@ -104,5 +106,5 @@ def lightened(memory: Memory, budget: Budget, holders: Holders | None) -> Memory
     )
 
 
-def _is_dra(resource: str, found: Findings) -> bool:
-    return any(rule.policy.through_dra for rule in found.rules_for(resource)[:1])
+def _api_of(resource: str, found: Findings) -> Api:
+    return next((rule.policy.api for rule in found.rules_for(resource)), Api.DEVICE_PLUGIN)

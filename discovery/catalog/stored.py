@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from chassis.kubelet.runtime import NodeInfo
-from chassis.names import resource_fault
+from chassis.names import Api, resource_fault
 from discovery.catalog.grants import Grant, UnitKey
 from discovery.catalog.known import KnownResource, KnownUnit
 from discovery.catalog.memory import Memory
@@ -54,6 +54,11 @@ class StoredResource(Stored):
     through_dra: bool = False
     moving: bool = False
     has_had_hardware: bool = False
+    as_volumes: bool = False
+
+    @property
+    def api(self) -> Api:
+        return Api.DRA if self.through_dra else Api.VOLUME if self.as_volumes else Api.DEVICE_PLUGIN
 
 
 class StoredPart(Stored):
@@ -113,7 +118,8 @@ class StoredMemory(Stored):
             name: StoredResource(
                 rule=known.rule,
                 units=[StoredUnit.of(e, clock_offset) for _, e in sorted(known.units.items())],
-                through_dra=bool(known.through_dra),
+                through_dra=known.api is Api.DRA,
+                as_volumes=known.api is Api.VOLUME,
                 moving=known.moved_at is not None,
                 has_had_hardware=known.has_had_hardware,
             )
@@ -132,7 +138,7 @@ class StoredMemory(Stored):
             name: KnownResource(
                 resource.rule,
                 {unit.name: unit.as_known(clock_offset, now) for unit in resource.units},
-                through_dra=resource.through_dra,
+                api=resource.api,
                 moved_at=now if resource.moving else None,
                 has_had_hardware=resource.has_had_hardware,
             )

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import create_model
 
+from chassis.names import Api
 from chassis.settings import Settings
 from chassis.text import suggestion
 from discovery.config.binding import Binding, Location, keys_of, offers_when_empty, path_of
@@ -15,6 +16,7 @@ from discovery.config.document import Value, entries_of
 from discovery.config.problems import ConfigError, Problem, quoted
 from discovery.config.reading import Reading
 from discovery.config.schema import MAX_RESOURCES, Config
+from discovery.config.section import Offered
 from discovery.config.source import ConfigText
 from discovery.kinds.table import KINDS, adapted
 
@@ -47,9 +49,23 @@ def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedCon
     reading = Reading(text)
     plain = reading.bind_mapping(document, config_model(), (), tolerant=_is_borrowed(document))
     reading.errors += _errors_across_entries(plain, reading)
-    if (config := reading.validated(config_model(), plain)) is None or reading.errors:
+    if config := reading.validated(config_model(), plain):
+        _refuse_unfit_volumes(config, reading)
+    if config is None or reading.errors:
         raise ConfigError(*reading.errors, *reading.warnings)
     return LoadedConfig(config, reading.warnings, reading.text)
+
+
+def _refuse_unfit_volumes(config: Config, reading: Reading) -> None:
+    for name, described in type(config).model_fields.items():
+        key, value = described.alias or name, getattr(config, name)
+        entries = {(key, n): each for n, each in enumerate(value)} if type(value) is list else {}
+        for location, entry in [*entries.items(), ((key,), value)]:
+            if isinstance(entry, Offered) and Api(entry.api or config.api) is Api.VOLUME:
+                overlap = "it has 'allowOverlap', which belongs on the other entry"
+                if why := overlap if entry.allow_overlap else entry.why_no_volumes():
+                    advice = "change that, or give it 'api: device-plugin' or 'api: dra'"
+                    reading.refuse(location, f"it cannot have 'api: volume', as {why}; {advice}")
 
 
 def _is_borrowed(document: Value) -> bool:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from discovery.config.values import AbsolutePath, AnyCase, DurationOrNever
 
-Api = Annotated[Literal["device-plugin", "dra"], AnyCase]
+Api = Annotated[Literal["device-plugin", "dra", "volume"], AnyCase]
 OnReplug = Annotated[Literal["delete", "ignore"], AnyCase]
 
 
@@ -40,6 +40,10 @@ class Offered(Guarded):
     evict_after: DurationOrNever | None = Field(
         None, alias="evictAfter", description="Evict a pod whose device has been gone this long."
     )
+
+    def why_no_volumes(self) -> str:
+        """Why it cannot have `api: volume`; empty if it can."""
+        return "its units are not single block devices"
 
 
 class BorrowedSection(Section):

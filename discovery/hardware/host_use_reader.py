@@ -8,7 +8,7 @@ they are: a pod that mounts its own disk looks the same.
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,13 +21,13 @@ from discovery.hardware.probes import Probes
 from discovery.hardware.records import RECORDS
 from discovery.hardware.signatures import Signature, Signatures, luks_signature
 from discovery.hardware.sysfs import BLOCK, read_attribute
+from discovery.hardware.volumes import volume_mapped_at
 
 _INITS = (Path("/proc/1"), Path("/host/proc/1"))
 # These name each device that they have mounted under /sys/fs.
 _REGISTERING = ("ext4", "xfs", "f2fs", "erofs", "nilfs2")
 _TRACEABLE = (*_REGISTERING, "ext2", "ext3", "btrfs")
 _ROOT_PID_NAMESPACE = "pid:[4026531836]"
-_RAW_VOLUMES = "/volumeDevices/"
 _TO_BE_SURE = "to be sure, mount its /proc/1 at /host/proc/1"
 _TO_READ = "mount the host's /run/udev, or let devherd read the disk"
 
@@ -46,9 +46,10 @@ class HostUseReader:
         self._numbers: dict[tuple[str, int], str] = {}  # by kernel name and sysfs inode
         self._used: dict[tuple[str, int, HostUse], Device | None] = {}
 
-    def read(self) -> HostUses:
+    def read(self, placed: Set[str]) -> HostUses:
+        """`placed` are the PersistentVolumes whose disk we know."""
         disks, self._sees_host = self._disks(), _sees_hosts_mounts()
-        found = [*self._mounted(disks), *_of_loops(disks), *self._of_each(disks)]
+        found = [*self._mounted(disks), *_of_loops(disks, placed), *self._of_each(disks)]
         keys = [(name, inode_of(f"{BLOCK}/{name}"), use) for name, use in found if name in disks]
         self._used = {
             key: self._used.get(key) or self._read_device(os.path.realpath(f"{BLOCK}/{key[0]}"))
@@ -91,7 +92,8 @@ class HostUseReader:
                     # The kubelet bind-mounts the node of a raw block volume.
                     if mount.source != "/" and not point.startswith("/dev/"):
                         name = _disk_at(f"/dev{mount.source}", names)
-                        uses.setdefault(name, f"uses {name} as a raw block volume, at {point}")
+                        reason = f"the host uses {name} as a raw block volume, at {point}"
+                        yield name, HostUse(reason, True, volume=volume_mapped_at(point))
                 # With mount propagation, a pod's own mount shows below the pod's directory.
                 elif not self._is_a_pods_own(mount):
                     # btrfs hides its numbers.
@@ -157,16 +159,16 @@ def _disk_at(path: str, names: dict[str, str]) -> str:
     return names.get(number, "") if stat.S_ISBLK(status.st_mode) else ""
 
 
-def _of_loops(disks: dict[str, str]) -> _Found:
+def _of_loops(disks: dict[str, str], placed: Set[str]) -> _Found:
     """A loop device on a disk is no holder of it. The kubelet keeps one on each raw volume."""
     names = {number: name for name, number in disks.items()}
     for loop in filter(re.compile(r"loop\d+").fullmatch, disks):
         file = read_attribute(f"{BLOCK}/{loop}", "loop/backing_file") or ""
         if name := _disk_at(file, names):
             yield name, HostUse(f"the host uses {name} in {loop}", False)
-        elif _RAW_VOLUMES in file:
+        elif volume := volume_mapped_at(file):
             yield loop, HostUse(f"the kubelet holds a raw block volume open with {loop}", True)
-            if not _sees_hosts_mounts():
+            if volume not in placed and not _sees_hosts_mounts():
                 yield from _as_large_as(loop, disks)
 
 

@@ -3,9 +3,11 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import replace
 from pathlib import Path
 
 from chassis.kubelet.runtime import CdiSupport
+from chassis.state.volumes import Volume
 from chassis.text import from_device
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Footprint, footprint, members_at
@@ -17,6 +19,7 @@ from discovery.hardware.probes import Probes
 from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.hardware.udev import UdevReader
 from discovery.hardware.view import Hardware, Needs
+from discovery.hardware.volumes import VolumeFinder, Volumes
 
 _SLICE = 0.005
 _POLL_EVERY = 1.0
@@ -31,11 +34,15 @@ class Scanner:
         self._poll_at = 0.0
         self._reports: Mapping[str, object] = {}
         self._cdi_support = CdiSupport()
+        self.needs_volumes = False  # until a rule asks, as only one that has matched a disk does
+        self._volume_finder = VolumeFinder(lambda number: self.device_numbered(True, number))
+        self._volumes = Volumes()
         self.adopt(Needs())
 
     def adopt(self, needs: Needs) -> None:
         """`hardware` is of no use until a scan has finished."""
         self._reader.attributes = needs.attributes
+        self._offers_volumes = needs.volumes
         self.inventory.want(needs.subsystems)
         self.paths = PathFinder(needs.globs, needs.handed_over)
         self._outdated_globs = set(needs.globs)
@@ -49,7 +56,16 @@ class Scanner:
     @property
     def hardware(self) -> Hardware:
         devices, matches = self.inventory.devices, self.paths.matches
-        return Hardware(devices, matches, self._host_use, self._reports, self._cdi_support)
+        uses = self._host_use, self._volumes_for_rules
+        return Hardware(devices, matches, *uses, self._reports, self._cdi_support)
+
+    @property
+    def known_volumes(self) -> Mapping[str, Volume]:
+        return self._volumes.by_name
+
+    @property
+    def volume_faults(self) -> Mapping[str, str]:
+        return self._volume_finder.faults
 
     @property
     def paths_outdated(self) -> bool:
@@ -62,6 +78,7 @@ class Scanner:
     def start_scan(self, *, counts_drift: bool) -> None:
         self.doubt_paths()
         self._host_use_reader.forget()
+        self._volume_finder.forget()
         self.inventory.start_scan(counts_drift=counts_drift)
 
     def doubt_paths(self, globs: Iterable[str] | None = None) -> None:
@@ -102,6 +119,7 @@ class Scanner:
         for syspath, device in self.inventory.devices.items():
             if "/nvme-subsystem/" in syspath and Ancestry(syspath).numa_node() != device.numa_node:
                 self.inventory.read_again(syspath)
+        self._find_volumes()
         self._read_host_use_again()
         self._all_changed |= self._host_use_reader.probes.refresh()
 
@@ -124,6 +142,12 @@ class Scanner:
         if support != self._cdi_support:
             self._cdi_support, self._all_changed = support, True
 
+    def take_volumes(self, known: Mapping[str, Volume], *, is_awaited: bool = False) -> None:
+        if known is not self.known_volumes or is_awaited != self._volumes.is_awaited:
+            self._volumes = replace(self._volumes, by_name=known, is_awaited=is_awaited)
+            self._all_changed |= self.needs_volumes
+            self._find_volumes()
+
     def take_reports(self, reports: Mapping[str, object]) -> None:
         if reports != self._reports:
             self._reports, self._all_changed = reports, True
@@ -137,6 +161,8 @@ class Scanner:
         """The syspaths and globs that have changed since the last call. None means everything."""
         syspaths = self.inventory.take_changes()
         # A disk must not be on offer for even a moment before we know of its use.
+        if syspaths:
+            self._find_volumes()
         if any(map(_may_be_in_use, filter(None, map(self.inventory.devices.get, syspaths)))):
             self._read_host_use_again()
         changed = None if self._all_changed else syspaths | self._changed_globs
@@ -152,13 +178,26 @@ class Scanner:
             if not self.inventory.busy and (deadline := self.inventory.next_deadline):
                 time.sleep(max(deadline - time.monotonic(), 0))
 
+    def _find_volumes(self) -> None:
+        before, finder = self._volumes, self._volume_finder
+        if before.by_name or self._offers_volumes or finder.placed:
+            found = finder.look(before, self.inventory.devices.values())
+            self._volumes, self._all_changed = found, self._all_changed or found != before
+
+    def _volumes_for_rules(self) -> Volumes:
+        self.needs_volumes = True
+        return self._volumes
+
     def _read_host_use_again(self) -> None:
-        if self.host_use is not None and (uses := self._host_use_reader.read()) != self.host_use:
+        if self.host_use is not None and (uses := self._read_host_use()) != self.host_use:
             self.host_use, self._all_changed = uses, True
+
+    def _read_host_use(self) -> HostUses:
+        return self._host_use_reader.read(self._volume_finder.placed)
 
     def _host_use(self, unit: Footprint) -> Iterable[HostUse]:
         if self.host_use is None:
-            self.host_use = self._host_use_reader.read()
+            self.host_use = self._read_host_use()
             # A rule may have matched only a node beside the disk.
             self.inventory.listen_to("block")
         return self._host_use_reader.with_signatures_read(self.host_use.touching(unit))

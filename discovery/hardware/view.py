@@ -7,6 +7,7 @@ from chassis.kubelet.runtime import CdiSupport
 from discovery.hardware.devices import Device, PathMatch
 from discovery.hardware.footprints import Footprint
 from discovery.hardware.host_use import HostUse
+from discovery.hardware.volumes import Volumes
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Needs:
     handed_over: frozenset[str] = frozenset()  # the globs whose directories pods get
     udevd: bool = False  # Without it the rule loses labels, properties or lasting links.
     cdi: bool = False  # Pods may get its units through CDI.
+    volumes: bool = False  # Its units are PersistentVolumes.
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(**{key: value | vars(other)[key] for key, value in vars(self).items()})
@@ -32,6 +34,7 @@ class Hardware:
     matches: Mapping[str, tuple[PathMatch, ...]]  # by glob, sorted
     # A function, as it is read only if some rule matches a disk.
     host_use: Callable[[Footprint], Iterable[HostUse]] = lambda _: ()
+    volumes: Callable[[], Volumes] = Volumes  # likewise
     reports: Mapping[str, object] = field(default_factory=dict)  # of helper processes, by role
     cdi_support: CdiSupport = field(default_factory=CdiSupport)
     # Each `Unit.pairing` that the catalog remembers for a resource, the present ones first.

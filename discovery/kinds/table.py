@@ -1,5 +1,6 @@
 """Every kind. The config model, its schema, the helpers and the memory estimate follow from it."""
 
+from chassis.names import Api
 from chassis.process.memory import CLUSTER_CLIENT, DRA_DRIVER, Helper
 from chassis.settings import Settings
 from discovery.config.document import Value, entries_of, items_of, parse, value_of, with_value
@@ -41,17 +42,17 @@ def least_needed(document: Value) -> tuple[int, list[Helper], bool]:
             if (value := value_of(document, key)) is None or value.data is None:
                 continue
             entries = [value] if value.is_mapping else items_of(value)
-            if any(_asks_for_dra(entry, document) for entry in entries):
+            if any(_api_of(entry, document) == Api.DRA for entry in entries):
                 roles.add(DRA_DRIVER.role)
             if kind.process and entries:
                 roles.add(kind.process.helper.role)
             is_open |= sure is None and bool(entries)
             for entry in sure(value) if sure else ():
-                plugins += not _asks_for_dra(entry, value, document)
+                plugins += _api_of(entry, value, document) not in (Api.DRA, Api.VOLUME)
     return plugins, [each for role, each in helpers().items() if role in roles], is_open
 
 
-def _asks_for_dra(*nested: Value) -> bool:
+def _api_of(*nested: Value) -> str:
     """The innermost `api` counts."""
     entries = (each for value in nested for each in entries_of(value) if each.key.lower() == "api")
-    return str(next(filter(None, (each.value.data for each in entries)), "")).lower() == "dra"
+    return str(next(filter(None, (each.value.data for each in entries)), "")).lower()

@@ -20,6 +20,7 @@ from discovery.output.explaining import Moment, explain
 from discovery.output.holders import HolderNews
 from discovery.output.node_view import read_all_devices
 from discovery.output.store import Store
+from discovery.output.volumes import volume_reports
 from discovery.pipeline import Pipeline
 
 
@@ -67,9 +68,8 @@ class Answers:
             self._announcer.health_since,
         )
         holders, has_udevd = self._kubelet.holders, self._tracker.udevd_expected
-        return Moment(
-            self._pipeline(), devices, holders, since, has_udevd, self._staleness.affected
-        )
+        users = self._staleness.affected, volume_reports(self._tracker.scanner)
+        return Moment(self._pipeline(), devices, holders, since, has_udevd, *users)
 
     def _read_all_devices(self, needs: Needs, records: RecordOwners) -> dict[str, Device]:
         with self._udev_turn:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from loguru import logger
 
 from chassis.bus.publisher import Publisher
+from chassis.names import Api, class_name
 from chassis.process.memory import api_helpers
 from chassis.settings import Settings
 from discovery.catalog.deciding import Decision
@@ -15,7 +16,9 @@ from discovery.catalog.grants import UnitKey
 from discovery.catalog.memory import Listing, Listings
 from discovery.catalog.room import mib_of_known
 from discovery.rules.ids import variable_name
+from discovery.rules.rule import Rule
 from discovery.rules.ruleset import RuleSet
+from discovery.rules.unit import VolumeOffer
 from protos import bus_pb2
 
 
@@ -27,7 +30,7 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
         placement=rule.placement,
         paths_variable=variable_name(f"{name.replace('/', '_')}_PATHS") if rule.lists_paths else "",
         most_per_container=rule.most_per_container(name),
-        through_dra=rule.policy.through_dra,
+        api=rule.policy.api,
         family=rule.family_of(name),
         uses_cdi=rule.policy.uses_cdi,
         has_cdi_holders=listing.has_cdi_holders,
@@ -49,10 +52,25 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
             overlapping=[bus_pb2.Ids(resource=other, ids=ids) for other, ids in unit.overlapping],
             first_holders=unit.first_holders,
             attributes=vars(unit.attributes)
-            if rule.policy.through_dra and unit.attributes
+            if rule.policy.api is Api.DRA and unit.attributes
             else None,
+            volume=volume_message(name, rule, unit.volume) if unit.volume else None,
         )
     return message
+
+
+def volume_message(resource: str, rule: Rule, volume: VolumeOffer) -> bus_pb2.WantedVolume:
+    return bus_pb2.WantedVolume(
+        name=volume.name,
+        resource=resource,
+        storage_class=class_name(rule.family_of(resource)),
+        links=volume.links,
+        size=volume.size,
+        labels=volume.labels,
+        identity=volume.identity.name,
+        place=volume.identity.place,
+        device=volume.device,
+    )
 
 
 def catalog_message(
@@ -64,12 +82,14 @@ def catalog_message(
     memory, remembered = decision.memory, decision.memory.resources
     held = memory.last.holders.pods if memory.last.holders else {}
     listings = sorted(decision.listings.items(), key=lambda each: (each[0] not in held, each[0]))
+    by_api = {api: [name for name, each in listings if each.rule.policy.api is api] for api in Api}
     return bus_pb2.Catalog(
-        resources=[name for name, each in listings if not each.rule.policy.through_dra],
-        dra_resources=[name for name, each in listings if each.rule.policy.through_dra],
+        resources=by_api[Api.DEVICE_PLUGIN],
+        dra_resources=by_api[Api.DRA],
+        volume_resources=by_api[Api.VOLUME],
         helpers=helpers,
         dra_driver=rules.dra_driver,
-        dra_undecided=sorted(name for name in decision.undecided if remembered[name].through_dra),
+        dra_undecided=sorted(n for n in decision.undecided if remembered[n].api is Api.DRA),
         units_mib={name: mib_of_known(known) for name, known in remembered.items()},
     )
 
@@ -155,7 +175,7 @@ class Announcer:
 
     def have_checkpoint_written(self) -> None:
         """The kubelet writes it for every list that a plugin sends."""
-        names = (name for name, each in self._listings.items() if not each.rule.policy.through_dra)
+        names = (n for n, e in self._listings.items() if e.rule.policy.api is Api.DEVICE_PLUGIN)
         if name := min(names, default=None):
             self._lists_asked_for[name] += 1
             self._publish(name)
@@ -172,7 +192,7 @@ class Announcer:
         only if its plugin `has_sent` that epoch and sequence, and the reading is not older.
         """
         for name, listing in self._listings.items():
-            if listing.rule.policy.through_dra:
+            if listing.rule.policy.api is not Api.DEVICE_PLUGIN:
                 continue
             healthy = {i for unit in listing.units if not unit.problem for i in unit.ids}
             latest = self._publisher.journal.latest(name)
@@ -193,7 +213,7 @@ class Announcer:
     def _publish(self, name: str, disputed_at: float = 0.0) -> None:
         message = resource_message(name, self._listings[name])
         message.disputed_at, message.list_again = disputed_at, self._lists_asked_for[name]
-        if not message.through_dra:
+        if message.api == Api.DEVICE_PLUGIN:
             message.contested_paths.extend(sorted(self._contested_paths.get(name, ())))
         self._publisher.publish(name, message.SerializeToString(deterministic=True))
         self.publications += 1

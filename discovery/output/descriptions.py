@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from chassis.names import api_name
+from chassis.names import Api
 from plugins.dra.devices import attributes_of, device_name, quantity
 from plugins.hand_over import hand_over
-from protos.bus_pb2 import Resource, Unit
+from protos.bus_pb2 import Resource, Unit, WantedVolume
 
 
 def describe_resource(resource: Resource, rule: str) -> dict[str, Any]:
     return {
         "name": resource.name,
         "rule": rule,
-        "api": api_name(resource.through_dra),
+        "api": resource.api,
         "healthy": sum(len(unit.ids) for unit in resource.units if not unit.problem),
         "total": sum(len(unit.ids) for unit in resource.units),
         "units": [_describe_unit(resource, unit) for unit in resource.units],
@@ -22,7 +22,7 @@ def describe_resource(resource: Resource, rule: str) -> dict[str, Any]:
 def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
     """With the answer that the plugin's own code gives for it, when it is healthy."""
     alone = Resource(paths_variable=resource.paths_variable)
-    answer = hand_over(alone, [unit] if unit.ids else [], set())
+    answer = hand_over(alone, [unit] if unit.ids and resource.api != Api.VOLUME else [], set())
     return {
         "name": unit.name,
         "ids": list(unit.ids),
@@ -33,7 +33,8 @@ def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
         "mounts": [_fields(each, "read_only") for each in answer.mounts],
         "cdi_devices": [device.name for device in answer.cdi_devices],
         "env": dict(sorted(answer.envs.items())),
-        "dra": _describe_for_claims(resource, unit) if resource.through_dra else None,
+        "dra": _describe_for_claims(resource, unit) if resource.api == Api.DRA else None,
+        "volume": _describe_volume(unit.volume) if unit.volume.links else None,
     }
 
 
@@ -46,4 +47,14 @@ def _describe_for_claims(resource: Resource, unit: Unit) -> dict[str, Any]:
         "devices": [device_name(resource.name, device_id) for device_id in unit.ids],
         "attributes": attributes_of(resource, unit),
         "size": quantity(unit.attributes.size),
+    }
+
+
+def _describe_volume(volume: WantedVolume) -> dict[str, Any]:
+    return {
+        "name": volume.name,
+        "storage_class": volume.storage_class,
+        "path": volume.links[0],
+        "size": quantity(volume.size),
+        "labels": dict(sorted(volume.labels.items())),
     }

@@ -11,6 +11,7 @@ from typing import Any
 
 from chassis.errors import UsageError
 from chassis.files import list_directory
+from chassis.process.reports import VolumeReport
 from chassis.text import from_device, some_of, suggestion
 from discovery.catalog.grants import UnitKey
 from discovery.catalog.holders import Holders
@@ -24,6 +25,7 @@ from discovery.output.descriptions import describe_resource
 from discovery.output.holders import stale_holders
 from discovery.output.node_view import NodeView, describe_device, units_by_device
 from discovery.output.notices import of_hardware
+from discovery.output.volumes import volume_of
 from discovery.pipeline import Pipeline
 from discovery.rules.conditions import Condition, Selector, selects
 from discovery.rules.exclusions import Excluded
@@ -48,11 +50,13 @@ class Moment(NodeView):
         since: Mapping[UnitKey, float],  # Unix time of each unit's last change of health
         has_udevd: bool,
         affected: Sequence[Affected] = (),
+        volumes: Sequence[VolumeReport] = (),
     ) -> None:
         self.rules, self.listings = pipeline.rules.rules, pipeline.decision.listings
         self.overruled = pipeline.rules.findings.review.overruled
         self.notices = sorted(of_hardware(pipeline, has_udevd))
         self.holders, self.since, self.affected = holders, dict(since), affected
+        self.volumes = {each["name"]: each for each in volumes}
         super().__init__(devices, units_by_device(self.listings))
 
     def resource(self, name: str, only_unit: str | None = None) -> Explanation:
@@ -63,13 +67,25 @@ class Moment(NodeView):
         described["healthy"] = sum(len(unit.ids) for unit in listing.units if not unit.problem)
         described["total"] = sum(len(unit.ids) for unit in listing.units)
         stale = stale_holders(self.affected, name)
-        for unit in described["units"]:
+        for unit, listed in zip(described["units"], shown, strict=True):
             ids = set(unit["ids"])
             unit["stale_holders"] = [each for each in stale if not ids.isdisjoint(each["ids"])]
             at = self.since.get((name, unit["name"]))
             unit["since"] = at and time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
             unit["holders"] = holders.of(name, unit["ids"]) if holders else None
+            if volume := self.volumes.get(volume_of(listing, listed)):
+                unit["volume"] = {**(unit["volume"] or {}), **volume}
+                unit["holders"] = volume["pods"]
         return described
+
+    def notes_on_volumes(self, subject: str, shown: list[Explanation]) -> Iterator[str]:
+        """Of those with this name or resource that no unit shows: their rule or disk has gone."""
+        with_units = {u["volume"]["name"] for each in shown for u in each["units"] if u["volume"]}
+        for name, volume in self.volumes.items():
+            if subject in (name, volume["resource"]) and name not in with_units:
+                claim = f", for the claim {volume['claim']}" if volume["claim"] else ""
+                disk = volume["problem"] or f"it is {volume['device']}"
+                yield f"the volume {name} is {volume['phase']}{claim}; {disk}"
 
 
 def _is_offered(resources: list[Explanation]) -> bool:
@@ -78,12 +94,15 @@ def _is_offered(resources: list[Explanation]) -> bool:
 
 def explain(name: str, view: Moment) -> Explanation:
     rules = view.rules
-    titles = [*view.listings, *(rule.title for rule in rules)]
+    of_volumes = (each["resource"] for each in view.volumes.values())
+    titles = [*view.listings, *(rule.title for rule in rules), *of_volumes]
     found = sorted({each for each in titles if name in (each, each.partition("/")[2])})
     if len(found) > 1:
         raise UsageError(f"'{name}' could be {' or '.join(found)}; give the whole name")
     if found:
         return _of_resource(found[0], view)
+    if name in view.volumes:
+        return _of_volume(name, view)
     if device := view.find_device(name):
         return _of_device(device, view)
     for rule in rules:  # A resource that no device has given yet.
@@ -117,7 +136,24 @@ def _of_resource(name: str, view: Moment) -> Explanation:
         "notes": [
             *(str(each) for each in view.notices if each.resource in ("", name)),
             *(note for rule in rules for note in _missing_directories(rule)),
+            *view.notes_on_volumes(name, resources),
         ],
+    }
+
+
+def _of_volume(name: str, view: Moment) -> Explanation:
+    resources = [
+        view.resource(resource, unit.name)
+        for resource, listing in view.listings.items()
+        for unit in listing.units
+        if volume_of(listing, unit) == name
+    ]
+    return {
+        "subject": name,
+        "offered": _is_offered(resources),
+        "resources": resources,
+        "misses": [],
+        "notes": list(view.notes_on_volumes(name, resources)),
     }
 
 

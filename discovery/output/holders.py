@@ -24,9 +24,12 @@ class HolderNews:
         self._settings, self._publisher = settings, publisher
         self._message = Holders()
 
-    def publish(self, affected: Iterable[Affected], listings: Listings) -> None:
+    def publish(
+        self, affected: Iterable[Affected], listings: Listings, of_volumes: Iterable[Holder]
+    ) -> None:
         # A message that is edited never gives its memory back.
         asked, self._message = self._message, _holders_message(affected, listings)
+        self._message.holders.extend(of_volumes)
         self._message.explained, self._message.explanations = asked.explained, asked.explanations
         self._send()
 

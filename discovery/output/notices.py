@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from loguru import logger
 
+from chassis.names import Api
+from chassis.settings import Settings
 from discovery.config.reloading import ConfigInForce
 from discovery.hardware.tracker import Tracker
 from discovery.holders.kubelet import POD_RESOURCES, KubeletView
@@ -36,6 +38,13 @@ def of_memory_limit(pipeline: Pipeline) -> set[Notice]:
     if budget.needed_mib(plugins) <= limit:
         return set()
     return {Notice(LOW_LIMIT, budget.shortfall(plugins))}
+
+
+def of_volumes(pipeline: Pipeline, settings: Settings) -> set[Notice]:
+    if settings.uses_cluster or not pipeline.rules.families(Api.VOLUME):
+        return set()
+    detail = "that takes the API server; pass --node-name or --kubeconfig, and no --cluster false"
+    return {Notice("no volume is made", detail)}
 
 
 def circumstances(

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from chassis.kubelet.runtime import cdi_support, read_node_info
 from chassis.process.cgroup import memory_limit_mib
 from chassis.process.memory import Budget
+from chassis.process.reports import VolumeReport
 from chassis.settings import Settings
+from chassis.state.volumes import read_volumes
 from discovery.catalog.holders import Holders
 from discovery.config.schema import Config
 from discovery.hardware.scanner import Scanner
@@ -15,6 +17,7 @@ from discovery.hardware.udev import UdevReader, open_context
 from discovery.hardware.view import Hardware, Needs
 from discovery.holders.history import read_history
 from discovery.output.store import Store
+from discovery.output.volumes import volume_reports
 from discovery.pipeline import Pipeline
 from discovery.rules.ruleset import RuleSet
 
@@ -23,6 +26,7 @@ class Preview(NamedTuple):
     pipeline: Pipeline
     hardware: Hardware
     has_udevd: bool
+    volumes: list[VolumeReport]
 
 
 def preview(config: Config, settings: Settings, *, also: Needs | None = None) -> Preview:
@@ -38,8 +42,10 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     if rules.needs.cdi:
         scanner.take_cdi_support(cdi_support(read_node_info(settings.runtime_dir)))
     scanner.scan_once()
+    if stored := read_volumes(settings.state_dir):
+        scanner.take_volumes({each.name: each for each in stored.volumes})
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
     budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers(settings))
     pipeline = Pipeline(rules, store.memory, forget_after=0, budget=budget)
     pipeline.turn(scanner.hardware, None, Holders(asked_at=float("inf")), time.monotonic())
-    return Preview(pipeline, scanner.hardware, reader.udevd_expected())
+    return Preview(pipeline, scanner.hardware, reader.udevd_expected(), volume_reports(scanner))

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from chassis.bus import VOLUMES_TOPIC
 from chassis.bus.sequence import Journal
-from chassis.names import DISCOVERY
+from chassis.names import DISCOVERY, Api
 from chassis.process.reporter import Reporter
 from chassis.process.reports import DiscoveryReport, ResourceReport, UnitReport
 from chassis.settings import Settings
@@ -16,6 +17,7 @@ from discovery.holders.following import HolderFollower
 from discovery.holders.staleness import Staleness
 from discovery.output import notices
 from discovery.output.holders import stale_holders
+from discovery.output.volumes import VolumeNews, volume_of
 from discovery.pipeline import Pipeline
 from discovery.rules.unit import Notice
 
@@ -27,6 +29,7 @@ class Report:
     _tracker: Tracker
     _kubelet: HolderFollower
     _staleness: Staleness
+    _volumes: VolumeNews
     _journal: Journal
     _pipeline: Pipeline
 
@@ -44,6 +47,7 @@ class Report:
             self._sized, self._of_limit = pipeline.decision, notices.of_memory_limit(pipeline)
         current = notices.of_hardware(pipeline, tracker.udevd_expected) | of_store | self._of_limit
         current.update(notices.circumstances(tracker, self._kubelet.view, self._in_force))
+        current.update(notices.of_volumes(pipeline, self._settings))
         current.update(Notice(*each) for each in self._staleness.file.kept.troubles)
         notices.log_changes(self._notices, current)
         self._notices = current
@@ -53,6 +57,7 @@ class Report:
             pipeline.decision.listings,
             pipeline.decision.undecided,
             publications,
+            (self._volumes.reports, self._journal.latest(VOLUMES_TOPIC)),
             (tracker.scans.total(), tracker.scanner.inventory.drift, tracker.udevd_expected),
             self._in_force.reloads.total(),
             holders and (holders.pods, holders.claims),
@@ -73,6 +78,7 @@ class Report:
             plugin_directory=str(self._settings.plugin_directory),
             pod_resources_socket=str(self._settings.pod_resources_socket),
             resources={name: self._of(name, each) for name, each in decision.listings.items()},
+            volumes=self._volumes.reports,
             idle_rules={rule.label: rule.title for rule in rules.findings.review.idle_rules},
             warnings=[str(notice) for notice in sorted(self._notices)],
             left_out=[
@@ -86,16 +92,19 @@ class Report:
         )
 
     def _of(self, resource: str, listing: Listing) -> ResourceReport:
-        holders, latest = self._kubelet.holders, self._journal.latest(resource)
+        holders, api = self._kubelet.holders, listing.rule.policy.api
+        latest = self._journal.latest(VOLUMES_TOPIC if api is Api.VOLUME else resource)
+        pods = {each["name"]: each["pods"] for each in self._volumes.reports}
         return ResourceReport(
             sequence=latest.sequence if latest else 0,
-            through_dra=listing.rule.policy.through_dra,
+            api=api,
             units=[
                 UnitReport(
                     name=unit.name,
                     ids=list(unit.ids),
                     problem=unit.problem,
-                    holders=holders.of(resource, unit.ids) if holders else [],
+                    volume=(volume := volume_of(listing, unit)),
+                    holders=pods.get(volume) or (holders.of(resource, unit.ids) if holders else []),
                 )
                 for unit in listing.units
             ],

@@ -1,4 +1,4 @@
-"""What a ResourceClaim can select a unit by."""
+"""What a claim can select a unit by."""
 
 import re
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
+from chassis.names import Api
 from discovery.config.section import Offered
 from discovery.rules.rule import Policy
 
@@ -26,7 +27,7 @@ class Context:
     def policy(self, entry: Offered) -> Policy:
         top = self.defaults
         return Policy(
-            top.through_dra if entry.api is None else entry.api == "dra",
+            Api(entry.api or top.api),
             top.allows_host_use if entry.allow_host_use is None else entry.allow_host_use,
             entry.allow_overlap,
             top.uses_cdi if entry.cdi is None else entry.cdi,

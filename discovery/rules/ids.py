@@ -56,7 +56,7 @@ def host_path(device: Device, *, by_port: bool = False) -> str:
     """
     links = [link for link in device.live_links if "/by-partuuid/" in link]
     if not by_port and (device.serial or device.wwid or device.volume):
-        links += _by_id(device)
+        links += links_by_id(device)
     else:
         # Without the revision, a USB 2 and a USB 3 socket share a link.
         by_path = (link for link in device.live_links if "/by-path/" in link)
@@ -64,7 +64,7 @@ def host_path(device: Device, *, by_port: bool = False) -> str:
     return next(iter(links), device.node)
 
 
-def _by_id(device: Device) -> list[str]:
+def links_by_id(device: Device) -> list[str]:
     links = [each for each in device.live_links if "/by-id/" in each]
     links = [each for each in links if not _PASSING_LINK.search(each)]
     if device.volume:

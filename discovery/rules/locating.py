@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from chassis.names import Api
 from discovery.hardware.devices import LOCAL, Device
 from discovery.hardware.footprints import Member, Role, footprint
 from discovery.hardware.host_use import HostUse
@@ -12,6 +13,7 @@ from discovery.rules.exclusions import Excluded
 from discovery.rules.network_volumes import asks_for
 from discovery.rules.rule import Candidate, Finding, Proposal, Result, Rule
 from discovery.rules.unit import Notice
+from discovery.rules.volumes import as_volume, beside_volumes
 
 # Their contents do not outlast a reboot, or their number is the user's own choice.
 _NEED_NO_IDENTITY = ("loop", "ram", "zram", "drbd")
@@ -30,23 +32,27 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
             continue
         reach = footprint(members)
         own = [each.device for each in members if each.device and each.role is Role.OWN]
+        has_disks, policy = any(m.device and m.device.reaches_disks for m in members), rule.policy
         uses: tuple[HostUse, ...] = ()
-        if not rule.policy.allows_host_use and any(
-            m.device and m.device.reaches_disks for m in members
-        ):
+        if has_disks and not policy.allows_host_use:
             uses = (*hardware.host_use(reach), *_unasked_volumes(rule, members))
         attributes = unit.attributes
-        if rule.policy.through_dra and attributes is None:
+        if policy.api is Api.DRA and attributes is None:
             attributes = attributes_of(sorted(own, key=lambda device: device.node))
         unit = replace(unit, members=(), footprint=reach, host_uses=uses, attributes=attributes)
         unit = replace(unit, is_quota=any(each.quota for each in members))
-        if rule.policy.uses_cdi or rule.policy.through_dra or unit.cdi_devices:
+        if policy.api is Api.VOLUME:
+            unit = as_volume(finding.resource, unit, own, hardware.volumes())
+        elif policy.uses_cdi or policy.api is Api.DRA or unit.cdi_devices:
             support = hardware.cdi_support
-            if trouble := support.trouble(is_vouched_for=rule.policy.uses_cdi):
+            if trouble := support.trouble(is_vouched_for=policy.uses_cdi):
                 unit = replace(unit, problem=unit.problem or trouble, cdi_refusal=support.why_off)
                 yield Notice("nothing that needs CDI is offered", trouble)
-            elif support.is_awaited and not rule.policy.through_dra:  # The driver waits by itself.
+            elif support.is_awaited and policy.api is not Api.DRA:  # The driver waits by itself.
                 unit = replace(unit, problem=unit.problem or _RUNTIME_AWAITED)
+        if has_disks and not (policy.allows_host_use and policy.allows_overlap):
+            unit, notice = beside_volumes(finding.resource, unit, policy, hardware.volumes())
+            yield from filter(None, [notice])
         yield Candidate(finding.resource, rule, unit, finding.order)
         for part in reach.parts:
             if not part.identity.is_lasting and any(_lacks_identity(d, part.node) for d in own):

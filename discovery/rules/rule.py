@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from chassis.names import Api
 from discovery.hardware.devices import Device
 from discovery.hardware.sharing import Terms
 from discovery.hardware.view import Hardware, Needs
@@ -16,7 +17,7 @@ from protos.bus_pb2 import Resource
 class Policy(NamedTuple):
     """The keys that every entry of a config has."""
 
-    through_dra: bool = False
+    api: Api = Api.DEVICE_PLUGIN
     allows_host_use: bool = False
     allows_overlap: bool = False
     uses_cdi: bool = False
@@ -112,7 +113,9 @@ class Rule:
 
     def terms_of(self, unit: Unit) -> Terms:
         has_shares = len(unit.ids) > 1 and not unit.is_quota
-        return Terms(self.label, self.dialect, has_shares, self.policy.allows_overlap)
+        # No other tool has volumes, so none of their ways of sharing a node applies.
+        dialect = "" if self.policy.api is Api.VOLUME else self.dialect
+        return Terms(self.label, dialect, has_shares, self.policy.allows_overlap)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Self
 
+from chassis.names import Api
 from chassis.process.memory import Helper, api_helpers
 from chassis.settings import Settings
 from discovery.config.schema import Config
@@ -37,6 +38,8 @@ class RuleSet:
         self.needs = functools.reduce(operator.or_, (rule.needs for rule in rules), for_claims)
         if dra_driver or any(rule.policy.uses_cdi for rule in rules):
             self.needs |= Needs(cdi=True)
+        if self.families(Api.VOLUME):  # Any disk could take a volume's link.
+            self.needs |= attributes.NEEDS | Needs(frozenset({"block"}), udevd=True, volumes=True)
         self.findings = Findings(self.rules)
         self._ranks = {rule: rank for rank, rule in enumerate(self.rules)}
         self._by_need: Index[str, Rule] = Index()  # by subsystem or glob
@@ -57,7 +60,7 @@ class RuleSet:
             history=history or History(),
             numa_hints=not config.disable_topology_hints,
             defaults=Policy(
-                through_dra=config.api == "dra",
+                api=Api(config.api),
                 allows_host_use=by_default,
                 uses_cdi=config.cdi,
                 ignores_replug=config.on_replug == "ignore",
@@ -67,8 +70,13 @@ class RuleSet:
         kinds = {
             r: kind for kind in KINDS for r in pkgutil.resolve_name(kind.rules)(config, context)
         }
-        driver = config.driver_name if any(rule.policy.through_dra for rule in kinds) else ""
+        driver = config.driver_name if any(r.policy.api is Api.DRA for r in kinds) else ""
         return cls(list(kinds), driver, {r: k.process for r, k in kinds.items() if k.process})
+
+    def families(self, api: Api) -> list[str]:
+        """See `Rule.families`."""
+        of_each = (family for r in self.rules if r.policy.api is api for family in r.families)
+        return list(dict.fromkeys(of_each))
 
     def helpers(self, settings: Settings) -> list[Helper]:
         of_kinds = dict.fromkeys(each.helper for each in self.processes.values())

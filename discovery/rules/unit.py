@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from discovery.hardware.footprints import Footprint, Member
 from discovery.hardware.host_use import HostUse
+from discovery.hardware.identity import Identity
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,19 @@ class Attributes:
     pci_address: str = ""
     size: int = 0  # bytes
     numa_node: int | None = None
+
+
+@dataclass(frozen=True)
+class VolumeOffer:
+    """A unit as a PersistentVolume. See the bus's `WantedVolume`."""
+
+    name: str
+    links: tuple[str, ...]
+    size: int
+    labels: Mapping[str, str]
+    identity: Identity
+    device: str
+    is_bound: bool  # Whatever uses the disk then is taken for its pod.
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,7 @@ class Unit:
     is_quota: bool = False  # Its IDs divide a capacity, so no more of them may be in use.
     outranked: str = ""  # by which unit of an earlier rule
     cdi_refusal: str = ""
+    volume: VolumeOffer | None = None
     # The catalog adds these. See the bus's `Unit`.
     refusal: str = ""
     overlapping: tuple[tuple[str, tuple[str, ...]], ...] = ()  # IDs, each with their resource

@@ -1,6 +1,9 @@
 # yaml-language-server: $schema=../../docs/config.schema.json
 domain: example.com
 resources:
+  # Scratch space only: a new pod gets any free drive, with whatever the last pod left on it.
+  # For data that a pod must find again, use `api: volume`, as in ../statefulset.
+  #
   # Whole namespaces of the node's own NVMe drives, without cloud volumes or NVMe over fabrics.
   # Any that the host uses is withheld.
   - name: nvme

@@ -1,3 +1,4 @@
+# It needs nothing that an earlier pod wrote. A database belongs in ../statefulset.
 apiVersion: v1
 kind: Pod
 metadata:

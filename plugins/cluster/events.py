@@ -1,4 +1,4 @@
-"""Sending Events. Each goes to a pod and to the Node, where it outlasts the pod."""
+"""Sending Events. Each goes to a pod or a claim, and to the Node, where it outlasts them."""
 
 import asyncio
 import hashlib
@@ -11,7 +11,7 @@ from chassis.process.backoff import Allowance, Backoff
 from chassis.process.wakeup import Wakeup
 from chassis.text import printable
 from plugins.cluster.client import ApiFailure, Client, Object
-from plugins.cluster.pods import Pod
+from plugins.cluster.pods import Subject
 from plugins.cluster.troubles import Troubles
 
 COMPONENT = "devherd"
@@ -33,18 +33,23 @@ class Events:
         self._wakeup = Wakeup()
 
     def add(
-        self, pod: Pod | None, reason: str, message: str, *, at: object = "", is_good: bool = False
+        self,
+        about: Subject | None,
+        reason: str,
+        message: str,
+        *,
+        at: object = "",
+        is_good: bool = False,
     ) -> None:
         """Adding the same again does nothing, even after a restart. `at` tells repeats apart."""
         # `kubectl describe node` finds those that have the name for a UID, as the kubelet's do.
         subjects = [{"kind": "Node", "name": self._node, "uid": self._node}]
-        if pod:
-            subjects.insert(
-                0, {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
-            )
+        if about:
+            own = {key: getattr(about, key) for key in ("kind", "namespace", "name", "uid")}
+            subjects.insert(0, own)
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         for subject in subjects:
-            what = repr((subject, pod and pod.uid, reason, message, at)).encode()
+            what = repr((subject, about and about.uid, reason, message, at)).encode()
             stem = subject["name"][:_LONGEST_STEM].rstrip("-.")
             if (name := f"{stem}.{hashlib.sha256(what).hexdigest()[:16]}") in self._recent:
                 continue

@@ -9,12 +9,12 @@ from pathlib import Path
 from loguru import logger
 
 from chassis.kubelet.checkpoint import UnreadableCheckpoint, read_healthy
+from chassis.names import class_name
 from plugins.cluster.actions import Actions, Outcome
 from plugins.cluster.client import ApiFailure, Client, Object
 from plugins.cluster.events import Events
 from plugins.cluster.troubles import Troubles
-from plugins.dra import API_GROUP
-from plugins.dra.classes import EXTENDED_NAME_ANNOTATION, class_name
+from plugins.dra import API_GROUP, EXTENDED_NAME_ANNOTATION
 
 _LOOK_AT_CHECKPOINT_EVERY = 5.0
 _READ_CLASSES = "get deviceclasses"

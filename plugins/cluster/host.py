@@ -6,7 +6,7 @@ import time
 
 from loguru import logger
 
-from chassis.bus import CATALOG_TOPIC, HOLDERS_TOPIC
+from chassis.bus import CATALOG_TOPIC, HOLDERS_TOPIC, VOLUMES_TOPIC
 from chassis.bus.subscriber import Subscriber
 from chassis.names import CLUSTER
 from chassis.process.backoff import Backoff
@@ -23,6 +23,7 @@ from plugins.cluster.events import Events
 from plugins.cluster.news import News
 from plugins.cluster.replacing import Replacing
 from plugins.cluster.troubles import Troubles
+from plugins.cluster.volumes import VolumeKeeper
 from plugins.cluster.watches import Watches
 from plugins.leader_lock import LeaderLock
 from protos.bus_pb2 import Catalog, Holders
@@ -38,6 +39,7 @@ class _Cluster:
         runtime = settings.runtime_dir
         self._catalog = Subscriber(runtime.bus, CATALOG_TOPIC, wakeup.notify)
         self._holders = Subscriber(runtime.bus, HOLDERS_TOPIC, wakeup.notify)
+        self._wanted_volumes = Subscriber(runtime.bus, VOLUMES_TOPIC, wakeup.notify)
         self._leader_lock = LeaderLock(settings.state_dir / f"{CLUSTER}.lock")
         self._client = Client(settings.kubeconfig, idle_connections=0)  # Its requests are rare.
         self._troubles = Troubles(self._report_soon)
@@ -46,8 +48,10 @@ class _Cluster:
         self._actions = Actions(self._client, self._troubles)
         self._news = News(self._watches, self._events, self._actions)
         self._replacing = Replacing(self._watches, self._events, self._actions)
+        self._volumes = VolumeKeeper(settings, self._wanted_volumes, self._watches, self._actions)
         self._acts = False
         self._explanation: tuple[int, list[str]] = 0, []
+        self._reported: ClusterReport | None = None
         self._reporter = Reporter(runtime, CLUSTER, self._report)
 
     async def run(self) -> None:
@@ -55,6 +59,8 @@ class _Cluster:
             async with contextlib.aclosing(self._client), asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._catalog.follow(), name="catalog")
                 tasks.create_task(self._holders.follow(), name="holders")
+                tasks.create_task(self._wanted_volumes.follow(), name="volumes")
+                tasks.create_task(self._volumes.kept.keep(), name="volumes.json")
                 tasks.create_task(self._watches.follow(), name="watches")
                 tasks.create_task(self._events.send(), name="events")
                 tasks.create_task(self._explain(), name="explanations")
@@ -62,9 +68,10 @@ class _Cluster:
                     await self._round_and_pause()
 
     async def _round_and_pause(self) -> None:
-        seen, before = self._wakeup.count, (self._acts, self._actions.counts.total())
+        seen = self._wakeup.count
         await self._round()
-        if (self._acts, self._actions.counts.total()) != before:
+        if (report := self._report()) != self._reported:
+            self._reported = report
             self._report_soon()
         pause = min(self._actions.wake_at - time.monotonic(), _LONGEST_PAUSE)
         await self._wakeup.wait_for(lambda: self._wakeup.count != seen, pause)
@@ -74,6 +81,7 @@ class _Cluster:
         settings, actions, events = self._settings, self._actions, self._events
         actions.begin_round()
         self._acts = self._leader_lock.take() or bool(self._leader_lock.trouble)
+        await self._volumes.look(may_act=self._acts)
         if not self._acts:
             actions.has_come(time.monotonic() + _TRY_TO_LEAD_EVERY)
             return
@@ -113,7 +121,8 @@ class _Cluster:
             acts=self._acts,
             actions=dict(self._actions.counts),
             events=self._events.sent,
-            warnings=self._troubles.warnings,
+            volumes=self._volumes.report,
+            warnings=[*self._troubles.warnings, *map(str, self._volumes.kept.troubles)],
             explanations=self._explanation[0],
             notes=self._explanation[1],
         )

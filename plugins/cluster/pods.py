@@ -1,8 +1,9 @@
 """The little that we keep of a pod. No I/O."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from plugins.cluster.client import Object
 
@@ -15,10 +16,26 @@ class Container(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pod:
+class Subject:
+    """What an Event can be about, beside the Node."""
+
+    kind: ClassVar[str]
     namespace: str
     name: str
     uid: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class VolumeClaim(Subject):
+    kind = "PersistentVolumeClaim"
+
+
+@dataclass(frozen=True)
+class Pod(Subject):
+    kind = "Pod"
     created_at: float = 0.0  # Unix time
     has_controller: bool = False  # which would make another
     is_static: bool = False  # The object only mirrors it, and has another UID.
@@ -27,6 +44,7 @@ class Pod:
     admission_error: str = ""
     containers: tuple[Container, ...] = ()
     claims: tuple[str, ...] = ()  # names
+    volume_claims: tuple[str, ...] = ()  # namespace/name
 
     @classmethod
     def of(cls, found: Object) -> Self:
@@ -54,11 +72,8 @@ class Pod:
                 *(_container(c, is_init=False) for c in status.get("containerStatuses") or ()),
             ),
             claims=tuple(filter(None, (each.get("resourceClaimName") for each in claims))),
+            volume_claims=tuple(_volume_claims(metadata, spec)),
         )
-
-    @property
-    def title(self) -> str:
-        return f"{self.namespace}/{self.name}"
 
     @property
     def path(self) -> str:
@@ -70,6 +85,14 @@ class Pod:
 
 
 _REJECTED = "Failed", "UnexpectedAdmissionError"
+
+
+def _volume_claims(metadata: Object, spec: Object) -> Iterator[str]:
+    for volume in spec.get("volumes") or ():
+        if claim := volume.get("persistentVolumeClaim"):
+            yield f"{metadata['namespace']}/{claim['claimName']}"
+        elif "ephemeral" in volume:
+            yield f"{metadata['namespace']}/{metadata['name']}-{volume['name']}"
 
 
 def _container(status: Object, *, is_init: bool) -> Container:

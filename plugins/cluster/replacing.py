@@ -62,7 +62,8 @@ class Replacing:
             return
         why = sentence(holder, pod)
         if not pod.has_controller:
-            message = f"{why}. The pod has no controller to replace it: restart or recreate it"
+            cure = "recreate" if holder.volume else "restart or recreate"
+            message = f"{why}. The pod has no controller to replace it: {cure} it"
             self._events.add(pod, "StalePodKept", message)
         elif await self._actions.delete("replaced", pod) is Outcome.DONE:
             self._replugs.note_deletion(holder, time.monotonic())
@@ -96,7 +97,7 @@ class Replacing:
 
 def _has_old_numbers(pod: Pod, holder: Holder) -> bool:
     """The pod's status may tell of a restart that the node's own files did not."""
-    if holder.refusal:
+    if holder.refusal or holder.volume:  # The kubelet maps a volume once for a pod.
         return True
     starts = (each.started_at for each in pod.containers if holder.container in ("", each.name))
     return any(0 < each < holder.changed_at for each in starts)

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Set
 
 from chassis.bus.subscriber import Subscriber
-from chassis.names import process_name
+from chassis.names import Api, process_name
 from chassis.process.reporter import Reporter
 from chassis.process.reports import PluginReport
 from chassis.process.wakeup import until_tick
@@ -71,7 +71,8 @@ class Plugin:
     def _on_bus_change(self) -> None:
         if (encoded := self._subscriber.follower.state) is not None:
             resource = Resource.FromString(encoded)
-            if resource.through_dra:  # The keeper is about to remove us, unless it is down.
+            # After a move to another API the keeper is about to remove us, unless it is down.
+            if resource.api != Api.DEVICE_PLUGIN:
                 del resource.units[:]
             self._watcher.catch_up()  # Whether a rival came before this list or after it matters.
             self._state.offer = Offer(resource)

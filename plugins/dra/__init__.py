@@ -9,3 +9,5 @@
 
 API_GROUP = "resource.k8s.io"
 API_VERSIONS = ("v1", "v1beta2", "v1beta1")  # best first
+# On a DeviceClass. With its gate off, the API server drops extendedResourceName and says nothing.
+EXTENDED_NAME_ANNOTATION = "devherd/extended-resource-name"

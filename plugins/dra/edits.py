@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from chassis.names import MAX_NAME, dns_name
+from chassis.names import MAX_NAME, Api, dns_name
 from chassis.settings import Settings
 from chassis.state.claims import ClaimedDevice, PreparedClaim
 from plugins.cdi.edits import Edits, Spec, edits_for, spec_of, why_unusable
@@ -33,7 +33,7 @@ def why_lost(claim: PreparedClaim, device: ClaimedDevice, feed: Feed, settings: 
     if (found := feed.find(device.resource, device.id)) is None:
         return f"{device.title} is no longer offered"
     unit = found.unit
-    has_other_serial = found.resource.through_dra and device.serial not in (
+    has_other_serial = found.resource.api == Api.DRA and device.serial not in (
         "",
         unit.attributes.serial,
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from chassis.bus import CATALOG_TOPIC
 from chassis.bus.subscriber import Subscriber
+from chassis.names import Api
 from chassis.process.wakeup import Wakeup
 from plugins.dra.damping import Damper
 from plugins.dra.devices import OfferedDevice, devices_of
@@ -41,7 +42,7 @@ class Feed:
             self._offered = {
                 device.name: device
                 for name, resource in sorted(self._resources.items())
-                if resource.through_dra
+                if resource.api == Api.DRA
                 for device in self._by_id[name].values()
             }
         return self._offered if driver == self.catalog.dra_driver else {}
@@ -50,7 +51,7 @@ class Feed:
         return self._by_id.get(resource, {}).get(device_id)
 
     def is_awaited(self, resource: str) -> bool:
-        listed = resource in self.catalog.dra_resources or resource in self.catalog.resources
+        listed = resource in self.catalog.dra_resources or resource in self._of_other_apis()
         return listed and resource not in self._resources
 
     async def follow(self) -> None:
@@ -73,8 +74,10 @@ class Feed:
                 self._changed()
 
     def _wanted(self) -> set[str]:
-        moved = set(self.catalog.resources).intersection(self._claimed())
-        return {*self.catalog.dra_resources, *moved}
+        return {*self.catalog.dra_resources, *(self._of_other_apis() & self._claimed())}
+
+    def _of_other_apis(self) -> set[str]:
+        return {*self.catalog.resources, *self.catalog.volume_resources}
 
     def _on_catalog(self) -> None:
         if (state := self.catalog_subscriber.follower.state) is not None:
@@ -99,7 +102,7 @@ class Feed:
             (name, unit.name)
             for name, resource in self._resources.items()
             for unit in resource.units
-            if resource.through_dra and not unit.problem
+            if resource.api == Api.DRA and not unit.problem
         }
         self.damper.see(healthy, time.monotonic())
         self._offered = None

@@ -1,15 +1,14 @@
 """Pods that have a disk in ways which the pod-resources API does not show."""
 
-import contextlib
 import os
 import random
 import time
 
 import pytest
 
-from tests.cluster.raw_volumes import RawVolume
 from tests.rigs import disks
 from tests.rigs.kubernetes import KUBELET_ROOT, busybox
+from tests.rigs.raw_volumes import pod_with_raw_volume
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
 
@@ -37,20 +36,13 @@ def wait_for_problem(cluster, service, label, problem):
     )
 
 
-@pytest.fixture
-def raw_volume(cluster, new_disk):
-    """It ends before the disks go."""
-    with contextlib.closing(RawVolume(cluster)) as made:
-        yield made
-
-
 @pytest.mark.parametrize(
     ("wrapper", "label", "problem"),
     [((), "mapped", "as a raw block volume, at /"), (WITHOUT_MOUNTS, "sized", "going by its size")],
     ids=["host", "container"],
 )
 def test_a_partition_that_backs_a_raw_block_volume_is_withheld(
-    cluster, service, new_disk, raw_volume, monkeypatch, wrapper, label, problem
+    cluster, service, new_disk, monkeypatch, wrapper, label, problem
 ):
     new_disk().plug(f"db_beside_{label}")
     # Loop devices are the whole machine's. At the usual size, every test beside us would lose its
@@ -60,13 +52,11 @@ def test_a_partition_that_backs_a_raw_block_volume_is_withheld(
     service.configure(partitions=DB).start(wrapper=wrapper)
     wait_for_problem(cluster, service, label, "")
 
-    raw_volume.run_pod(label, partition.link, "/dev/volume")
-    cluster.exec(label, "printf mine | dd of=/dev/volume conv=fsync")
-    assert partition.read(4) == b"mine"
-    wait_for_problem(cluster, service, label, problem)
-    wait_for_problem(cluster, service, f"beside_{label}", "")
-
-    cluster.delete_pod(label)
+    with pod_with_raw_volume(cluster, label, partition.link, "/dev/volume"):
+        cluster.exec(label, "printf mine | dd of=/dev/volume conv=fsync")
+        assert partition.read(4) == b"mine"
+        wait_for_problem(cluster, service, label, problem)
+        wait_for_problem(cluster, service, f"beside_{label}", "")
     wait_for_problem(cluster, service, label, "")
 
 

@@ -28,6 +28,7 @@ CASES = [
     ({"devherd_in_sync{}": "1x60", "devherd_ready{}": LOST}, "DevherdNotReady"),
     ({"devherd_stale_holders{}": LASTING}, "DevherdStaleHolder"),
     ({"devherd_stale_holders{}": BRIEF}, None),
+    ({"devherd_volumes_missing{}": LASTING}, "DevherdVolumeLostItsDisk"),
     ({"devherd_refused_starts_total{}": ONCE}, "DevherdStartsRefused"),
     ({'devherd_units{health="unhealthy"}': LASTING}, "DevherdUnhealthyDevice"),
     ({'devherd_units{health="healthy"}': LASTING}, None),

@@ -16,6 +16,16 @@ from tests.rigs.machine import run
 FUSE = {"name": "fuse", "match": {"path": "/dev/fuse"}}
 CONFIG = {"domain": "example.com", "resources": [FUSE]}
 DRA = {"enabled": True}
+VOLUMES = {
+    "domain": "example.com",
+    "api": "volume",
+    "resources": [
+        {"name": "Data", "match": {"subsystem": "block"}},
+        {**FUSE, "api": "device-plugin"},
+    ],
+    "partitions": [{"matcher": "a"}, {"matcher": "b"}],
+    "devices": [{"name": "disks", "groups": [{"paths": [{"path": "/dev/sd*"}]}]}],
+}
 EVERY_DIALECT = {
     "domain": "example.com",
     "api": "dra",
@@ -91,9 +101,12 @@ def rights(objects):
 
 def test_the_rights_are_the_least_and_none_to_change_a_pod_comes_without_its_policy(render):
     harmless = {"watch pods", "watch nodes", "create events"}
-    assert rights(render(config=CONFIG)) == {*harmless, "delete pods"}
+    harmless |= {"list persistentvolumes", "watch persistentvolumes"}
+    confined = {*harmless, "delete pods", "delete persistentvolumes"}
+    assert rights(render(config=CONFIG)) == confined
+    assert rights(render(config=VOLUMES)) == {*confined, "create persistentvolumes"}
     evicting = {"config": CONFIG, "cluster": {"evictions": True}}
-    assert rights(render(**evicting)) == {*harmless, "delete pods", "create pods/eviction"}
+    assert rights(render(**evicting)) == {*confined, "create pods/eviction"}
     old = render("--kube-version=1.29.0", **evicting)
     assert (rights(old), "ValidatingAdmissionPolicy" in old) == (harmless, False)
     unconfined = render("--kube-version=1.29.0", config=CONFIG, cluster={"admissionPolicy": False})
@@ -148,6 +161,7 @@ def test_two_releases_share_no_port_state_or_name(render):
     ("config", "version", "surge"),
     [
         (CONFIG, "1.34.0", 0),
+        ({**CONFIG, "api": "volume"}, "1.34.0", 0),
         ({**CONFIG, "api": "dra"}, "1.34.0-eks-1", 1),
         ({**CONFIG, "api": "dra"}, "1.32.0", 0),
         ({**CONFIG, "resources": [{**FUSE, "api": "DRA"}]}, "1.33.0", 1),
@@ -182,6 +196,22 @@ def test_the_device_classes_are_those_of_the_command(render, service, domain):
     assert "*" not in str(extended)
 
 
+def test_the_storage_classes_are_those_of_the_command(render, service):
+    def by_name(classes):
+        return {each["metadata"]["name"]: each | {"metadata": None} for each in classes}
+
+    printed = by_name(
+        yaml.safe_load_all(service.configure(**VOLUMES).cli("storage-classes").stdout)
+    )
+    assert by_name(render(config=VOLUMES)["StorageClass"]) == printed
+    assert by_name(render(config=VOLUMES, volumes=None)["StorageClass"]) == printed
+    assert {"disks.example.com", "part-any.example.com"} < printed.keys()
+    assert {each["volumeBindingMode"] for each in printed.values()} == {"WaitForFirstConsumer"}
+    assert "StorageClass" not in render(config=VOLUMES, volumes={"storageClasses": False})
+    with pytest.raises(Refused, match=r"cluster\.admissionPolicy=false"):
+        render("--kube-version=1.29.0", config=VOLUMES)
+
+
 @pytest.mark.parametrize(
     ("values", "said"),
     [
@@ -189,6 +219,7 @@ def test_the_device_classes_are_those_of_the_command(render, service, domain):
         ({"config": CONFIG, "configText": "a: b"}, "keep one"),
         ({"configText": "a: [b"}, "not valid YAML"),
         ({"config": {**CONFIG, "api": "dra"}}, "set dra.enabled=true"),
+        ({"config": VOLUMES, "cluster": {"enabled": False}}, "set cluster.enabled=true"),
         ({"config": {**CONFIG, "extendedResources": ["example.com/fuse"]}}, "no entry with"),
         ({"config": {**CONFIG, "resources": [{**FUSE, "share": 2}]}}, "share"),
         ({"config": {**CONFIG, "resources": [{**FUSE, "match": {"serial": 259}}]}}, "serial"),

@@ -70,7 +70,7 @@ def test_ready_does_not_wait_for_the_dra_driver(service, sticks, folder):
         service.environment["DEVHERD_KUBECONFIG"] = str(folder / "not-written-yet")
         service.configure(resources=[sticks.rule("cow", api="dra")]).start()
         systemd.wait_for_ready()
-    assert service.report(DISCOVERY)["content"]["resources"][COWS]["through_dra"]
+    assert service.report(DISCOVERY)["content"]["resources"][COWS]["api"] == "dra"
     assert not service.status().ready
     assert not service.logs(message=GAVE_UP)
 

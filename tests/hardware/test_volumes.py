@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from discovery.hardware.volumes import dead_mappings
 from tests.hardware.disks import (
     mounted,
     node_of,
@@ -179,6 +180,25 @@ def test_two_paths_to_a_scsi_disk_are_one_unit(
     wait_for_problem(service, kubelet, name, "")
     path = host_path(kubelet.start_container("holder"))
     image.assert_reached_by(f"{path}-part1" if name == "lun" else path, label)
+
+
+def test_the_mapping_of_a_raw_volume_is_dead_once_its_disk_has_been_unplugged(hardware, undo):
+    """The kubelet maps a volume like this. A loop partition cannot be removed while it is open."""
+    image, point = hardware.image("data"), Path("/run/volumeDevices/volume/pod")
+    device, node = plug(hardware, image, "mapped", 0)
+    point.parent.mkdir(parents=True)
+    point.touch()
+    run("modprobe", "loop")
+    run("mount", "--bind", f"{node}1", point)
+    undo.callback(run, "umount", "--lazy", point)
+    undo.callback(run, "losetup", "--detach", run("losetup", "--find", "--show", point).strip())
+    assert dead_mappings() == set()
+
+    hardware.unplug(device)
+    wait_until(lambda: not os.path.exists(node), f"{node} to go")
+    # So the old mapping leads to no other disk, and neither does its path.
+    assert plug(hardware, image, "mapped", 0)[1] != node
+    assert dead_mappings() == {("volume", "pod")}
 
 
 def test_each_nvme_namespace_has_its_own_link_and_its_own_use(hardware, undo, kubelet, service):

@@ -4,6 +4,7 @@ import copy
 import time
 import uuid
 
+from tests.rigs import api_volumes
 from tests.rigs.api_objects import NODE, Refusal
 from tests.rigs.waiting import wait_until
 
@@ -22,6 +23,7 @@ class CoreObjects:
         self.pods = {}  # by name, all in the default namespace
         self.events = {}  # by name, oldest first
         self.classes = {}
+        self.volumes = api_volumes.Volumes(api)
         self.removed = {}  # how each pod went, "delete" or "evict", by name
         self.under_budget = set()  # pods that a disruption budget keeps
         self._api = api
@@ -30,7 +32,8 @@ class CoreObjects:
 
     def serves(self, call):
         is_for_driver = (call.kind, call.verb) == ("nodes", "get")
-        return call.kind in ("pods", "events", "nodes", "deviceclasses") and not is_for_driver
+        kinds = "pods", "events", "nodes", "deviceclasses", api_volumes.KIND
+        return call.kind in kinds and not is_for_driver
 
     def add_pod(
         self, name, uid=None, *, controller=True, started_at=None, age=60, spec=(), **status
@@ -76,12 +79,16 @@ class CoreObjects:
 
     def watch(self, call):
         self._authorize(call)
+        if call.kind == api_volumes.KIND:
+            return self.volumes.watch(call)
         own = {"pods": f"spec.nodeName={NODE}", "nodes": f"metadata.name={NODE}"}
         assert call.query["fieldSelector"] == own[call.kind]
         return self._changes(call.kind)
 
     def answer(self, call, body):
         self._authorize(call)
+        if call.kind == api_volumes.KIND:
+            return self.volumes.answer(call, body)
         if call.kind == "events":
             if (name := body["metadata"]["name"]) in self.events:
                 raise Refusal(409, f'events "{name}" already exists')

@@ -14,7 +14,7 @@ class Refusal(Exception):
     """An HTTP status code and a message."""
 
 
-def _stored_quantity(text):
+def stored_quantity(text):
     """As the real one does, so a client that compares text never settles."""
     if not re.fullmatch(r"[1-9]\d*", text):
         return text
@@ -44,7 +44,11 @@ class Objects:
         self.node = {
             "apiVersion": "v1",
             "kind": "Node",
-            "metadata": {"name": NODE, "uid": str(uuid.uuid4())},
+            "metadata": {
+                "name": NODE,
+                "uid": str(uuid.uuid4()),
+                "labels": {"kubernetes.io/hostname": NODE},
+            },
             "status": {
                 "nodeInfo": {
                     "containerRuntimeVersion": "containerd://2.1.0",
@@ -108,7 +112,7 @@ class Objects:
         for device in devices:
             device.update(device.pop("basic", {}))
             for capacity in device.get("capacity", {}).values():
-                capacity["value"] = _stored_quantity(capacity["value"])
+                capacity["value"] = stored_quantity(capacity["value"])
         if devices:  # The real one leaves an empty list out.
             stored["spec"]["devices"] = devices
         return stored

@@ -165,7 +165,7 @@ class Disk:
         self._guid = uuid.uuid4()
         with image.open("wb") as file:
             file.truncate(_DISK_SECTORS * _SECTOR)
-        self.loop_number = _new_loop_device()
+        self.loop_number = new_loop_device()
         self._attach()
 
     @property
@@ -215,15 +215,7 @@ class Disk:
 
     def close(self):
         self._detach()
-        with open("/dev/loop-control", "rb") as control:
-            wait_until(
-                lambda: _unless_busy(
-                    lambda: fcntl.ioctl(control, _LOOP_CTL_REMOVE, self.loop_number)
-                ),
-                f"{self.node} to be closed",
-            )
-        for node in (self.node, *self.node.parent.glob(f"{self.node.name}p*")):
-            node.unlink(missing_ok=True)
+        remove_loop_device(self.loop_number)
 
     def write_table(self):
         entries = bytearray(_SLOTS * 128)
@@ -265,7 +257,7 @@ class Disk:
         wait_until(lambda: not (self.syspath / "loop").exists(), f"{self.node} to be detached")
 
 
-def _new_loop_device():
+def new_loop_device():
     """With a number far above any that the machine uses."""
     with open("/dev/loop-control", "rb") as control:
         while True:
@@ -273,3 +265,13 @@ def _new_loop_device():
                 return fcntl.ioctl(
                     control, _LOOP_CTL_ADD, random.SystemRandom().randrange(1000, 9999)
                 )
+
+
+def remove_loop_device(number):
+    with open("/dev/loop-control", "rb") as control:
+        wait_until(
+            lambda: _unless_busy(lambda: fcntl.ioctl(control, _LOOP_CTL_REMOVE, number)),
+            f"loop{number} to be closed",
+        )
+    for node in (Path(f"/dev/loop{number}"), *Path("/dev").glob(f"loop{number}p*")):
+        node.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from chassis.names import PLUGINS, SUPERVISORD
+from chassis.names import SUPERVISORD
 from chassis.state.file import MOST_SET_ASIDE
 from tests.rigs.footprint import footprint
 from tests.rigs.procfs import private_mib
@@ -15,8 +15,6 @@ _MEMORY = "memory_kib"
 _SET_ASIDE = "copies of one file set aside"
 # Thread pools grow on demand, and a report may be written in the middle of a call.
 _SLACK = {"threads": 4, "tasks": 2, _SET_ASIDE: MOST_SET_ASIDE, _MEMORY: 2048}
-# One heap serves every plugin's bursts, and up to 3 MiB of what they free stays resident.
-_SHARED_MEMORY_SLACK = 4096
 # Each process has at most one of these.
 _BOUNDED = re.compile(r".*\.log\.1|inotify-\d+\.lock|supervisord\.report")
 
@@ -55,10 +53,6 @@ def private_memory(world):
     return {name: round(private_mib(pid), 1) for name, pid in world.service.pids().items()}
 
 
-def _slack(owner, kind):
-    return _SHARED_MEMORY_SLACK if (owner, kind) == (PLUGINS, _MEMORY) else _SLACK.get(kind, 0)
-
-
 def check(world, first, warm):
     """Counts are held against the first census, and memory against one after the last kill.
 
@@ -72,7 +66,7 @@ def check(world, first, warm):
         return [
             f"{owner} went from {before.get((owner, kind), 0)} to {number} {kind}"
             for (owner, kind), number in now.items()
-            if number > before.get((owner, kind), 0) + _slack(owner, kind)
+            if number > before.get((owner, kind), 0) + _SLACK.get(kind, 0)
         ]
 
     wait_until(lambda: not leaks(), lambda: f"leaks to drain: {'; '.join(leaks())}")

@@ -169,7 +169,7 @@ class World:
         return {
             name: {i: not unit["problem"] for unit in each["units"] for i in unit["ids"]}
             for name, each in resources.items()
-            if not each["through_dra"]
+            if each["api"] == "device-plugin"
         }
 
     def devices_of(self, name):

@@ -18,8 +18,8 @@
 
 {{/*
 What the chart has to know of the config, as JSON: `driver`, whether it `hasPlugins`, and the
-`draFamilies` of its DRA resources, in which * stands for a part that devices give, and the
-`extendedResources` that it lists.
+`draFamilies` of its DRA resources, in which * stands for a part that devices give, the
+`volumeFamilies` likewise, and the `extendedResources` that it lists.
 */}}
 {{- define "devherd.outline" -}}
 {{- $parsed := include "devherd.configText" . | fromYaml }}
@@ -53,9 +53,12 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
   {{- end }}
 {{- end }}
 {{- $families := list }}
+{{- $ofVolumes := list }}
 {{- $hasPlugins := empty $offers }}
 {{- range $offers }}
-  {{- if eq (.api | default $config.api | toString | lower) "dra" }}
+  {{- $api := .api | default $config.api | toString | lower }}
+  {{- if eq $api "volume" }}{{ $ofVolumes = append $ofVolumes .family }}{{ end }}
+  {{- if eq $api "dra" }}
     {{- $families = append $families .family }}
   {{- else }}
     {{- $hasPlugins = true }}
@@ -63,6 +66,11 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
 {{- end }}
 {{- if and $families (not .Values.dra.enabled) }}
   {{- fail "the config has `api: dra`, which needs more API access and another mount: set dra.enabled=true" }}
+{{- end }}
+{{- if and $ofVolumes (not (.Values.cluster).enabled) }}
+  {{- fail "the config has `api: volume`, which needs the API server: set cluster.enabled=true" }}
+{{- else if and $ofVolumes (not (include "devherd.mayChange" .)) }}
+  {{- fail "the config has `api: volume`, and before Kubernetes 1.30 no policy can keep devherd to its own node's volumes: to do without, set cluster.admissionPolicy=false" }}
 {{- end }}
 {{- $listed := $config.extendedresources | default list }}
 {{- range $name := $listed }}
@@ -73,5 +81,5 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
   {{- if not $isGiven }}{{ fail (printf "extendedResources has %s, which no entry with 'api: dra' gives" $name) }}{{ end }}
 {{- end }}
 {{- $byDomain := include "devherd.dnsName" (dict "text" (printf "devherd.%s" ($config.domain | default "local")) "limit" 63) }}
-{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) "extendedResources" $listed | toJson }}
+{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) "volumeFamilies" (uniq $ofVolumes) "extendedResources" $listed | toJson }}
 {{- end }}

@@ -27,6 +27,12 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- .Values.http.port | int | default $byName }}
 {{- end }}
 
+{{/* The same as class_name in chassis/names.py. */}}
+{{- define "devherd.className" -}}
+{{- $parts := replace "*" "any" . | splitList "/" }}
+{{- include "devherd.dnsName" (dict "text" (printf "%s.%s" (last $parts) (first $parts)) "limit" 253) }}
+{{- end }}
+
 {{/* The same as dns_name in chassis/names.py. */}}
 {{- define "devherd.dnsName" -}}
 {{- $label := "[a-z0-9]([a-z0-9-]*[a-z0-9])?" }}

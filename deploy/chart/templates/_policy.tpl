@@ -3,11 +3,16 @@
 {{- if and (.Values.cluster).enabled (.Values.cluster).admissionPolicy (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}true{{ end }}
 {{- end }}
 
+{{/* The rights that reach other nodes come with their policies, or when those are declined. */}}
+{{- define "devherd.mayChange" -}}
+{{- if or (include "devherd.isConfined" .) (not (.Values.cluster).admissionPolicy) }}true{{ end }}
+{{- end }}
+
 {{/*
 A policy for our account alone, and its binding. It takes the `root` context, a `suffix` for the
 name, one resource `rule`, and `checks` of an expression and a message each. `variables.ownNodes`
-holds the node that the token was made for. With `eachPod`, the checks are made once for each pod of
-the request's namespace, as `params`.
+holds the node that the token was made for. With `each`, the checks are made once for each Node, or
+each Pod of the request's namespace, as `params`.
 */}}
 {{- define "devherd.policy" }}
 {{- $name := printf "%s%s" (include "devherd.clusterName" .root) .suffix }}
@@ -20,8 +25,8 @@ metadata:
     {{- include "devherd.labels" .root | nindent 4 }}
 spec:
   failurePolicy: Fail
-  {{- if .eachPod }}
-  paramKind: {apiVersion: v1, kind: Pod}
+  {{- with .each }}
+  paramKind: {apiVersion: v1, kind: {{ . }}}
   {{- end }}
   matchConstraints:
     resourceRules:
@@ -32,7 +37,7 @@ spec:
   variables:
     - name: ownNodes
       expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([])
-    # The node of a slice or of a bound pod cannot change, so either version will do.
+    # The node of a slice, a volume or a bound pod cannot change, so either version will do.
     - name: subject
       expression: 'request.operation == "CREATE" ? object : oldObject'
   validations:
@@ -51,7 +56,7 @@ metadata:
     {{- include "devherd.labels" .root | nindent 4 }}
 spec:
   policyName: {{ $name }}
-  {{- if .eachPod }}
+  {{- if .each }}
   paramRef: {selector: {}, parameterNotFoundAction: Deny}
   {{- end }}
   validationActions: [Deny]

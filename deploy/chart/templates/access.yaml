@@ -26,7 +26,11 @@ rules:
   # It asks only for its own Node and that node's pods, but RBAC cannot say so.
   - {apiGroups: [""], resources: [pods, nodes], verbs: [watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  {{- if or (include "devherd.isConfined" .) (not (.Values.cluster).admissionPolicy) }}
+  # So as never to offer a disk that has one.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
+  {{- if include "devherd.mayChange" . }}
+  # For `api: volume`. Unbound ones are withdrawn also when the last such entry has been removed.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [{{ if (include "devherd.outline" . | fromJson).volumeFamilies }}create, {{ end }}delete]}
   # To replace a pod after a replug, and to clear away those that a reboot has failed.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- if (.Values.cluster).evictions }}

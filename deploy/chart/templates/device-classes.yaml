@@ -8,13 +8,12 @@
 {{- range $family := concat $outline.draFamilies $outline.extendedResources | uniq }}
 {{- $isExtended := and (eq $version "v1") (not (contains "*" $family)) }}
 {{- $attribute := ternary "family" "resource" (has $family $outline.draFamilies) }}
-{{- $parts := replace "*" "any" $family | splitList "/" }}
 {{- $text := ternary $family (printf "%s-%s" (trunc 55 $family) (sha256sum $family | trunc 8)) (le (len $family) 64) }}
 ---
 apiVersion: resource.k8s.io/{{ $version }}
 kind: DeviceClass
 metadata:
-  name: {{ include "devherd.dnsName" (dict "text" (printf "%s.%s" (last $parts) (first $parts)) "limit" 253) | quote }}
+  name: {{ include "devherd.className" $family | quote }}
   labels:
     {{- include "devherd.labels" $ | nindent 4 }}
   {{- if $isExtended }}

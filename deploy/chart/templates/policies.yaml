@@ -19,15 +19,35 @@
 
 {{- $isOwnEvent := `
 object.source.?component.orValue("") == "devherd" && object.source.?host.orValue("") in variables.ownNodes &&
-  (object.involvedObject.kind == "Pod" || (object.involvedObject.kind == "Node" && object.involvedObject.name in variables.ownNodes))` }}
+  (object.involvedObject.kind in ["Pod", "PersistentVolumeClaim"] || (object.involvedObject.kind == "Node" && object.involvedObject.name in variables.ownNodes))` }}
 {{- include "devherd.policy" (dict "root" . "suffix" ".events"
   "rule" `apiGroups: [""], resources: [events], operations: [CREATE]`
   "checks" (list (list $isOwnEvent "devherd may send Events only from the node that its pod runs on"))) }}
 
+{{- /* A volume names its node by the hostname label, which need not be the Node's name. */}}
+{{- $isOwnVolume := `
+size(variables.ownNodes) == 1 && (!(params.metadata.name in variables.ownNodes) ||
+  variables.subject.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).map(term,
+    term.?matchExpressions.orValue([]).map(each, [each.key, each.operator] + each.?values.orValue([]))
+  ) == [[["kubernetes.io/hostname", "In", params.metadata.labels["kubernetes.io/hostname"]]]])` }}
+{{- $isLocalDisk := `
+variables.subject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "devherd" &&
+variables.subject.metadata.name.startsWith("devherd-") &&
+variables.subject.spec.?local.?path.orValue("").matches("^/dev/disk/by-(id|partuuid)/[^/.][^/]*$") &&
+variables.subject.spec.volumeMode == "Block" && variables.subject.spec.persistentVolumeReclaimPolicy == "Retain"` }}
+{{- $wasNeverBound := `
+!has(variables.subject.spec.claimRef) && !("pv.kubernetes.io/bound-by-controller" in variables.subject.metadata.?annotations.orValue({}))` }}
+{{- include "devherd.policy" (dict "root" . "suffix" ".volumes" "each" "Node"
+  "rule" `apiGroups: [""], resources: [persistentvolumes], operations: [CREATE, DELETE]`
+  "checks" (list
+    (list $isLocalDisk "devherd may make or delete only its own local block volumes")
+    (list $isOwnVolume "devherd may make or delete only the volumes of the node that its pod runs on")
+    (list $wasNeverBound "devherd may make or delete only a volume that no claim has had"))) }}
+
 {{- if (.Values.cluster).evictions }}
 {{- /* An Eviction does not name its pod's node. */}}
 {{- $evictsOwnPod := `params.metadata.name != request.name || params.spec.?nodeName.orValue("") in variables.ownNodes` }}
-{{- include "devherd.policy" (dict "root" . "suffix" ".evictions" "eachPod" true
+{{- include "devherd.policy" (dict "root" . "suffix" ".evictions" "each" "Pod"
   "rule" `apiGroups: [""], resources: [pods/eviction], operations: [CREATE]`
   "checks" (list (list $evictsOwnPod "devherd may evict only the pods of the node that its pod runs on"))) }}
 {{- end }}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from chassis.errors import UserError
 from chassis.kubelet.checkpoint import UnreadableCheckpoint, read_answers
+from chassis.names import Api
 from chassis.settings import Settings
 from chassis.text import counted, some_of
 from discovery.catalog.memory import Listing
@@ -47,7 +48,7 @@ def compare_with_kubelet(listings: Mapping[str, Listing], settings: Settings) ->
     comparisons = []
     for resource in sorted({*listings, *theirs}):
         listing = listings.get(resource)
-        units = listing.units if listing and not listing.rule.policy.through_dra else ()
+        units = listing.units if listing and listing.rule.policy.api is Api.DEVICE_PLUGIN else ()
         ours = {device_id for unit in units if not unit.problem for device_id in unit.ids}
         believed = set(view.healthy.get(resource, ()))
         held = holders.get(resource, {})

@@ -43,6 +43,12 @@ class GenericDevice(BorrowedSection, Offered):
     name: Annotated[Name, Trimmed]
     groups: list[Group] = []
 
+    def why_no_volumes(self) -> str:
+        if any(group.count > 1 for group in self.groups):
+            return "its 'count' gives a disk to several pods"
+        is_plain = (len(g.paths) == 1 and g.paths[0].type != "mount" for g in self.groups)
+        return "" if all(is_plain) else super().why_no_volumes()
+
 
 class GenericConfig(Config):
     devices: list[GenericDevice] = []

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from chassis.names import Api
 from discovery.hardware.devices import Device
 from discovery.kinds.kubevirt.config import HostDevice, KubeVirtConfig, PermittedHostDevices
 from discovery.kinds.kubevirt.usb_sets import usb_set_rule
@@ -18,7 +19,7 @@ Entry = TypeVar("Entry", bound=HostDevice)
 def rules(config: KubeVirtConfig, context: Context) -> Iterator[Rule]:
     if permitted := config.host_devices:
         for rule in _rules(permitted, context, external=False):
-            policy = context.policy(permitted)._replace(through_dra=False)
+            policy = context.policy(permitted)._replace(api=Api.DEVICE_PLUGIN)
             why = "virt-handler serves it"
             yield replace(rule, policy=policy, only_reserves=True, further_demands=why)
         yield from _rules(permitted, context, external=True)

@@ -141,6 +141,12 @@ class NativeResource(Offered):
     def is_passthrough(self) -> bool:
         return self.unit in ("iommu-group", "usb-set")
 
+    def why_no_volumes(self) -> str:
+        if self.shares > 1:
+            return "its 'shares' give a disk to several pods"
+        has_more = self.is_passthrough or self.extra_nodes or self.mounts
+        return super().why_no_volumes() if has_more else ""
+
     @model_validator(mode="after")
     def _fits_its_unit(self) -> Self:
         if not self.is_passthrough:

@@ -26,6 +26,9 @@ class Partitions(_Entry):
             raise ValueError("only the label may be a group; write the others as (?:...)")
         return matcher
 
+    def why_no_volumes(self) -> str:
+        return ""
+
 
 class BatchPartitions(_Entry):
     name: Annotated[Name, Field(max_length=63 - len("batch-"))]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
+from chassis.names import Api
 from discovery.catalog.deciding import Decision, decide
 from discovery.catalog.holders import Holders
 from discovery.catalog.memory import Memory
@@ -23,7 +24,7 @@ def any_rule(label, fixed_resource=None, *, dra=False):
     return Rule(
         label=label,
         title=fixed_resource or "example.com/{name}",
-        policy=Policy(through_dra=dra),
+        policy=Policy(api=Api.DRA if dra else Api.DEVICE_PLUGIN),
         evaluate=lambda _: [],
         could_give=None if fixed_resource else lambda _: True,
     )

@@ -14,7 +14,7 @@ def start(*, dra):
 
 
 def move(bench):
-    bench.restart(any_rule("only", dra=not bench.rule.policy.through_dra))
+    bench.restart(any_rule("only", dra=bench.rule.policy.api != "dra"))
     bench.wait(0.01)
 
 

@@ -89,7 +89,7 @@ class Harness:
         return [each.host_path for each in answer.devices]
 
     def admit(self, pod, resource, device_id):
-        if self.resources[resource].through_dra:
+        if self.resources[resource].api == "dra":
             device = self._claimed(self.find(resource, device_id))
             self._claims[pod] = self._claim(pod, device)
         else:
@@ -113,7 +113,7 @@ class Harness:
             return [each.get("hostPath", each["path"]) for each in nodes], ""
         resource, device_id, answer = self._allocations[pod]
         if self._guarded[resource]:
-            if resource not in self.resources or self.resources[resource].through_dra:
+            if resource not in self.resources or self.resources[resource].api == "dra":
                 return [], "its plugin is gone"
             try:
                 self._check_start(Offer(self.resources[resource]), frozenset([device_id]))
@@ -168,7 +168,7 @@ class Harness:
         scanner.keep_polling(self._pipeline.rules.findings.polled)
         self._memory = decision.memory
         self.resources = {n: resource_message(n, each) for n, each in decision.listings.items()}
-        self._guarded |= {n: m.guard_starts for n, m in self.resources.items() if not m.through_dra}
+        self._guarded |= {n: m.guard_starts for n, m in self.resources.items() if m.api != "dra"}
         self._write_holders()
 
     def _write_holders(self):
@@ -184,7 +184,7 @@ class Harness:
         healthy = {
             name: [each for unit in resource.units if not unit.problem for each in unit.ids]
             for name, resource in self.resources.items()
-            if not resource.through_dra
+            if resource.api != "dra"
         }
         data = {"Data": {"PodDeviceEntries": entries, "RegisteredDevices": healthy}}
         (self._settings.plugin_directory / checkpoint.FILE_NAME).write_text(json.dumps(data))

@@ -72,7 +72,7 @@ class History:
             self._oracle.offer(
                 name,
                 each,
-                "dra" if resource.through_dra else "device-plugin",
+                resource.api,
                 self._devherd.answer_for(name, each),
             )
             for name, resource in sorted(self._devherd.resources.items())

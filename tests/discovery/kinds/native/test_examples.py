@@ -11,9 +11,10 @@ from tests.rigs import cdi, gadgets
 from tests.rigs.waiting import wait_until
 
 ROOT = Path(__file__).parents[4]
-# Its claim needs a scheduler, so the cluster's tests run it.
+# Their claims need a scheduler, so the cluster's tests run them.
 DRA_EXAMPLE = ROOT / "examples/dra"
-EXAMPLES = sorted({path.parent for path in ROOT.glob("examples/*/config.yaml")} - {DRA_EXAMPLE})
+WITH_CLAIMS = {DRA_EXAMPLE, ROOT / "examples/statefulset"}
+EXAMPLES = sorted({path.parent for path in ROOT.glob("examples/*/config.yaml")} - WITH_CLAIMS)
 SCHEMA = json.loads((ROOT / "docs/config.schema.json").read_text())
 
 CONTAINER_PATHS = {

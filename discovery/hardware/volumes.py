@@ -1,0 +1,132 @@
+"""Which disk each PersistentVolume's path leads to."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field, replace
+
+from chassis.files import inode_of, list_directory
+from chassis.state.volumes import Volume
+from discovery.hardware.devices import Device
+from discovery.hardware.host_use import HostUse, HostUses
+from discovery.hardware.identity import Identity, identity_of
+from discovery.hardware.records import RECORDS
+from discovery.hardware.sysfs import BLOCK, read_attribute
+from discovery.hardware.titles import title_of
+
+GONE = "is gone"
+_LASTING_LINKS = ("/dev/disk/by-id", "/dev/disk/by-partuuid")
+# A static provisioner's link, in a folder that we may not have, is named after one in these.
+_NAMED_AFTER = (*_LASTING_LINKS, "/dev/disk/by-path", "/dev/disk/by-uuid", "/dev")
+# Where the kubelet bind-mounts a raw volume's node for a pod.
+_MAPPING = re.compile(r"/volumeDevices/(?P<volume>[^/]+)/(?P<pod>[^/ ]+)(?P<dead> \(deleted\))?$")
+
+
+@dataclass(frozen=True)
+class Volumes:
+    """As rules see them."""
+
+    by_name: Mapping[str, Volume] = field(default_factory=dict)
+    uses: HostUses = field(default_factory=HostUses)
+    # udevd gives each of these to several disks, so it leads to whichever came last.
+    contested_links: Set[str] = frozenset()
+    is_awaited: bool = False  # The API server is about to be asked for the first time.
+
+
+class VolumeFinder:
+    def __init__(self, device_numbered: Callable[[int], Device | None]) -> None:
+        self.faults: dict[str, str] = {}  # what has become of its disk, by the name of each of ours
+        self.placed: set[str] = set()  # the volumes whose disk we know, present or not
+        self._device_numbered = device_numbered
+        self._read: dict[tuple[int, ...], Device | None] = {}
+
+    def look(self, known: Volumes, devices: Iterable[Device]) -> Volumes:
+        contested, earlier, self._read = _contested_links(devices), self._read, {}
+        # Other nodes' volumes are many, and their disks are seldom here.
+        links = {f"{folder}/{name}" for folder in _LASTING_LINKS for name in list_directory(folder)}
+        uses: list[tuple[Device | Identity, HostUse]] = []
+        self.faults, self.placed = {}, set()
+        for name, volume in known.by_name.items():
+            if volume.other_node and volume.path not in links:
+                continue
+            use = use_by(volume)
+            disk = self._disk_at(volume.path, earlier)
+            if disk:
+                uses.append((disk, use))
+            if volume.identity:  # Its own disk counts too while the link is lost or a clone's.
+                uses.append((Identity(*volume.identity), use))
+            if disk or volume.identity:
+                self.placed.add(name)
+            if volume.is_ours and (fault := _fault_of(volume, disk, contested)):
+                self.faults[name] = fault
+        return replace(known, uses=HostUses(uses), contested_links=contested)
+
+    def _disk_at(
+        self, path: str, earlier: Mapping[tuple[int, ...], Device | None]
+    ) -> Device | None:
+        paths = [path]
+        if not path.startswith("/dev/") and not os.path.lexists(path):
+            paths = [f"{folder}/{os.path.basename(path)}" for folder in _NAMED_AFTER]
+        for node in _block_nodes(paths):
+            record = inode_of(f"{RECORDS}/b{os.major(node.st_rdev)}:{os.minor(node.st_rdev)}")
+            key = node.st_rdev, node.st_ino, record
+            self._read[key] = earlier.get(key) or self._device_numbered(node.st_rdev)
+            return self._read[key]
+        return None
+
+    def forget(self) -> None:
+        self._read = {}
+
+
+def use_by(volume: Volume) -> HostUse:
+    where = f" on the node {volume.other_node}" if volume.other_node else ""
+    reason = f"the disk belongs to the PersistentVolume {volume.name}{where}"
+    return HostUse(reason, is_certain=True, is_presumed=True, volume=volume.name)
+
+
+def _block_nodes(paths: list[str]) -> Iterator[os.stat_result]:
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            continue
+        if stat.S_ISBLK(status.st_mode):
+            yield status
+
+
+def _fault_of(volume: Volume, disk: Device | None, contested: Set[str]) -> str:
+    # udevd makes a link a moment before its record, which tells what the disk is.
+    if disk is None or (os.path.isdir(RECORDS) and volume.path not in disk.links):
+        return GONE
+    if volume.identity and identity_of(disk).name != volume.identity[0]:
+        return f"has lost its link to a copy, {title_of(disk)} ({disk.node})"
+    return f"shares the link {volume.path} with another disk" if volume.path in contested else ""
+
+
+def _contested_links(devices: Iterable[Device]) -> set[str]:
+    claimants: dict[str, list[Device]] = {}
+    for device in (each for each in devices if each.subsystem == "block"):
+        for link in (each for each in device.links if each.startswith(_LASTING_LINKS)):
+            claimants.setdefault(link, []).append(device)
+    return {
+        link
+        for link, disks in claimants.items()
+        if len(disks) > 1 and len(set(map(identity_of, disks))) > 1
+    }
+
+
+def volume_mapped_at(path: str) -> str:
+    """Its name, if the kubelet has a raw volume's node at this path."""
+    return found["volume"] if (found := _MAPPING.search(path)) else ""
+
+
+def dead_mappings() -> set[tuple[str, str]]:
+    """The volumes, each with a pod's UID, that the pod has by a node which has been removed.
+
+    The kubelet holds each mapping open with a loop device, and maps only once for a pod.
+    """
+    loops = (name for name in list_directory(BLOCK) if re.fullmatch(r"loop\d+", name))
+    files = (read_attribute(f"{BLOCK}/{name}", "loop/backing_file") or "" for name in loops)
+    mappings = filter(None, map(_MAPPING.search, files))
+    return {(each["volume"], each["pod"]) for each in mappings if each["dead"]}

@@ -1,0 +1,128 @@
+"""This node's volumes, as the bus and the commands have them."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from chassis.bus import VOLUMES_TOPIC
+from chassis.bus.publisher import Publisher
+from chassis.names import Api, class_name
+from chassis.process.reports import VolumeReport
+from chassis.settings import Settings
+from chassis.state.volumes import BOUND, Volume
+from discovery.catalog.memory import Listing
+from discovery.hardware.scanner import Scanner
+from discovery.hardware.volumes import GONE, dead_mappings
+from discovery.output.bus import volume_message
+from discovery.pipeline import Pipeline
+from discovery.rules.unit import Unit
+from discovery.rules.volumes import volume_name
+from protos.bus_pb2 import Holder, Volumes
+
+_BACK_SHOWN_FOR = 60.0
+_LOOK_AT_MAPPINGS_EVERY = 1.0
+_REPLUGGED = "has been replugged, and only a new pod can reach it"
+_CONDITIONS = {"": Holder.FINE, GONE: Holder.GONE, _REPLUGGED: Holder.MOVED}
+
+
+class _Condition(NamedTuple):
+    fault: str  # empty once the disk is back
+    since: float
+
+
+class VolumeNews:
+    def __init__(self, settings: Settings, scanner: Scanner, publisher: Publisher) -> None:
+        self.reports: list[VolumeReport] = []
+        self.holders: list[Holder] = []  # the claims and pods whose disks are or were in trouble
+        self._settings, self._scanner, self._publisher = settings, scanner, publisher
+        self._conditions: dict[str, _Condition] = {}  # by volume
+        self._dead_since: dict[tuple[str, str], float] = {}  # by volume and pod
+        self._look_at_mappings = 0.0
+
+    def publish(self, pipeline: Pipeline) -> None:
+        now, ours = time.monotonic(), _ours(self._scanner)
+        self._follow_disks(ours, now)
+        self.reports = volume_reports(self._scanner)
+        self.holders = [holder for each in ours for holder in self._holders_of(each, pipeline)]
+        if self._settings.uses_cluster:
+            message = self._message(pipeline).SerializeToString(deterministic=True)
+            self._publisher.publish(VOLUMES_TOPIC, message)
+
+    def _message(self, pipeline: Pipeline) -> Volumes:
+        classes = list(map(class_name, pipeline.rules.families(Api.VOLUME)))
+        message = Volumes(are_needed=bool(classes) or self._scanner.needs_volumes, classes=classes)
+        for resource, listing in sorted(pipeline.decision.listings.items()):
+            for unit in listing.units if listing.rule.policy.api is Api.VOLUME else ():
+                if unit.volume and not unit.problem:
+                    wanted = volume_message(resource, listing.rule, unit.volume)
+                    known = self._scanner.known_volumes.get(wanted.name)
+                    wanted.is_reserved = bool(known and not known.uid)
+                    message.wanted.append(wanted)
+        return message
+
+    def _follow_disks(self, ours: list[Volume], now: float) -> None:
+        before, self._conditions = self._conditions, {}
+        faults = self._scanner.volume_faults
+        for name in (each.name for each in ours if each.phase == BOUND):
+            was, fault = before.get(name, _Condition("", -_BACK_SHOWN_FOR)), faults.get(name, "")
+            condition = was if fault == was.fault else _Condition(fault, now)
+            if fault or now < condition.since + _BACK_SHOWN_FOR:
+                self._conditions[name] = condition
+        if now >= self._look_at_mappings or self._conditions != before:
+            self._look_at_mappings = now + _LOOK_AT_MAPPINGS_EVERY
+            dead = dead_mappings() if any(each.pods for each in ours) else ()
+            self._dead_since = {k: self._dead_since.get(k, now) for k in dead if k[0] not in faults}
+
+    def _holders_of(self, volume: Volume, pipeline: Pipeline) -> Iterator[Holder]:
+        if condition := self._conditions.get(volume.name):
+            claim = _holder(volume, condition)
+            claim.claim, claim.claim_uid = volume.claim, volume.claim_uid
+            yield claim
+        for pod, uid in volume.pods:
+            if since := self._dead_since.get((volume.name, uid)):
+                stale = _holder(volume, _Condition(_REPLUGGED, since), pod, uid)
+                rules = pipeline.rules.findings.rules_for(volume.resource)
+                stale.replaceable_since = 0 if rules and rules[0].policy.ignores_replug else since
+                yield stale
+            elif condition:
+                yield _holder(volume, condition, pod, uid)
+
+
+def _holder(volume: Volume, condition: _Condition, pod: str = "", pod_uid: str = "") -> Holder:
+    return Holder(
+        resource=volume.resource,
+        volume=volume.name,
+        pod=pod,
+        pod_uid=pod_uid,
+        device=f"{volume.device} of the volume {volume.name}",
+        condition=_CONDITIONS.get(condition.fault, Holder.FAILED),
+        what=condition.fault or "is back",
+        since=condition.since,
+    )
+
+
+def _ours(scanner: Scanner) -> list[Volume]:
+    return [each for each in scanner.known_volumes.values() if each.is_ours and each.uid]
+
+
+def volume_reports(scanner: Scanner) -> list[VolumeReport]:
+    return [_report_of(each, scanner.volume_faults.get(each.name, "")) for each in _ours(scanner)]
+
+
+def volume_of(listing: Listing, unit: Unit) -> str:
+    """Its name, which is known for a unit that has departed too."""
+    is_one_disk = listing.rule.policy.api is Api.VOLUME and len(unit.footprint.own) == 1
+    return volume_name(*unit.footprint.own) if is_one_disk else ""
+
+
+def _report_of(volume: Volume, fault: str) -> VolumeReport:
+    return VolumeReport(
+        name=volume.name,
+        resource=volume.resource,
+        device=volume.device,
+        path=volume.path,
+        phase=volume.phase,
+        claim=volume.claim or None,
+        pods=[pod for pod, _ in volume.pods],
+        problem=f"{volume.device} {fault}" if fault else None,
+    )

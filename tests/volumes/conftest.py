@@ -1,0 +1,78 @@
+"""Real loop partitions and udevd, between the stand-in kubelet and the fake API server."""
+
+import contextlib
+import os
+import stat
+
+import pytest
+
+from tests.plugins.cluster.conftest import core  # noqa: F401
+from tests.plugins.conftest import api, node, watcher  # noqa: F401
+from tests.rigs.machine import run
+from tests.rigs.service import resource
+from tests.rigs.waiting import wait_until
+from tests.safety.conftest import offered, wait_for_health  # noqa: F401
+
+DB = resource("db")
+MATCH = {"subsystem": "block", "properties": {"ID_PART_ENTRY_NAME": "db_.*"}}
+AS_VOLUMES = {"name": "db", "api": "volume", "match": MATCH}
+AS_POOL = {**AS_VOLUMES, "api": "device-plugin"}
+
+
+def name_of(volume):
+    return volume["metadata"]["name"]
+
+
+def writes(core):  # noqa: F811
+    return [
+        c for c in core.calls if c.kind == "persistentvolumes" and c.verb in ("create", "delete")
+    ]
+
+
+def wait_for_phases(service, *phases):
+    """Until devherd is in sync, with volumes in these phases."""
+
+    def holds(status):
+        return status.ready and sorted(each["phase"] for each in status.volumes) == sorted(phases)
+
+    return service.wait_for_status(holds, f"volumes that are {phases}")
+
+
+def wait_for_problem(service, text):
+    def has_it(status):
+        return any(text in unit["problem"] for each in status.resources for unit in each.units)
+
+    return service.wait_for_status(has_it, f"a unit with {text!r}")
+
+
+@pytest.fixture
+def volumes(core):  # noqa: F811
+    return core.volumes
+
+
+@pytest.fixture
+def mapped(kubelet, new_disk):
+    """As the kubelet gives a pod a raw volume: a bind mount of its node, under a loop device."""
+
+    @contextlib.contextmanager
+    def mapping(volume, partition, pod_uid):
+        folder = kubelet.root / "plugins/kubernetes.io~local-volume/volumeDevices" / name_of(volume)
+        folder.mkdir(parents=True, exist_ok=True)
+        (point := folder / pod_uid).touch()
+        with (loop := new_disk()).detached():
+            run("mount", "--bind", partition.node, point)
+            run("losetup", loop.node, point)
+            try:
+                yield
+            finally:
+                run("losetup", "--detach", loop.node)
+                wait_until(lambda: not (loop.syspath / "loop").exists(), "a free loop device")
+                run("umount", point)
+
+    return mapping
+
+
+def replace_node(partition):
+    """As devtmpfs does in a replug. The kernel lets nobody remove a loop partition that is open."""
+    partition.node.unlink()
+    os.mknod(partition.node, stat.S_IFBLK | 0o600, partition.device_number)
