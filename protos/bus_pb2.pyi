@@ -642,6 +642,7 @@ class Volumes(_message.Message):
     ARE_NEEDED_FIELD_NUMBER: _builtins.int
     CLASSES_FIELD_NUMBER: _builtins.int
     WANTED_FIELD_NUMBER: _builtins.int
+    JUDGED_FIELD_NUMBER: _builtins.int
     are_needed: _builtins.bool
     """Some unit reaches a disk, so discovery has to know of PersistentVolumes."""
     @_builtins.property
@@ -652,16 +653,21 @@ class Volumes(_message.Message):
     def wanted(self) -> _containers.RepeatedCompositeFieldContainer[Global___WantedVolume]:
         """those of Healthy units"""
 
+    @_builtins.property
+    def judged(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """the UIDs of those that discovery knew of when it decided that"""
+
     def __init__(
         self,
         *,
         are_needed: _builtins.bool = ...,
         classes: _abc.Iterable[_builtins.str] | None = ...,
         wanted: _abc.Iterable[Global___WantedVolume] | None = ...,
+        judged: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["are_needed", b"are_needed", "classes", b"classes", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["are_needed", b"are_needed", "classes", b"classes", "judged", b"judged", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -140,7 +140,7 @@ class HealthCheck:
             )
             if problem := next(holding, ""):
                 yield name, problem
-            elif known.moved_at is None:
+            elif known.moved_at is None or (record.unit.volume and record.unit.volume.is_made):
                 continue
             elif not (holders and holders.is_later_than(known.moved_at)):
                 yield name, f"a pod may hold it through {' or '.join(others.values())}"

@@ -147,6 +147,7 @@ class Scanner:
             self._volumes = replace(self._volumes, by_name=known, is_awaited=is_awaited)
             self._all_changed |= self.needs_volumes
             self._find_volumes()
+            self._read_host_use_again()  # A volume is made on the strength of what we say next.
 
     def take_reports(self, reports: Mapping[str, object]) -> None:
         if reports != self._reports:

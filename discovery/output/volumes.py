@@ -51,6 +51,7 @@ class VolumeNews:
     def _message(self, pipeline: Pipeline) -> Volumes:
         classes = list(map(class_name, pipeline.rules.families(Api.VOLUME)))
         message = Volumes(are_needed=bool(classes) or self._scanner.needs_volumes, classes=classes)
+        message.judged.extend(each.uid for each in _ours(self._scanner))
         for resource, listing in sorted(pipeline.decision.listings.items()):
             for unit in listing.units if listing.rule.policy.api is Api.VOLUME else ():
                 if unit.volume and not unit.problem:

@@ -49,6 +49,7 @@ class VolumeOffer:
     labels: Mapping[str, str]
     identity: Identity
     device: str
+    is_made: bool
     is_bound: bool  # Whatever uses the disk then is taken for its pod.
 
 

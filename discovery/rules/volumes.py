@@ -47,10 +47,12 @@ def as_volume(resource: str, unit: Unit, own: list[Device], volumes: Volumes) ->
         labels={f"devherd/{key}": _label_value(text) for key, text in texts.items() if text},
         identity=identity,
         device=title_of(disk),
+        is_made=bool(known and known.is_ours and known.uid),
         is_bound=bool(known and known.is_ours and known.phase == BOUND),
     )
-    is_made = known and known.is_ours and known.uid
-    uses = tuple(use for use in unit.host_uses if not (is_made and use.volume == name))
+    # A mapping can outlast a volume that is deleted by force, and the next one has its name.
+    may_be_mapped = known and known.was_bound
+    uses = tuple(use for use in unit.host_uses if not (may_be_mapped and use.volume == name))
     problem = unit.problem or _why_unfit(offer, disk, volumes.contested_links)
     return replace(unit, volume=offer, host_uses=uses, problem=problem)
 

@@ -62,7 +62,7 @@ class VolumeKeeper:
             surplus = [each for each in seen.values() if self._is_surplus(each, wanted)]
             lacking = [each for name, each in wanted.items() if name not in seen]
             if may_act and not report["out_of_sync"]:
-                await self._withdraw(surplus, wanted)
+                await self._withdraw([e for e in surplus if e.volume.uid in asked.judged], wanted)
                 await self._make(lacking, watches.node_labels.get(HOSTNAME, ""))
             trouble = _trouble(surplus, lacking, watches.node_labels)
         report["out_of_sync"] = report["out_of_sync"] or trouble

@@ -1,7 +1,6 @@
 """Pods that have a disk in ways which the pod-resources API does not show."""
 
 import os
-import random
 import time
 
 import pytest
@@ -45,9 +44,7 @@ def test_a_partition_that_backs_a_raw_block_volume_is_withheld(
     cluster, service, new_disk, monkeypatch, wrapper, label, problem
 ):
     new_disk().plug(f"db_beside_{label}")
-    # Loop devices are the whole machine's. At the usual size, every test beside us would lose its
-    # partitions for looking like this one.
-    monkeypatch.setattr(disks, "_PARTITION_SECTORS", random.SystemRandom().randrange(64, 2048, 8))
+    monkeypatch.setattr(disks, "PARTITION_SECTORS", disks.unusual_size())
     partition = new_disk().plug(f"db_{label}")
     service.configure(partitions=DB).start(wrapper=wrapper)
     wait_for_problem(cluster, service, label, "")

@@ -12,6 +12,7 @@ import yaml
 
 from tests.image.checks import status
 from tests.image.configs import NEXT_IMAGE, NEXT_TAG
+from tests.rigs import disks
 from tests.rigs.api_volumes import local_volume
 from tests.rigs.disks import Disk
 from tests.rigs.helm import ROOT, Release
@@ -91,6 +92,8 @@ class Node:
 @pytest.fixture(scope="module")
 def node(cluster, tmp_path_factory):
     with contextlib.ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setattr(disks, "PARTITION_SECTORS", disks.unusual_size())
         made = Node(cluster, tmp_path_factory.mktemp("disks"), stack)
         made.release.install(configText=(EXAMPLE / "config.yaml").read_text(), checkConfig=False)
         manifest = yaml.safe_load((EXAMPLE / "statefulset.yaml").read_text())

@@ -21,9 +21,18 @@ _ADD_PARTITION, _DELETE_PARTITION = 1, 2
 _SECTOR = 512
 _SLOTS = 128
 _FIRST_SECTOR = 2048
-_PARTITION_SECTORS = 2048
-_DISK_SECTORS = _FIRST_SECTOR + (_SLOTS + 1) * _PARTITION_SECTORS
+PARTITION_SECTORS = 2048
+_DISK_SECTORS = _FIRST_SECTOR + (_SLOTS + 1) * PARTITION_SECTORS
 _LINUX_DATA = uuid.UUID("0fc63daf-8483-4772-8e79-3d69d8477de4")
+
+
+def unusual_size():
+    """For PARTITION_SECTORS, in a test that has a raw volume.
+
+    Loop devices are the whole machine's. A devherd beside ours that cannot see the mount table
+    would withhold every partition of that volume's size.
+    """
+    return random.SystemRandom().randrange(2056, 32768, 8)
 
 
 def _unless_busy(action):
@@ -41,7 +50,7 @@ class Partition:
     def __init__(self, disk, number, label, guid):
         self.disk, self.number, self.label, self.guid = disk, number, label, guid
         self.plugged = False
-        self.first_sector = _FIRST_SECTOR + (number - 1) * _PARTITION_SECTORS
+        self.first_sector = _FIRST_SECTOR + (number - 1) * PARTITION_SECTORS
 
     @property
     def node(self):
@@ -151,7 +160,7 @@ class Partition:
         os.fsync(self.disk.descriptor)
 
     def _tell_kernel(self, operation):
-        extent = (self.first_sector * _SECTOR, _PARTITION_SECTORS * _SECTOR, self.number)
+        extent = (self.first_sector * _SECTOR, PARTITION_SECTORS * _SECTOR, self.number)
         partition = ctypes.create_string_buffer(struct.pack("qqi132x", *extent))
         request = struct.pack("iiiP", operation, 0, len(partition), ctypes.addressof(partition))
         fcntl.ioctl(self.disk.descriptor, _BLKPG, request)
@@ -222,7 +231,7 @@ class Disk:
         for partition in self.partitions.values():
             # A lone surrogate is how a label comes to be no valid UTF-8.
             name = partition.label.encode("utf-16-le", errors="surrogatepass")
-            first, last = partition.first_sector, partition.first_sector + _PARTITION_SECTORS - 1
+            first, last = partition.first_sector, partition.first_sector + PARTITION_SECTORS - 1
             fields = (_LINUX_DATA.bytes_le, partition.guid.bytes_le, first, last, 0, name)
             struct.pack_into("<16s16sQQQ72s", entries, (partition.number - 1) * 128, *fields)
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rigs import disks
 from tests.rigs.waiting import wait_until
 from tests.volumes.conftest import (
     AS_VOLUMES,
@@ -18,8 +19,10 @@ BLIND = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc/1 && exec 
 
 
 @pytest.fixture
-def start(node, service, core, volumes, disk):
+def start(node, service, core, volumes, disk, monkeypatch):
     """Gives a partition, its volume, and the UID of the pod db-0 that has that."""
+
+    monkeypatch.setattr(disks, "PARTITION_SECTORS", disks.unusual_size())
 
     def started(wrapper=(), **config):
         partition = disk.plug("db_1")
@@ -59,13 +62,13 @@ def test_its_own_use_is_not_the_hosts_and_the_commands_show_it(
             assert "held by: default/db-0" in said
 
 
-def test_a_disk_that_is_still_mapped_gets_no_new_volume(start, service, volumes, mapped):
+def test_a_disk_that_is_still_mapped_gets_no_new_volume(start, service, core, volumes, mapped):
     partition, volume, uid = start()
     with mapped(volume, partition, uid):
         volumes.delete(volume)  # by force
         wait_for_problem(service, "as a raw block volume")
         wait_for_phases(service)
-        assert not volumes.objects
+        assert len(writes(core)) == 1
     volumes.wait_for(1)
 
 

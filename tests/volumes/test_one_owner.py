@@ -110,12 +110,16 @@ def test_a_held_disk_gets_its_volume_once_its_pod_has_gone(
     node.configure({**AS_VOLUMES, "name": name})
     wait_for_problem(service, "default/old holds")
     assert [*volumes.wait_for(1)] == ["db_2"]
+    assert service.cli("restart", "discovery").returncode == 0
+    wait_for_phases(service, "Available")
     kubelet.delete_pod("old")
     volumes.wait_for(2)
     assert len(writes(core)) == 2
 
 
-def test_a_claimed_disk_gets_its_volume_once_the_claim_is_unprepared(node, service, volumes, disk):
+def test_a_claimed_disk_gets_its_volume_once_the_claim_is_unprepared(
+    node, service, volumes, disk, udevd
+):
     partition = disk.plug("db_1")
     node.start({**AS_POOL, "api": "dra"})
     claim = node.claim("old", *node.wait_for_units(f"part-{partition.guid}").values())
@@ -123,6 +127,7 @@ def test_a_claimed_disk_gets_its_volume_once_the_claim_is_unprepared(node, servi
     node.configure(AS_VOLUMES)
     wait_for_problem(service, "holds it through DRA")
     partition.renumber()
+    udevd.settle()
     node.wait_for_container(answer, partition.node)
     assert not volumes.objects
     node.unprepare(claim)

@@ -71,7 +71,7 @@ def test_a_whole_disk_goes_by_a_link_that_is_its_own(offered, testbed):
         "name": "",
         "storage_class": "db.example.com",
         "path": "/dev/disk/by-id/ata-Maker_X1",
-        "size": "1024k",
+        "size": "1000Ki",
         "labels": {"devherd/model": "A_B", "devherd/resource": "db", "devherd/serial": "X1"},
     }
     assert "no link of its own" in without["reason"]
