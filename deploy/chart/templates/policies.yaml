@@ -29,7 +29,7 @@ object.source.?component.orValue("") == "devherd" && object.source.?host.orValue
 size(variables.ownNodes) == 1 && (!(params.metadata.name in variables.ownNodes) ||
   variables.subject.spec.?nodeAffinity.?required.?nodeSelectorTerms.orValue([]).map(term,
     term.?matchExpressions.orValue([]).map(each, [each.key, each.operator] + each.?values.orValue([]))
-  ) == [[["kubernetes.io/hostname", "In", params.metadata.labels["kubernetes.io/hostname"]]]])` }}
+  ) == [[["kubernetes.io/hostname", "In", string(params.metadata.labels["kubernetes.io/hostname"])]]])` }}
 {{- $isLocalDisk := `
 variables.subject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "devherd" &&
 variables.subject.metadata.name.startsWith("devherd-") &&
