@@ -31,6 +31,7 @@ DEFAULTS = {
     "node_name": "",  # The host name, as for the kubelet.
     "kubeconfig": "",  # The pod's service account.
     "cluster": "",  # On if either of those two is given.
+    "instance": "",  # The state directory's path.
     "cdi_dir": "/var/run/cdi",
     "container_logs": "/var/log/containers",
 }
@@ -111,6 +112,7 @@ class Settings:
     node_name: str = ""
     kubeconfig: str = ""
     cluster: str = "false"
+    instance: str = ""
     cdi_dir: Path = Path(DEFAULTS["cdi_dir"])
     container_logs: Path = Path(DEFAULTS["container_logs"])
 
@@ -142,6 +144,7 @@ class Settings:
             node_name=(given["node_name"] or os.uname().nodename).strip().lower(),
             kubeconfig=given["kubeconfig"] and os.path.abspath(given["kubeconfig"]),
             cluster=(given["cluster"] or str(names_cluster)).lower(),
+            instance=given["instance"] or os.path.abspath(given["state_dir"]),
             cdi_dir=_absolute(given["cdi_dir"]),
             container_logs=_absolute(given["container_logs"]),
         )

@@ -42,7 +42,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # So as never to offer a disk that has one.
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
-  # For `api: volume`. Unbound ones are withdrawn also when the last such entry has been removed.
+  # To withdraw the unbound volumes of an entry with `api: volume` that has been removed.
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [delete]}
   # To replace a pod after a replug, and to clear away those that a reboot has failed.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
@@ -109,6 +109,7 @@ spec:
             - {name: DEVHERD_PLUGIN_DIRECTORY, value: /var/lib/kubelet/device-plugins}
             - {name: DEVHERD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: DEVHERD_CLUSTER, value: "true"}
+            - {name: DEVHERD_INSTANCE, value: "devherd.kube-system"}
           ports:
             - {name: http, containerPort: 28826}
           livenessProbe:

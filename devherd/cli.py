@@ -54,6 +54,7 @@ _OPTIONS = {
     "node_name": ("NAME", "this Node's name; by default the host name"),
     "kubeconfig": ("FILE", "for the API server; by default the pod's service account"),
     "cluster": ("BOOL", "Events, stale pods and volumes; on if either of those two is given"),
+    "instance": ("NAME", "marks our volumes, where two devherds share a node"),
     "cdi_dir": ("DIR", "where the container runtime reads CDI files"),
     "container_logs": ("DIR", "the kubelet's links to logs, which tell when containers started"),
 }

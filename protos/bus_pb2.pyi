@@ -639,15 +639,35 @@ Global___Holder: _TypeAlias = Holder  # noqa: Y015
 class Volumes(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class MatchedEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ARE_NEEDED_FIELD_NUMBER: _builtins.int
-    CLASSES_FIELD_NUMBER: _builtins.int
+    MATCHED_FIELD_NUMBER: _builtins.int
     WANTED_FIELD_NUMBER: _builtins.int
     JUDGED_FIELD_NUMBER: _builtins.int
     are_needed: _builtins.bool
     """Some unit reaches a disk, so discovery has to know of PersistentVolumes."""
     @_builtins.property
-    def classes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """the StorageClasses of the config's entries"""
+    def matched(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """the resource of each unit, Healthy or not, by its volume"""
 
     @_builtins.property
     def wanted(self) -> _containers.RepeatedCompositeFieldContainer[Global___WantedVolume]:
@@ -661,13 +681,13 @@ class Volumes(_message.Message):
         self,
         *,
         are_needed: _builtins.bool = ...,
-        classes: _abc.Iterable[_builtins.str] | None = ...,
+        matched: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         wanted: _abc.Iterable[Global___WantedVolume] | None = ...,
         judged: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["are_needed", b"are_needed", "classes", b"classes", "judged", b"judged", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["are_needed", b"are_needed", "judged", b"judged", "matched", b"matched", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

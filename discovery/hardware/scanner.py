@@ -15,7 +15,6 @@ from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.host_use_reader import HostUseReader
 from discovery.hardware.inventory import Inventory
 from discovery.hardware.paths import PathFinder, examine
-from discovery.hardware.probes import Probes
 from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.hardware.udev import UdevReader
 from discovery.hardware.view import Hardware, Needs
@@ -49,7 +48,7 @@ class Scanner:
         self._is_watching = False
         # None until a rule asks, as only one that has matched a disk does.
         self.host_use: HostUses | None = None
-        self._host_use_reader.probes = Probes()
+        self._host_use_reader.probes.want_none()
         self._changed_globs: set[str] = set()
         self._all_changed = True
 

@@ -31,6 +31,7 @@ class Volumes:
     uses: HostUses = field(default_factory=HostUses)
     # udevd gives each of these to several disks, so it leads to whichever came last.
     contested_links: Set[str] = frozenset()
+    twins: Set[str] = frozenset()  # the names of identities that several disks have
     is_awaited: bool = False  # The API server is about to be asked for the first time.
 
 
@@ -40,38 +41,48 @@ class VolumeFinder:
         self.placed: set[str] = set()  # the volumes whose disk we know, present or not
         self._device_numbered = device_numbered
         self._read: dict[tuple[int, ...], Device | None] = {}
+        self._earlier = self._read
 
     def look(self, known: Volumes, devices: Iterable[Device]) -> Volumes:
-        contested, earlier, self._read = _contested_links(devices), self._read, {}
-        # Other nodes' volumes are many, and their disks are seldom here.
-        links = {f"{folder}/{name}" for folder in _LASTING_LINKS for name in list_directory(folder)}
-        uses: list[tuple[Device | Identity, HostUse]] = []
-        self.faults, self.placed = {}, set()
-        for name, volume in known.by_name.items():
-            if volume.other_node and volume.path not in links:
-                continue
-            use = use_by(volume)
-            disk = self._disk_at(volume.path, earlier)
-            if disk:
-                uses.append((disk, use))
+        disks = [each for each in devices if each.subsystem == "block"]
+        contested = _contested(
+            (link, d) for d in disks for link in d.links if link.startswith(_LASTING_LINKS)
+        )
+        self._earlier, self._read, self.faults, self.placed = self._read, {}, {}, set()
+        uses: list[tuple[Device | Identity, HostUse]] = [*self._of_other_nodes(known, disks)]
+        for volume in (each for each in known.by_name.values() if not each.other_node):
+            if disk := self._disk_at(volume.path):
+                uses.append((disk, use_by(volume)))
             if volume.identity:  # Its own disk counts too while the link is lost or a clone's.
-                uses.append((Identity(*volume.identity), use))
+                uses.append((Identity(*volume.identity), use_by(volume)))
             if disk or volume.identity:
-                self.placed.add(name)
+                self.placed.add(volume.name)
             if volume.is_ours and (fault := _fault_of(volume, disk, contested)):
-                self.faults[name] = fault
-        return replace(known, uses=HostUses(uses), contested_links=contested)
+                self.faults[volume.name] = fault
+        twins = _contested((identity_of(each).name, each) for each in disks)
+        return replace(known, uses=HostUses(uses), contested_links=contested, twins=twins)
 
-    def _disk_at(
-        self, path: str, earlier: Mapping[tuple[int, ...], Device | None]
-    ) -> Device | None:
+    def _of_other_nodes(
+        self, known: Volumes, disks: list[Device]
+    ) -> Iterator[tuple[Device, HostUse]]:
+        """A path alone proves nothing: machines from one template have the same partition UUIDs."""
+        theirs = {v.identity[0]: v for v in known.by_name.values() if v.other_node and v.identity}
+        if not theirs:
+            return
+        links = {f"{folder}/{name}" for folder in _LASTING_LINKS for name in list_directory(folder)}
+        linked = (self._disk_at(each.path) for each in theirs.values() if each.path in links)
+        for disk in (*disks, *filter(None, linked)):
+            if volume := theirs.get(identity_of(disk).name):
+                yield disk, use_by(volume)
+
+    def _disk_at(self, path: str) -> Device | None:
         paths = [path]
         if not path.startswith("/dev/") and not os.path.lexists(path):
             paths = [f"{folder}/{os.path.basename(path)}" for folder in _NAMED_AFTER]
         for node in _block_nodes(paths):
             record = inode_of(f"{RECORDS}/b{os.major(node.st_rdev)}:{os.minor(node.st_rdev)}")
             key = node.st_rdev, node.st_ino, record
-            self._read[key] = earlier.get(key) or self._device_numbered(node.st_rdev)
+            self._read[key] = self._earlier.get(key) or self._device_numbered(node.st_rdev)
             return self._read[key]
         return None
 
@@ -104,14 +115,14 @@ def _fault_of(volume: Volume, disk: Device | None, contested: Set[str]) -> str:
     return f"shares the link {volume.path} with another disk" if volume.path in contested else ""
 
 
-def _contested_links(devices: Iterable[Device]) -> set[str]:
+def _contested(names: Iterable[tuple[str, Device]]) -> set[str]:
+    """Those that different disks have. Several paths to one disk are not different."""
     claimants: dict[str, list[Device]] = {}
-    for device in (each for each in devices if each.subsystem == "block"):
-        for link in (each for each in device.links if each.startswith(_LASTING_LINKS)):
-            claimants.setdefault(link, []).append(device)
+    for name, disk in names:
+        claimants.setdefault(name, []).append(disk)
     return {
-        link
-        for link, disks in claimants.items()
+        name
+        for name, disks in claimants.items()
         if len(disks) > 1 and len(set(map(identity_of, disks))) > 1
     }
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from chassis.bus import VOLUMES_TOPIC
 from chassis.bus.publisher import Publisher
-from chassis.names import Api, class_name
+from chassis.names import Api
 from chassis.process.reports import VolumeReport
 from chassis.settings import Settings
 from chassis.state.volumes import BOUND, Volume
@@ -15,7 +15,8 @@ from discovery.hardware.scanner import Scanner
 from discovery.hardware.volumes import GONE, dead_mappings
 from discovery.output.bus import volume_message
 from discovery.pipeline import Pipeline
-from discovery.rules.unit import Unit
+from discovery.rules.rule import Rule
+from discovery.rules.unit import Unit, VolumeOffer
 from discovery.rules.volumes import volume_name
 from protos.bus_pb2 import Holder, Volumes
 
@@ -49,16 +50,18 @@ class VolumeNews:
             self._publisher.publish(VOLUMES_TOPIC, message)
 
     def _message(self, pipeline: Pipeline) -> Volumes:
-        classes = list(map(class_name, pipeline.rules.families(Api.VOLUME)))
-        message = Volumes(are_needed=bool(classes) or self._scanner.needs_volumes, classes=classes)
-        message.judged.extend(each.uid for each in _ours(self._scanner))
-        for resource, listing in sorted(pipeline.decision.listings.items()):
-            for unit in listing.units if listing.rule.policy.api is Api.VOLUME else ():
-                if unit.volume and not unit.problem:
-                    wanted = volume_message(resource, listing.rule, unit.volume)
-                    known = self._scanner.known_volumes.get(wanted.name)
-                    wanted.is_reserved = bool(known and not known.uid)
-                    message.wanted.append(wanted)
+        scanner = self._scanner
+        message = Volumes(
+            are_needed=pipeline.rules.needs.volumes or scanner.needs_volumes,
+            judged=[each.uid for each in _ours(scanner)],
+        )
+        for resource, rule, unit, volume in _offers(pipeline):
+            message.matched[volume.name] = resource
+            if not unit.problem:
+                wanted = volume_message(resource, rule, volume)
+                known = scanner.known_volumes.get(wanted.name)
+                wanted.is_reserved = bool(known and not known.uid)
+                message.wanted.append(wanted)
         return message
 
     def _follow_disks(self, ours: list[Volume], now: float) -> None:
@@ -82,11 +85,20 @@ class VolumeNews:
         for pod, uid in volume.pods:
             if since := self._dead_since.get((volume.name, uid)):
                 stale = _holder(volume, _Condition(_REPLUGGED, since), pod, uid)
-                rules = pipeline.rules.findings.rules_for(volume.resource)
-                stale.replaceable_since = 0 if rules and rules[0].policy.ignores_replug else since
+                own = (r.policy for _, r, _, each in _offers(pipeline) if each.name == volume.name)
+                policy = next(own, pipeline.rules.defaults)
+                stale.replaceable_since = 0 if policy.ignores_replug else since
                 yield stale
             elif condition:
                 yield _holder(volume, condition, pod, uid)
+
+
+def _offers(pipeline: Pipeline) -> Iterator[tuple[str, Rule, Unit, VolumeOffer]]:
+    listings = pipeline.decision.listings
+    for resource, listing in sorted(listings.items()) if pipeline.rules.needs.volumes else ():
+        for unit in listing.units if listing.rule.policy.api is Api.VOLUME else ():
+            if unit.volume:
+                yield resource, listing.rule, unit, unit.volume
 
 
 def _holder(volume: Volume, condition: _Condition, pod: str = "", pod_uid: str = "") -> Holder:

@@ -29,7 +29,9 @@ class RuleSet:
         rules: Sequence[Rule],
         dra_driver: str = "",
         processes: Mapping[Rule, HelperProcess] | None = None,
+        defaults: Policy | None = None,
     ) -> None:
+        self.defaults = defaults or Policy()  # for what outlasts its rule
         self.rules = rules
         self.dra_driver = dra_driver  # empty unless a rule asks for DRA
         self.processes = processes or {}
@@ -71,7 +73,8 @@ class RuleSet:
             r: kind for kind in KINDS for r in pkgutil.resolve_name(kind.rules)(config, context)
         }
         driver = config.driver_name if any(r.policy.api is Api.DRA for r in kinds) else ""
-        return cls(list(kinds), driver, {r: k.process for r, k in kinds.items() if k.process})
+        processes = {rule: kind.process for rule, kind in kinds.items() if kind.process}
+        return cls(list(kinds), driver, processes, context.defaults)
 
     def families(self, api: Api) -> list[str]:
         """See `Rule.families`."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Set
 from dataclasses import replace
 
 from chassis.names import MAX_NAME, digest, shortened
@@ -53,7 +52,7 @@ def as_volume(resource: str, unit: Unit, own: list[Device], volumes: Volumes) ->
     # A mapping can outlast a volume that is deleted by force, and the next one has its name.
     may_be_mapped = known and known.was_bound
     uses = tuple(use for use in unit.host_uses if not (may_be_mapped and use.volume == name))
-    problem = unit.problem or _why_unfit(offer, disk, volumes.contested_links)
+    problem = unit.problem or _why_unfit(offer, disk, volumes)
     return replace(unit, volume=offer, host_uses=uses, problem=problem)
 
 
@@ -88,15 +87,14 @@ def _links_to(disk: Device) -> list[str]:
     return [each for each in (*by_uuid, *by_id) if each.startswith("/dev/disk/")]
 
 
-def _why_unfit(offer: VolumeOffer, disk: Device, contested: Set[str]) -> str:
-    def reasons() -> Iterator[str]:
-        if not offer.links:
-            yield from (_SHARED_LINK.format(each) for each in disk.links if each in contested)
-            yield _NO_LINK
-        if not offer.size:
-            yield "its size is 0"
-
-    return next(reasons(), "")
+def _why_unfit(offer: VolumeOffer, disk: Device, volumes: Volumes) -> str:
+    if not offer.links:
+        shared = (each for each in disk.links if each in volumes.contested_links)
+        return next(map(_SHARED_LINK.format, shared), _NO_LINK)
+    known = volumes.by_name.get(offer.name)
+    if offer.identity.name in volumes.twins and not (known and known.path in offer.links):
+        return "another disk has its WWID or serial number; give it a GPT partition, and offer that"
+    return "" if offer.size else "its size is 0"
 
 
 def _label_value(text: str) -> str:

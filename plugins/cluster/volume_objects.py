@@ -26,6 +26,7 @@ class SeenVolume:
     volume: Volume
     version: str
     is_deleted: bool
+    instance: str  # that has made it
     storage_class: str
     size: int
     labels: Mapping[str, str]  # our own
@@ -56,6 +57,7 @@ class SeenVolume:
             volume,
             metadata["resourceVersion"],
             "deletionTimestamp" in metadata,
+            notes.get("devherd/instance", ""),
             spec.get("storageClassName", ""),
             _bytes_in((spec.get("capacity") or {}).get("storage", "")),
             {key: value for key, value in labels.items() if key.startswith(_OUR_PREFIX)},
@@ -119,9 +121,10 @@ def reservation(wanted: WantedVolume) -> Volume:
     )
 
 
-def manifest(wanted: WantedVolume, hostname: str) -> Object:
+def manifest(wanted: WantedVolume, hostname: str, instance: str) -> Object:
     here = {"key": HOSTNAME, "operator": "In", "values": [hostname]}
     notes = {key: getattr(wanted, key) for key in ("resource", "identity", "place", "device")}
+    notes["instance"] = instance
     return {
         "apiVersion": "v1",
         "kind": "PersistentVolume",

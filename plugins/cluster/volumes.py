@@ -33,7 +33,7 @@ class VolumeKeeper:
         self, settings: Settings, subscriber: Subscriber, watches: Watches, actions: Actions
     ) -> None:
         self.report = SyncReport(out_of_sync="it is starting", epoch="", sequence=0)
-        self._node, self._subscriber = settings.node_name, subscriber
+        self._settings, self._subscriber = settings, subscriber
         self._watches, self._actions = watches, actions
         self._file, self._stored = (
             volumes_file(settings.state_dir),
@@ -85,7 +85,7 @@ class VolumeKeeper:
         for name, each in seen.items():
             volume = each.volume
             plain = Volume(name, volume.path, volume.uid, identity=volume.identity)
-            if not each.is_on(self._node, labels):
+            if not each.is_on(self._settings.node_name, labels):
                 if volume.identity:
                     records[name] = replace(plain, other_node=each.node)
             elif volume.identity and self._is_ours(each, asked):
@@ -95,10 +95,13 @@ class VolumeKeeper:
         return records
 
     def _is_ours(self, seen: SeenVolume, asked: Volumes) -> bool:
-        """Two releases can share a node, and a volume outlasts its rule."""
-        before = self._known.get(seen.volume.name)
-        was_ours = before and before.is_ours and before.resource == seen.volume.resource
-        return bool(was_ours) or seen.storage_class in asked.classes
+        """Two releases can share a node. One under a new name takes over what its rules match."""
+        volume, before = seen.volume, self._known.get(seen.volume.name)
+        return (
+            seen.instance == self._settings.instance
+            or asked.matched.get(volume.name) == volume.resource
+            or bool(before and before.is_ours and before.uid == volume.uid)
+        )
 
     def _as_ours(self, volume: Volume) -> Volume:
         before = self._known.get(volume.name)
@@ -159,7 +162,8 @@ class VolumeKeeper:
 
     async def _create(self, wanted: WantedVolume, hostname: str) -> None:
         self._in_doubt[wanted.name] = time.monotonic() + _IN_DOUBT_FOR
-        await self._actions.client.request("create", PATH, manifest(wanted, hostname))
+        body = manifest(wanted, hostname, self._settings.instance)
+        await self._actions.client.request("create", PATH, body)
 
 
 def _trouble(

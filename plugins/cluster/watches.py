@@ -103,8 +103,10 @@ class Watches:
     def _see_volume(self, change: str, found: Object) -> None:
         if change == "OPENED":
             self.volumes = self._listed_volumes
+        elif change == "LISTING":  # The last view stands meanwhile.
+            self._listed_volumes = {}
         elif not found:
-            self.volumes, self._listed_volumes = None, {}
+            self.volumes = None
         elif change == "DELETED":
             self._listed_volumes.pop(found["metadata"]["name"], None)
         elif seen := SeenVolume.of(found):

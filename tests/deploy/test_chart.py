@@ -110,7 +110,7 @@ def test_the_rights_are_the_least_and_none_to_change_a_pod_comes_without_its_pol
     old = render("--kube-version=1.29.0", **evicting)
     assert (rights(old), "ValidatingAdmissionPolicy" in old) == (harmless, False)
     unconfined = render("--kube-version=1.29.0", config=CONFIG, cluster={"admissionPolicy": False})
-    assert "delete pods" in rights(unconfined)
+    assert rights(unconfined) == {*harmless, "delete pods"}
 
 
 @pytest.mark.parametrize("cluster", [{"enabled": False}, None], ids=["off", "reused values"])

@@ -23,7 +23,7 @@ class Volumes:
     def __init__(self, api):
         self.objects = {}  # by name
         self._api = api
-        self._history = []  # The first is resourceVersion 2.
+        self.history = []  # The first is resourceVersion 2.
 
     def wait_for(self, count):
         """Returns them by the label of their partition."""
@@ -75,13 +75,13 @@ class Volumes:
         seen = int(call.query["resourceVersion"]) - 1
         while not has_ended():
             with changed:
-                while len(self._history) == seen and not has_ended():
+                while len(self.history) == seen and not has_ended():
                     changed.wait()
-                news, seen = self._history[seen:], len(self._history)
+                news, seen = self.history[seen:], len(self.history)
             yield from news
 
     def _page(self, start, limit):
-        metadata = {"resourceVersion": str(len(self._history) + 1)}
+        metadata = {"resourceVersion": str(len(self.history) + 1)}
         if start + limit < len(self.objects):
             metadata["continue"] = str(start + limit)
         names = sorted(self.objects)[start : start + limit]
@@ -95,10 +95,10 @@ class Volumes:
 
     def _record(self, change, found):
         with self._api.changed:
-            found["metadata"]["resourceVersion"] = str(len(self._history) + 2)
+            found["metadata"]["resourceVersion"] = str(len(self.history) + 2)
             self.objects[found["metadata"]["name"]] = found
             if change == "DELETED":
                 del self.objects[found["metadata"]["name"]]
-            self._history.append({"type": change, "object": found})
+            self.history.append({"type": change, "object": found})
             self._api.changed.notify_all()
         return found

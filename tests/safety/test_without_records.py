@@ -71,3 +71,20 @@ def test_a_disk_that_cannot_be_read_is_withheld_with_the_remedy(offered, partiti
     allowed = by_path(partition.node, allowHostUse=True)
     [unit] = offered(wrapper=NO_ACCESS, devices=[allowed]).values()
     assert unit["healthy"]
+
+
+def test_disks_that_never_answer_hold_up_nothing_else(
+    service, kubelet, disk, udevd, folder, wait_for_health
+):
+    partitions = [disk.plug(f"db_{number}") for number in range(6)]
+    udevd.settle()
+    awake = folder / "awake"
+    os.mkfifo(awake)
+    (blkid := folder / "blkid").write_text(f'#!/bin/sh\n: <{awake}\nexec /usr/sbin/blkid "$@"\n')
+    blkid.chmod(0o755)
+    service.environment["PATH"] = f"{folder}:{service.environment['PATH']}"
+    service.configure(devices=[by_path(f"{disk.node}p*")]).start(wrapper=NO_RECORDS)
+    wait_for_health(IT, 0, "it is slow to read")
+    with open(os.open(awake, os.O_RDWR), "rb"):
+        wait_for_health(IT, len(partitions))
+    assert not service.logs(message="process exited")

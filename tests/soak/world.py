@@ -19,6 +19,7 @@ from tests.rigs.sticks import Sticks
 from tests.rigs.udevd import Udevd
 from tests.rigs.volumes import Volume
 from tests.rigs.waiting import wait_until
+from tests.soak import volume_side
 from tests.soak.collector import Collector
 from tests.soak.dra_side import DraSide
 
@@ -98,12 +99,14 @@ class World:
         self.service = Service(folder / "devherd", self.kubelet.root)
         node = DraNode(self.service, self.kubelet, self.watcher, self.api)
         self.dra = DraSide(node, sticks, self.disks[0])
+        self.volume_side = volume_side.VolumeSide(owned(Disk(folder / "volumes.img")), self.api)
         self.udevd.settle()
         self.rules = {
             "partitions": [{"matcher": "db_(.*)"}, self.dra.partition_rule],
             "resources": [
                 *(sticks.rule(k, **keys) for k, keys in _STICK_KINDS.items()),
                 self.dra.stick_rule,
+                volume_side.RULE,
             ],
         }
         self.state_volume = owned(Volume(self.service.state_dir))
@@ -199,6 +202,7 @@ class World:
             if any(devices.values()):
                 self._allocate(name)
         self.dra.prove()
+        self.volume_side.prove()
         for record in self.collector.take_records():
             died = record["message"] == "process exited" and record["pid"] not in self.doomed
             assert not died, f"a process died by itself: {record}"
@@ -242,4 +246,5 @@ def running_world(folder, config, chance):
         world.start()
         world.wait_for_truth()
         world.dra.claim_partition()
+        world.volume_side.bind()
         yield world

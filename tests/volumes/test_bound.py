@@ -1,7 +1,10 @@
 """A bound volume: its pod's use, and what is said when its disk goes."""
 
 import pytest
+import zmq
 
+from chassis.bus import HOLDERS_TOPIC, topic_frame
+from protos.bus_pb2 import Envelope, Holders
 from tests.rigs import disks
 from tests.rigs.waiting import wait_until
 from tests.volumes.conftest import (
@@ -16,6 +19,15 @@ from tests.volumes.conftest import (
 
 CLAIMING = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data-db-0"}}]}
 BLIND = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc/1 && exec "$0" "$@"']
+
+
+def holders_on_bus(service):
+    with zmq.Context() as context, context.socket(zmq.SUB) as bus:
+        bus.subscribe(topic_frame(HOLDERS_TOPIC))
+        bus.connect(f"ipc://{service.runtime.bus}")
+        while not (envelope := Envelope.FromString(bus.recv_multipart()[-1])).HasField("state"):
+            pass
+        return Holders.FromString(envelope.state).holders
 
 
 @pytest.fixture
@@ -115,3 +127,18 @@ def test_a_pod_whose_disk_was_replugged_under_it_is_replaced(start, core, mapped
         replace_node(partition)
         assert "only a new pod can reach it" in core.wait_for_event("db-0", "StalePodDeleted")
     assert core.removed == {"db-0": "delete"}
+
+
+def test_on_replug_holds_also_for_a_volume_that_has_outlasted_its_rule(
+    start, node, service, mapped
+):
+    partition, volume, uid = start(onReplug="ignore")
+    node.configure(
+        {"name": "fuse", "match": {"path": "/dev/fuse"}}, api="device-plugin", onReplug="ignore"
+    )
+    service.wait_for_log(message="config reloaded")
+    with mapped(volume, partition, uid):
+        replace_node(partition)
+        node.api.core.wait_for_event("db-0", "DeviceRenumbered")
+        [stale] = (each for each in holders_on_bus(service) if each.pod)
+        assert not stale.replaceable_since

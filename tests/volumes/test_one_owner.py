@@ -3,6 +3,7 @@
 import pytest
 
 from tests.rigs.api_volumes import local_volume
+from tests.rigs.machine import run
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
 from tests.safety.dialects import by_path
@@ -148,7 +149,7 @@ def test_a_dialect_that_shares_nodes_does_not_share_a_volumes(offered, disk, ude
 def test_a_disk_that_has_a_volume_on_another_node_gets_nothing_here(
     node, service, api, core, volumes, disk, wait_for_health
 ):
-    disk.plug("db_1")
+    partition = disk.plug("db_1")
     node.start(AS_VOLUMES)
     volume = volumes.wait_for(1)["db_1"]
     wait_for_phases(service, "Available")
@@ -156,8 +157,10 @@ def test_a_disk_that_has_a_volume_on_another_node_gets_nothing_here(
     api.node["metadata"]["labels"]["kubernetes.io/hostname"] = "node-2"
     service.state_dir.rename(service.state_dir.with_name("of-node-1"))
     service.start().wait_for_warning(f"is {name_of(volume)} of node-1; move the disk back")
+    partition.link.unlink()  # It is still known by what it is.
     node.configure(AS_POOL)
     wait_for_health(DB, 0, "on the node node-1")
+    partition.announce()
     assert len(writes(core)) == 1
 
     node.configure(AS_VOLUMES)
@@ -166,14 +169,39 @@ def test_a_disk_that_has_a_volume_on_another_node_gets_nothing_here(
     assert not wait_for_phases(service, "Available").warnings
 
 
-def test_another_releases_volume_is_left_alone(node, service, core, volumes, disk):
-    disk.plug("db_1")
+def test_a_machine_from_the_same_template_has_volumes_of_its_own(
+    node, service, core, volumes, disk
+):
+    partition = disk.plug("db_1")
+    theirs = local_volume("devherd-theirs", partition.link, "node-2")
+    theirs["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "devherd"}
+    theirs["metadata"]["annotations"] = {
+        "devherd/identity": f"partition {partition.guid} of disk B"
+    }
+    volumes.create(theirs)
     node.start(AS_VOLUMES)
-    volumes.wait_for(1)
-    service.stop()
-    service.state_dir.rename(service.state_dir.with_name("of-the-other"))
-    disk.plug("db_2")
-    node.start({**AS_VOLUMES, "name": "ours"})
-    wait_for_phases(service, "Available")
-    wait_for_problem(service, BELONGS)
+    assert not wait_for_phases(service, "Available").warnings
+
+
+def test_two_releases_with_one_class_leave_each_others_volumes_alone(
+    node, service, core, volumes, disk
+):
+    def start_release(name, *matchers):
+        service.environment |= {"DEVHERD_INSTANCE": name}
+        node.start(api="volume", partitions=[{"matcher": each} for each in matchers])
+        status = wait_for_phases(service, *["Available"] * len(matchers))
+        service.stop()
+        run("rm", "-r", service.state_dir)
+        return status
+
+    db, _ = disk.plug("db_1"), disk.plug("log_1")
+    start_release("one", "db_1")
+    start_release("two", "log_1")
+    start_release("renamed", "db_1", "log_1")
     assert [call.verb for call in writes(core)] == ["create", "create"]
+
+    # With its state lost and its rule changed, it still knows its own.
+    db.unplug()
+    disk.plug("other")
+    assert start_release("one", "other").volumes[0]["device"] == "partition other"
+    assert volumes.wait_for(2).keys() == {"log_1", "other"}

@@ -79,6 +79,13 @@ def test_a_whole_disk_goes_by_a_link_that_is_its_own(offered, testbed):
     assert "a volume is one block device" in whole["reason"]
 
 
+def test_two_disks_with_one_wwid_are_told_why_they_have_no_volume(offered, testbed):
+    for drive in (0, 1):
+        testbed.add(boards.nvme_namespace(drive, 1, "eui.01"))
+    units = offered(resources=[{**AS_VOLUMES, "match": {"subsystem": "block"}}]).values()
+    assert ["another disk has its WWID" in each["reason"] for each in units] == [True, True]
+
+
 def test_clones_get_no_volume_while_they_share_a_link(node, service, volumes, new_disk):
     first = new_disk().plug("db_1")
     node.start(AS_VOLUMES)

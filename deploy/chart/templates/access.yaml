@@ -29,8 +29,12 @@ rules:
   # So as never to offer a disk that has one.
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
   {{- if include "devherd.mayChange" . }}
-  # For `api: volume`. Unbound ones are withdrawn also when the last such entry has been removed.
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [{{ if (include "devherd.outline" . | fromJson).volumeFamilies }}create, {{ end }}delete]}
+  {{- if (include "devherd.outline" . | fromJson).volumeFamilies }}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [create, delete]}
+  {{- else if include "devherd.isConfined" . }}
+  # To withdraw the unbound volumes of an entry with `api: volume` that has been removed.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [delete]}
+  {{- end }}
   # To replace a pod after a replug, and to clear away those that a reboot has failed.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- if (.Values.cluster).evictions }}

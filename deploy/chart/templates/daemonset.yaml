@@ -78,6 +78,7 @@ spec:
             {{- if $hasAccount }}
             - {name: DEVHERD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: DEVHERD_CLUSTER, value: {{ quote $usesCluster }}}
+            - {name: DEVHERD_INSTANCE, value: {{ include "devherd.clusterName" . | quote }}}
             {{- end }}
             {{- if $gpuRuntime }}
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}

@@ -211,7 +211,7 @@ def _disk(thing, syspath, links, number, *, name=None, labels=None, **attributes
             f"/dev/{child}",
             frozenset({f"{name}/part{index}"}),
             (*(f"{each}-part{index}" for each in links), f"/dev/disk/by-partuuid/{uuid}"),
-            {"partition": index},
+            {"partition": index, "size": 2048},
             uevent={"DEVTYPE": "partition"},
             record={"ID_PART_ENTRY_UUID": uuid},
         )
@@ -220,6 +220,7 @@ def _disk(thing, syspath, links, number, *, name=None, labels=None, **attributes
         below += _with_volumes(partition, uuid, number) if has_volumes else [partition]
     cells = frozenset({f"{name}/table"}).union(*(each.cells for each in below))
     node, uevent = f"/dev/{kernel_name}", {"DEVTYPE": "disk"}
+    attributes["size"] = 8192
     return [
         KernelDevice(syspath, "block", "disk", node, cells, links, attributes, {}, uevent),
         *below,
@@ -238,7 +239,7 @@ def _with_volumes(partition, group, number):
                 f"/dev/{dm}",
                 frozenset({f"{cell}/{name}"}),
                 (f"/dev/mapper/vg{group}-{name}", f"/dev/disk/by-id/dm-uuid-{uuid}"),
-                {"dm/uuid": uuid, "dm/name": f"vg{group}-{name}"},
+                {"dm/uuid": uuid, "dm/name": f"vg{group}-{name}", "size": 1024},
                 {f"slaves/{partition.node[5:]}": partition.syspath},
                 {"DEVTYPE": "disk"},
                 {"DM_VG_NAME": f"vg{group}", "DM_UUID": uuid},
@@ -253,10 +254,9 @@ def _with_volumes(partition, group, number):
     return [physical, *volumes]
 
 
-def _scsi(thing, above, links, number, *, wwid="", remote=""):
+def _scsi(thing, above, links, number, *, wwid=""):
     host, sg = number("host"), f"sg{number('sg')}"
-    remote = remote and f"/rport-{host}:0-0"
-    scsi = f"{above}/host{host}{remote}/target{host}:0:0/{host}:0:0:0"
+    scsi = f"{above}/host{host}/target{host}:0:0/{host}:0:0:0"
     links += (f"/dev/disk/by-id/wwn-0x{wwid}",) * bool(wwid)
     disk = _disk(thing, f"{scsi}/block/sd{chr(ord('a') + number('sd'))}", links, number)
     attributes = {"state": "running", "model": "Disk", **({"wwid": f"naa.{wwid}"} if wwid else {})}
@@ -281,9 +281,10 @@ def _sata(thing, number):
 
 
 def _lun(thing, number):
+    """One path to a disk that is cabled to two adapters."""
     address = f"0000:00:2{thing.port}.0"
-    links = (f"/dev/disk/by-path/pci-{address}-fc-0x500-lun-0",)
-    path = _scsi(thing, f"{PCI}/{address}", links, number, wwid=_digits(thing.serial), remote="fc")
+    links = (f"/dev/disk/by-path/pci-{address}-scsi-0:0:0:0",)
+    path = _scsi(thing, f"{PCI}/{address}", links, number, wwid=_digits(thing.serial))
     return [_pci(f"{PCI}/{address}"), *path]
 
 

@@ -158,7 +158,7 @@ class Harness:
         self._scanner.inventory.work(self._now, lambda: True)
 
     def _read_holders(self):
-        view = with_claims(_result_of(self._ask_kubelet()), self._settings.state_dir)
+        view = with_claims(result_of(self._ask_kubelet()), self._settings.state_dir)
         self._holders = replace(view.holders, asked_at=self._now, on_offer=view.healthy or {})
 
     def _publish(self):
@@ -192,7 +192,7 @@ class Harness:
         file.write(claims.StoredClaims(list(self._claims.values())))
 
 
-def _result_of(coroutine):
+def result_of(coroutine):
     """With no socket to ask, it never waits. An event loop would cost a tenth of the run."""
     try:
         coroutine.send(None)
