@@ -133,6 +133,9 @@ def _parser() -> argparse.ArgumentParser:
         action="store_true",
         help="compare with what the kubelet has now; exit 1 if a swap would change anything",
     )
+    commands["check"].add_argument(
+        "--strict", action="store_true", help="exit 1 on a warning, or a rule that matches nothing"
+    )
     device_help = "a node, a link or a kernel name, such as /dev/ttyUSB0 or eth0"
     commands["devices"].add_argument("name", metavar="DEVICE", nargs="?", help=device_help)
     commands["devices"].add_argument("--subsystem", help="only these, such as tty or block")
