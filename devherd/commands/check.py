@@ -15,18 +15,22 @@ from discovery.output.bus import resource_message
 from discovery.output.descriptions import describe_resource
 from discovery.output.notices import of_hardware
 from discovery.output.preview import preview
+from discovery.output.unmatched import all_near_misses, rules_matching_nothing
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     setup = read_setup(vars(arguments))
     settings = setup.settings
-    pipeline, _, has_udevd, _ = preview(setup.loaded.config, settings)
+    pipeline, _, has_udevd, _ = seen = preview(setup.loaded.config, settings)
     rules, listings = pipeline.rules, dict(sorted(pipeline.decision.listings.items()))
     resources = [
         describe_resource(resource_message(name, listing), listing.rule.label)
         for name, listing in listings.items()
     ]
     warnings = list(map(str, (*setup.loaded.warnings, *sorted(of_hardware(pipeline, has_udevd)))))
+    warnings += map(str, all_near_misses(seen, settings))
+    notes = list(map(str, sorted(rules.findings.review.notes)))
+    unmatched = rules_matching_nothing(rules.findings)
     budget, to_fit = pipeline.sizing()
     compared = compare_with_kubelet(listings, settings) if arguments.against_kubelet else []
     if arguments.json:
@@ -34,6 +38,8 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
         result: dict[str, object] = {
             "resources": resources,
             "warnings": warnings,
+            "notes": notes,
+            "rules_matching_nothing": [{"rule": r.label, "resource": r.title} for r in unmatched],
             "memory_mib": memory,
         }
         if rules.reserved:
@@ -57,10 +63,15 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
             _print_comparison(compared)
         else:
             _print_resources(resources)
-        print(end="\n" if warnings else "")
+        print(end="\n" if warnings or notes or unmatched else "")
+        for note in notes:
+            print_line(f"note: {note}", terminal.DIM)
+        for rule in unmatched:
+            print_line(f"matches nothing: {rule.label}", terminal.YELLOW)
         for warning in warnings:
             print_line(f"warning: {warning}", terminal.YELLOW)
-    return 1 if any(each.differences for each in compared) else 0
+    is_flawed = arguments.strict and (warnings or unmatched)
+    return 1 if is_flawed or any(each.differences for each in compared) else 0
 
 
 def _print_resources(resources: list[dict[str, Any]]) -> None:

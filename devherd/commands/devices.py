@@ -11,6 +11,7 @@ from devherd.commands.views.terminal import BOLD, DIM, print_json, print_line, p
 
 # Dozens of these are on every machine, and nobody hands one to a pod by its attributes.
 _CONSOLE = re.compile(r"tty\d+|vcs[au]?\d*")
+_ACCESS = ("owner", "group", "mode")
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
@@ -38,6 +39,7 @@ def _list(devices: list[dict[str, Any]], subsystem: str | None) -> None:
         "USB": [each["usb"] for each in shown],
         "PCI": [each["pci"] for each in shown],
         **{key.upper(): [each[key] for each in shown] for key in ("serial", "port", "label")},
+        **{key.upper(): [_access(each)[key] for each in shown] for key in _ACCESS},
         "RESOURCE": [" ".join(each["resources"]) or "-" for each in shown],
     }
     filled = {heading: cells for heading, cells in columns.items() if any(cells)}
@@ -46,6 +48,15 @@ def _list(devices: list[dict[str, Any]], subsystem: str | None) -> None:
     )
     hidden = " Consoles and PCI functions need --subsystem." * (len(shown) < len(devices))
     print_line(f"`devherd devices DEVICE` shows all that can be matched.{hidden}", DIM)
+
+
+def _access(device: dict[str, Any]) -> dict[str, str]:
+    """The number comes first, as that is what a pod's securityContext takes."""
+    if not device.get("mode"):
+        return dict.fromkeys(_ACCESS, "")
+    numbers = {"owner": device["uid"], "group": device["gid"]}
+    named = {key: f"{n}({device[key]})" if device[key] else str(n) for key, n in numbers.items()}
+    return {**named, "mode": device["mode"]}
 
 
 def _is_clutter(device: dict[str, Any]) -> bool:
@@ -59,4 +70,6 @@ def _show(described: dict[str, Any], keys: list[str]) -> None:
     rows += [["link", link] for link in described["links"]]
     for family in ("properties", "attributes"):
         rows += [[f"{family}.{key}", value] for key, value in described[family].items()]
+    if described.get("mode"):
+        print_line(", ".join(f"{k} {v}" for k, v in _access(described).items()), indent=2)
     print_table(("KEY", "VALUE"), rows, indent=2)

@@ -13,7 +13,7 @@ from chassis.process.log_records import json_line
 from chassis.process.memory import DRA_DRIVER, Budget
 from chassis.settings import Given, Settings
 from discovery.config.document import value_of
-from discovery.config.last_good import read_last_good
+from discovery.config.last_good import read_last_good, refuse_if_emptied
 from discovery.config.problems import ConfigError
 from discovery.config.source import ConfigText, file_of, find_config, read_config
 from discovery.kinds.table import adapted, least_needed
@@ -42,11 +42,13 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
 
 def _run(settings: Settings, flags: Given) -> int:
     source = find_config(settings)
+    file = file_of(source)
+    kept = read_last_good(settings.state_dir, file) if file else None
     try:
-        return _start(flags, source, read_config(source))
+        text = read_config(source)
+        refuse_if_emptied(text, kept)
+        return _start(flags, source, text)
     except UsageError:
-        file = file_of(source)
-        kept = read_last_good(settings.state_dir, file) if file else None
         if kept is not None:  # Discovery will say what is wrong with the file.
             with contextlib.suppress(UsageError):
                 return _start(flags, source, kept)

@@ -37,6 +37,7 @@ def devices(settings: Settings, flags: Given, name: str | None, subsystem: str |
         view = NodeView(
             read_all_devices(open_context(), Needs(), Store(settings.state_dir).records), {}
         )
+    view.domain = settings.domain or view.domain
     return answer_devices(view, name, subsystem)
 
 

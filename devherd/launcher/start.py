@@ -32,7 +32,7 @@ from devherd.launcher.mounts import PluginMount
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
 from devherd.launcher.readiness import SystemdNotifier
 from discovery.config.setup import Setup
-from discovery.config.source import ConfigText, file_of
+from discovery.config.source import ConfigText, awaits_file, file_of
 from plugins.device.directory import SOCKET_PREFIX, room_for_names
 
 _HOUSEKEEPING_EVERY = 0.5
@@ -45,6 +45,7 @@ def launch(setup: Setup) -> int:
     _take(runtime, text)
     # Flags and stdin cannot be read twice, so the children get what they came to.
     source = os.path.abspath(file_of(settings.config) or runtime.saved_config)
+    source = "" if awaits_file(settings) else source
     os.environ.update(replace(settings, config=source).as_environment())
     stdout = Stdout()
 
@@ -54,9 +55,10 @@ def launch(setup: Setup) -> int:
 
     logs.configure(SUPERVISORD, settings.log_level, write)
     setproctitle(f"devherd: {SUPERVISORD}")
-    logger.info("starting", version=__version__, config=text.name, runtime_dir=runtime)
+    given = "--device" if settings.device and not settings.config else text.name
+    logger.info("starting", version=__version__, config=given, runtime_dir=runtime)
     for warning in setup.loaded.warnings:
-        logger.warning("a key in the config is ignored", detail=warning)
+        logger.warning(warning.summary, detail=warning)
     if settings.state_dir.parent == runtime.path:
         logger.warning("the state will not outlast this pod", state_dir=settings.state_dir)
     copies.start_with(runtime, settings.state_dir)

@@ -3,15 +3,18 @@
 import typing
 from typing import Any
 
-from chassis.text import suggestion
-from discovery.config.document import Entry, Value, entries_of, items_of
+from discovery.config.document import Entry, Value, entries_of, items_of, value_of
 from discovery.config.problems import Problem, quoted
 from discovery.config.section import Section
+from discovery.config.slips import key_meant
 
 Location = tuple[str | int, ...]
 
 # Aliases can nest deeper than the text does. Nothing in the schema lies this deep.
 _DEEPEST = 12
+DOUBTFUL = "a value in the config may be a mistake"
+# The other tools' templates leave many keys empty. Only these change what is offered.
+_NOT_TO_BE_EMPTY = ("count", "resourceCount", "matcher")
 
 
 def path_of(location: Location) -> str:
@@ -64,7 +67,9 @@ class Binding:
                 continue
             seen[key] = entry
             if section and key not in known:
-                self._unknown(entry, known, location, tolerant=tolerant)
+                # Without its matcher, an entry would take every device.
+                widens = key_meant(key, known) == "matcher" and not value_of(value, "matcher")
+                self._unknown(entry, known, location, tolerant=tolerant and not widens)
             elif entry.value.data is None and {"match", "exclude"}.intersection(location[2:3]):
                 # As an unset template value renders. Left out, it would match every device.
                 text = f"{path_of((*location, key))} has no value; give it one, or remove the key"
@@ -76,6 +81,9 @@ class Binding:
                 self.meant.add((*location, key))
             elif entry.value.data is not None:
                 plain[key] = self.bind(entry.value, known.get(key), (*location, key))
+            elif location and _needs_value(key, known.get(key), tolerant=tolerant):
+                text = f"{path_of((*location, key))} has no value, so it is ignored; give it one"
+                self.warnings.append(Problem(entry.position, text, DOUBTFUL))
         return plain
 
     def _duplicate(self, entry: Entry, first: Entry) -> None:
@@ -87,13 +95,21 @@ class Binding:
     ) -> None:
         if not location and entry.key.startswith(("x-", ".")):
             return  # The usual place to define anchors.
-        meant = suggestion(entry.key, known)
+        meant = key_meant(entry.key, known)
         advice = f"did you mean '{meant}'?" if meant else f"the keys here are {', '.join(known)}"
         place = f" in {path_of(location)}" if location else ""
         problem = Problem(entry.position, f"unknown key {quoted(entry.key)}{place}; {advice}")
         (self.warnings if tolerant else self.errors).append(problem)
         if meant and not tolerant:
             self.meant.add((*location, meant))
+
+
+def _needs_value(key: str, annotation: Any, *, tolerant: bool) -> bool:
+    """An empty list or mapping is written like that on purpose."""
+    if tolerant:
+        return key in _NOT_TO_BE_EMPTY
+    options = (annotation, *typing.get_args(annotation))
+    return not any(typing.get_origin(each) in (list, dict) for each in options)
 
 
 def offers_when_empty(annotation: Any) -> bool:

@@ -8,6 +8,8 @@ import msgspec
 
 from chassis.state.file import StateFile, UnusableState
 from chassis.state.writer import KeptFile
+from discovery.config.document import parse
+from discovery.config.problems import ConfigError, Position, Problem
 from discovery.config.source import ConfigText
 
 
@@ -25,8 +27,16 @@ def read_last_good(state_dir: Path, file: str) -> ConfigText | None:
     """Only if it came from this very file: another file's mistakes are no reason to serve it."""
     with contextlib.suppress(OSError, UnusableState):
         if (stored := _state_file(state_dir).read()) and stored.file == os.path.abspath(file):
-            return ConfigText(f"the last good {file}", stored.text, stored.named_files)
+            folder = os.path.dirname(stored.file)
+            return ConfigText(f"the last good {file}", stored.text, stored.named_files, folder)
     return None
+
+
+def refuse_if_emptied(text: ConfigText, former: ConfigText | None) -> None:
+    """A failed copy or a full disk leaves an empty file, and nobody meant to withdraw anything."""
+    if former and parse(text).data is None and parse(former).data is not None:
+        advice = "to withdraw every resource, write 'resources: []'"
+        raise ConfigError(Problem(Position(text.name), f"the config is empty; {advice}"))
 
 
 class LastGood(KeptFile[_Stored]):

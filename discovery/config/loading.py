@@ -3,7 +3,7 @@
 import functools
 import pkgutil
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import create_model
@@ -13,11 +13,12 @@ from chassis.settings import Settings
 from chassis.text import suggestion
 from discovery.config.binding import Binding, Location, keys_of, offers_when_empty, path_of
 from discovery.config.document import Value, entries_of
-from discovery.config.problems import ConfigError, Problem, quoted
+from discovery.config.problems import NO_CONFIG, ConfigError, Problem, quoted
 from discovery.config.reading import Reading
 from discovery.config.schema import MAX_RESOURCES, Config
 from discovery.config.section import Offered
-from discovery.config.source import ConfigText
+from discovery.config.slips import wrapping_of
+from discovery.config.source import DEFAULT_PATHS, ConfigText
 from discovery.kinds.table import KINDS, adapted
 
 # Beside our own kinds' keys, these show that a file was not written for another tool.
@@ -42,10 +43,13 @@ def config_model() -> type[Config]:
 def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedConfig:
     """`settings` brings --device and --domain, which override the text."""
     document = adapted(text, settings)
+    if document.data is None:
+        document = replace(document, data=[], is_mapping=True)
+    if wrapping := wrapping_of(document):
+        raise ConfigError(wrapping)
     if not document.is_mapping:
-        found = "is empty" if document.data is None else "is not a mapping"
         advice = "it needs 'domain:' and a list such as 'resources:' or 'partitions:'"
-        raise ConfigError(Problem(document.position, f"the config {found}; {advice}"))
+        raise ConfigError(Problem(document.position, f"the config is not a mapping; {advice}"))
     reading = Reading(text)
     plain = reading.bind_mapping(document, config_model(), (), tolerant=_is_borrowed(document))
     reading.errors += _errors_across_entries(plain, reading)
@@ -53,7 +57,23 @@ def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedCon
         _refuse_unfit_volumes(config, reading)
     if config is None or reading.errors:
         raise ConfigError(*reading.errors, *reading.warnings)
-    return LoadedConfig(config, reading.warnings, reading.text)
+    return LoadedConfig(config, [*reading.warnings, *_if_idle(plain, document)], reading.text)
+
+
+def _if_idle(plain: dict[str, Any], document: Value) -> Iterator[Problem]:
+    keys, known = [key for kind in KINDS for key in kind.keys], keys_of(config_model())
+
+    def offers(key: str) -> bool:
+        value = plain[key]
+        has_lists = isinstance(value, dict) and not offers_when_empty(known[key])
+        return any(v and isinstance(v, list) for v in value.values()) if has_lists else value != []
+
+    if not any(offers(key) for key in keys if key in plain):
+        advice = f"add a rule to one of {', '.join(reversed(keys))}"
+        if document.position.file == NO_CONFIG:
+            advice = f"write one to {DEFAULT_PATHS[0]}, or name one with --config"
+        text = f"nothing is offered; {advice}"
+        yield Problem(document.position, text, "the config offers nothing")
 
 
 def _refuse_unfit_volumes(config: Config, reading: Reading) -> None:
@@ -87,20 +107,16 @@ def _errors_across_entries(plain: dict[str, Any], binding: Binding) -> Iterator[
         for index, entry in enumerate(plain[key])
         if isinstance(entry, dict)
     ]
-    known = keys_of(config_model())
-    given = {key for key in plain if plain[key] or offers_when_empty(known[key])}
-    if not any(key in given or (key,) in binding.meant for key in kinds):
-        yield Problem(top, f"the config offers nothing; add one of {', '.join(kinds)}")
     if len(entries) > MAX_RESOURCES:
         yield Problem(top, f"{len(entries)} rules; a node takes at most {MAX_RESOURCES}")
     has_domain = "domain" in plain or ("domain",) in binding.meant
     needing_domain = (entry for (key, _), entry in entries if kinds[key].needs_domain)
-    if not has_domain and any("domain" not in entry for entry in needing_domain):
+    if not has_domain and any(not entry.get("domain") for entry in needing_domain):
         yield Problem(top, "the key 'domain' is missing; add a line such as 'domain: example.com'")
     first_use: dict[str, Location] = {}
     for location, entry in entries:
         if isinstance(name := entry.get("name"), str):
-            identity = f"{location[0]} {entry.get('domain', plain.get('domain'))}/{name}"
+            identity = f"{location[0]} {entry.get('domain') or plain.get('domain')}/{name}"
             if (first := first_use.setdefault(identity, location)) != location:
                 yield Problem(
                     binding.values[(*location, "name")].position,

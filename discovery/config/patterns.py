@@ -36,4 +36,5 @@ def _compile(text: str) -> Any:
         return re2.compile(text, options)
     except re2.error as error:
         reason = error.args[0].decode(errors="replace")
-        raise ValueError(f"not a regular expression in RE2's syntax ({reason})") from None
+        advice = "; for any text, write .* in place of *" * reason.endswith("operator: *")
+        raise ValueError(f"not a regular expression in RE2's syntax ({reason}){advice}") from None

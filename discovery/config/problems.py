@@ -1,10 +1,11 @@
 """What is wrong with a config, and where."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from chassis.errors import UsageError
 from chassis.text import counted, printable
 
+NO_CONFIG = "no config"  # in place of a file's name
 _MOST_SHOWN = 50
 _LONGEST_VALUE = 60
 
@@ -16,13 +17,14 @@ class Position:
     column: int = 1
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+        return self.file if self.file == NO_CONFIG else f"{self.file}:{self.line}:{self.column}"
 
 
 @dataclass(frozen=True, order=True)
 class Problem:
     position: Position
     text: str
+    summary: str = field(default="a key in the config is ignored", compare=False)  # for the log
 
     def __str__(self) -> str:
         return printable(f"{self.position}: {self.text}")

@@ -1,5 +1,7 @@
 """Validating one document, with each error traced to where its value was written."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
@@ -7,12 +9,12 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from chassis.errors import UsageError
-from discovery.config.binding import Binding, Location, path_of
+from discovery.config.binding import DOUBTFUL, Binding, Location, path_of
 from discovery.config.document import Value, parse
 from discovery.config.problems import ConfigError, Problem, quoted
-from discovery.config.section import Section
+from discovery.config.section import BorrowedSection, Section
 from discovery.config.source import ConfigText, read_config
-from discovery.config.values import path_fault
+from discovery.config.values import file_fault
 
 S = TypeVar("S", bound=Section)
 
@@ -36,12 +38,19 @@ _ADVICE = {
 }
 
 
+class NamedFile(BorrowedSection):
+    def ignored(self) -> Iterator[tuple[Location, str]]:
+        """Where it asks for something that has no effect here, and why."""
+        yield from ()
+
+
 class Reading(Binding):
     """Validators get it as their context, to read a file that the config names."""
 
     def __init__(self, text: ConfigText) -> None:
         super().__init__()
         self.text = text  # with the files that it has named so far
+        self._doubted: set[Location] = set()
 
     def validated(self, model: type[S], plain: object) -> S | None:
         try:
@@ -54,14 +63,36 @@ class Reading(Binding):
         position = self.values[_nearest_written(location, self)].position
         self.errors.append(Problem(position, f"{path_of(location)}: {advice}"))
 
-    def named_file(self, location: Location, model: type[S]) -> S | None:
+    def warn(self, location: Location, advice: str) -> None:
+        value = self.values[_nearest_written(location, self)]
+        text = f"{path_of(location)} is {_described(value)}: {advice}"
+        self.warnings.append(Problem(value.position, text, DOUBTFUL))
+
+    def doubt(self, field: str, given: object, advice: str) -> None:
+        """Warns wherever the field has this value. pydantic tells a validator no more than that."""
+        for location, value in self.values.items():
+            keys = [step.lower() for step in location[-2:] if isinstance(step, str)]
+            is_it = isinstance(value.data, str) and value.data == given
+            if is_it and field.replace("_", "") in keys and location not in self._doubted:
+                self._doubted.add(location)
+                self.warn(location, advice)
+
+    def named_file(self, location: Location, model: type[S], *, optional: bool = False) -> S | None:
         """Another tool's file, if a valid path stands at `location`."""
         path = self.values[location].data if location in self.values else None
-        if not isinstance(path, str) or path_fault(path):
+        if not isinstance(path, str) or file_fault(path):
             return None
         copies = self.text.named_files
+        if not (path in copies or os.path.isabs(path) or self.text.folder):
+            self.refuse(location, "write an absolute path, as the config is not in a folder")
+            return None
+        found = os.path.join(self.text.folder, path)
+        if optional and path not in copies and not os.path.exists(found):
+            self.warn(location, "there is no such file, so the defaults hold")
+            return model()
         try:
-            inner = Reading(ConfigText(path, copies[path]) if path in copies else read_config(path))
+            text = ConfigText(path, copies[path]) if path in copies else read_config(found)
+            inner = Reading(text)
             self.text = replace(self.text, named_files={**copies, path: inner.text.text})
             document = parse(inner.text)
             if document.data is not None and not document.is_mapping:
@@ -73,6 +104,8 @@ class Reading(Binding):
             self.refuse(location, str(error))
             return None
         file = inner.validated(model, inner.bind_mapping(document, model, (), tolerant=True))
+        for ignored, why in file.ignored() if isinstance(file, NamedFile) else ():
+            inner.warn(ignored, why)
         self.errors += inner.errors
         self.warnings += inner.warnings
         return file

@@ -12,10 +12,17 @@ from loguru import logger
 from chassis.errors import UsageError
 from chassis.files import write_atomically
 from chassis.settings import Settings
-from discovery.config.last_good import LastGood, read_last_good
+from discovery.config.last_good import LastGood, read_last_good, refuse_if_emptied
 from discovery.config.loading import load_config
 from discovery.config.schema import Config
-from discovery.config.source import ConfigText, file_of, read_config
+from discovery.config.source import (
+    DEFAULT_PATHS,
+    ConfigText,
+    awaits_file,
+    file_of,
+    find_config,
+    read_config,
+)
 
 # These are settled before any child starts.
 _NEED_A_RESTART = ("isolation", "listen", "health_check_port", "log_level", "plugin_directory")
@@ -31,10 +38,16 @@ class ConfigInForce:
         self.errors: list[str] = []  # of the file as it is now
         self.started_on_last_good = False
         self.reloads: Counter[str] = Counter()  # by result
+        former = self._former()
         try:
-            loaded = load_config(read_config(settings.config), settings)
+            text = read_config(settings.config)
+            if self._file or awaits_file(settings):
+                refuse_if_emptied(text, former)
+            loaded = load_config(text, settings)
         except UsageError as error:
-            loaded = load_config(self._fallback(error), settings)
+            if former is None:
+                raise
+            loaded = load_config(former, settings)
             self.errors, self.started_on_last_good = error.lines, True
         self.text, self.config = loaded.text, loaded.config
         self._at_start = self.config
@@ -55,11 +68,15 @@ class ConfigInForce:
 
         Looking at the file through its links also sees a ConfigMap's swap of directories.
         """
+        self._look_for_file()
         before, self._seen = self._seen, self._signature()
         return self._seen == before != self._read and not self._is_being_written()
 
     def reload(self) -> Config | None:
         """The new config, or None if the file is bad and `errors` says why."""
+        self._look_for_file()
+        if awaits_file(self._settings):
+            raise UsageError(f"there is no config to load; write one to {DEFAULT_PATHS[0]}")
         if self._file is None:
             raise UsageError(
                 "the config came from stdin, a variable or flags; restart to change it"
@@ -68,13 +85,15 @@ class ConfigInForce:
             if self._is_being_written():
                 raise UsageError(f"{self._file}: {_STILL_WRITTEN}")
             self._read = self._signature()
-            loaded = load_config(read_config(self._settings.config), self._settings)
+            text = read_config(self._settings.config)
+            refuse_if_emptied(text, self.text)
+            loaded = load_config(text, self._settings)
         except UsageError as error:
             self.errors = error.lines
             self.reloads["refused"] += 1
             return None
         for warning in loaded.warnings:
-            logger.warning("a key in the config is ignored", detail=warning)
+            logger.warning(warning.summary, detail=warning)
         self.text, self.config = loaded.text, loaded.config
         self.errors, self.started_on_last_good = [], False
         self.reloads["ok"] += 1
@@ -90,15 +109,19 @@ class ConfigInForce:
         except OSError as error:
             logger.warning("cannot keep a copy of the config", reason=error)
 
-    def _fallback(self, error: UsageError) -> ConfigText:
-        if self._file is not None:
-            kept = read_last_good(self._settings.state_dir, self._file)
-            with contextlib.suppress(UsageError):
-                saved = read_config(str(self._settings.runtime_dir.saved_config))
-                return replace(saved, named_files=kept.named_files) if kept else saved
-            if kept:
-                return kept
-        raise error
+    def _look_for_file(self) -> None:
+        if awaits_file(self._settings) and (found := find_config(self._settings)):
+            self._settings, self._file = replace(self._settings, config=found), found
+
+    def _former(self) -> ConfigText | None:
+        """What was in force before this process started."""
+        if self._file is None and not awaits_file(self._settings):
+            return None
+        kept = read_last_good(self._settings.state_dir, self._file) if self._file else None
+        with contextlib.suppress(UsageError):
+            saved = read_config(str(self._settings.runtime_dir.saved_config))
+            return replace(kept, name=saved.name, text=saved.text) if kept else saved
+        return kept
 
     def _signature(self) -> tuple[int, ...]:
         try:

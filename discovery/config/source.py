@@ -9,7 +9,7 @@ from pathlib import Path
 
 from chassis.errors import UsageError
 from chassis.settings import Settings
-from discovery.config.problems import ConfigError, Position, Problem
+from discovery.config.problems import NO_CONFIG, ConfigError, Position, Problem
 
 # The most that a ConfigMap holds.
 MAX_BYTES = 1024 * 1024
@@ -28,6 +28,7 @@ class ConfigText:
     text: str
     # Copies of the files that it names, by path. One that is not here is read from the disk.
     named_files: Mapping[str, str] = field(default_factory=dict)
+    folder: str = ""  # where relative paths in it start; empty if it came from no file
 
 
 def file_of(source: str) -> str | None:
@@ -40,18 +41,18 @@ def file_of(source: str) -> str | None:
 
 
 def find_config(settings: Settings) -> str:
-    """The source that was named, else the first default that exists. Empty: --device is all."""
-    source = settings.config or next(filter(os.path.exists, DEFAULT_PATHS), "")
-    if not source and not settings.device:
-        raise UsageError(
-            f"no config at {DEFAULT_PATHS[0]}; name one with --config, or see `devherd --help`"
-        )
-    return source
+    """The source that was named, else the first default that exists. Empty if there is none."""
+    return settings.config or next(filter(os.path.exists, DEFAULT_PATHS), "")
+
+
+def awaits_file(settings: Settings) -> bool:
+    """Whether nothing has given a config yet, so that the first default to appear will."""
+    return not (settings.config or settings.device)
 
 
 def read_config(source: str) -> ConfigText:
     if not source:
-        return ConfigText("--device", "")
+        return ConfigText(NO_CONFIG, "")
     if source in ("stdin", "-"):
         name, data = "stdin", sys.stdin.buffer.read(MAX_BYTES + 1)
     elif source.startswith("env:"):
@@ -68,7 +69,8 @@ def read_config(source: str) -> ConfigText:
             raise UsageError(f"cannot read the config {name}: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise ConfigError(Problem(Position(name), "a config is at most 1 MiB; this one is larger"))
-    return ConfigText(name, _decoded(data, name))
+    folder = os.path.dirname(os.path.abspath(name)) if file_of(source) else ""
+    return ConfigText(name, _decoded(data, name), folder=folder)
 
 
 def _decoded(data: bytes, name: str) -> str:

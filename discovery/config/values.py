@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from chassis.names import domain_fault, driver_fault, name_fault, resource_fault
 from chassis.settings import parse_address
 from discovery.config.patterns import Pattern
+from discovery.config.slips import glob_doubt, padding_doubt, pattern_doubt
 from discovery.hardware.globs import parse_glob
 
 MAX_SHARES = 10_000
@@ -50,6 +51,17 @@ def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def doubted(doubt_of: Callable[[Any], str | None]) -> AfterValidator:
+    """The value stands. If `doubt_of` has something to say of it, that is a warning."""
+
+    def check(value: object, info: ValidationInfo) -> object:
+        if info.context and (advice := doubt_of(value)):
+            info.context.doubt(info.field_name, value, advice)
+        return value
+
+    return AfterValidator(check)
+
+
 def _permissions_fault(text: str) -> str | None:
     if text and set(text) <= set("rwm") and len(set(text)) == len(text):
         return None
@@ -60,6 +72,10 @@ def path_fault(text: str) -> str | None:
     if text.startswith("/") and text.isprintable() and ".." not in text.split("/"):
         return None
     return "write an absolute path without '..', such as /dev/zigbee"
+
+
+def file_fault(text: str) -> str | None:
+    return None if text and text.isprintable() else "write the path of a file"
 
 
 def _usb_id(text: str) -> str:
@@ -87,11 +103,15 @@ Count = Annotated[int, Field(ge=0, le=MAX_SHARES), AfterValidator(lambda count: 
 Duration = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=str)]
 DurationOrNever = Annotated[float, BeforeValidator(_seconds_or_never, json_schema_input_type=str)]
 Domain = Annotated[str, _free_of(domain_fault)]
+# As a Helm template gives an unset value.
+DomainOrEmpty = Annotated[str, _free_of(lambda text: domain_fault(text) if text else None)]
 DriverName = Annotated[str, _free_of(driver_fault)]
 Name = Annotated[str, _free_of(name_fault)]
 ResourceName = Annotated[str, _free_of(resource_fault)]
-Glob = Annotated[str, _parsed_by(parse_glob)]
-Regex = Annotated[str, _parsed_by(Pattern)]
+Glob = Annotated[str, _parsed_by(parse_glob), doubted(glob_doubt)]
+Regex = Annotated[str, _parsed_by(Pattern), doubted(pattern_doubt)]
+Padded = doubted(padding_doubt)
 Permissions = Annotated[str, _free_of(_permissions_fault)]
 AbsolutePath = Annotated[str, _free_of(path_fault)]
+FilePath = Annotated[str, _free_of(file_fault)]
 Shares = Annotated[int, Field(ge=1, le=MAX_SHARES)]

@@ -1,5 +1,10 @@
 """The answers to `devherd devices`."""
 
+import grp
+import os
+import pwd
+import stat
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -12,6 +17,8 @@ from discovery.hardware.sysfs import Ancestry
 from discovery.output.node_view import DEVICE_KEYS, NodeView, describe_device
 from discovery.output.rule_for_device import rule_for
 
+_SAMPLE_DOMAIN = "example.com"
+
 
 def answer_devices(view: NodeView, name: str | None, subsystem: str | None) -> Answer:
     if not name:
@@ -23,8 +30,10 @@ def answer_devices(view: NodeView, name: str | None, subsystem: str | None) -> A
     described = _described(device, view)
     described["properties"] = dict(sorted(device.properties.items()))
     described["attributes"] = Ancestry(device.syspath).plain_attributes()
-    config = {"resources": [rule_for(device, view)]}
-    as_yaml = yaml.safe_dump(config, sort_keys=False, width=1000).rstrip()
+    rule, caveats = rule_for(device, view.devices)
+    config = {"domain": view.domain or _SAMPLE_DOMAIN, "resources": [rule]}
+    as_yaml = "".join(f"# {caveat}\n" for caveat in caveats)
+    as_yaml += yaml.safe_dump(config, sort_keys=False, width=1000).rstrip()
     return {"device": described, "keys": DEVICE_KEYS, "config": config, "yaml": as_yaml}
 
 
@@ -37,4 +46,26 @@ def _listed(view: NodeView, subsystem: str | None) -> list[dict[str, Any]]:
 
 def _described(device: Device, view: NodeView) -> dict[str, Any]:
     resources = sorted({resource for resource, _ in view.units_with(device)})
-    return {**describe_device(device), "resources": resources}
+    return {**describe_device(device), **_access_to(device.node), "resources": resources}
+
+
+def _access_to(node: str) -> dict[str, Any]:
+    """In a container the names are the image's, not the host's. The numbers hold in both."""
+    try:
+        status = os.stat(node)
+    except OSError:
+        return dict.fromkeys(("owner", "uid", "group", "gid", "mode"))
+    return {
+        "owner": _name_of(status.st_uid, pwd.getpwuid),
+        "uid": status.st_uid,
+        "group": _name_of(status.st_gid, grp.getgrgid),
+        "gid": status.st_gid,
+        "mode": f"{stat.S_IMODE(status.st_mode):04o}",
+    }
+
+
+def _name_of(number: int, look_up: Callable[[int], tuple[Any, ...]]) -> str | None:
+    try:
+        return str(look_up(number)[0])
+    except KeyError:
+        return None

@@ -23,6 +23,7 @@ from discovery.holders.staleness import Affected
 from discovery.output.bus import resource_message
 from discovery.output.descriptions import describe_resource
 from discovery.output.holders import stale_holders
+from discovery.output.near_misses import lacks_node, near_misses, why_no_node
 from discovery.output.node_view import NodeView, describe_device, units_by_device
 from discovery.output.notices import of_hardware
 from discovery.output.volumes import volume_of
@@ -30,6 +31,7 @@ from discovery.pipeline import Pipeline
 from discovery.rules.conditions import Condition, Selector, selects
 from discovery.rules.exclusions import Excluded
 from discovery.rules.rule import Rule
+from discovery.rules.unit import Notice
 
 _MOST_NEAR_MISSES = 3
 _MOST_NEIGHBOURS = 1000
@@ -54,10 +56,15 @@ class Moment(NodeView):
     ) -> None:
         self.rules, self.listings = pipeline.rules.rules, pipeline.decision.listings
         self.overruled = pipeline.rules.findings.review.overruled
-        self.notices = sorted(of_hardware(pipeline, has_udevd))
+        self.warnings = sorted(of_hardware(pipeline, has_udevd))
+        self.notices = [*self.warnings, *sorted(pipeline.rules.findings.review.notes)]
         self.holders, self.since, self.affected = holders, dict(since), affected
         self.volumes = {each["name"]: each for each in volumes}
-        super().__init__(devices, units_by_device(self.listings))
+        domains = (rule.title.partition("/")[0] for rule in self.rules if rule.lists_paths)
+        super().__init__(devices, units_by_device(self.listings), next(domains, ""))
+
+    def near_misses_of(self, rule: Rule) -> list[Notice]:
+        return list(near_misses(rule, [*self.by_syspath.values(), *_neighbours(rule, self)]))
 
     def resource(self, name: str, only_unit: str | None = None) -> Explanation:
         listing, holders = self.listings[name], self.holders
@@ -111,7 +118,8 @@ def explain(name: str, view: Moment) -> Explanation:
             return _of_resource(whole, view)
     names = [*(each.partition("/")[2] for each in titles), *(each.name for each in view.devices)]
     meant = suggestion(name.rpartition("/")[2], names)
-    advice = f"did you mean '{meant}'?" if meant else f"there are {some_of(sorted(set(titles)), 8)}"
+    known = f"there are {some_of(sorted(set(titles)), 8)}" if titles else "the config has no rules"
+    advice = f"did you mean '{meant}'?" if meant else known
     raise UsageError(f"no resource or device is called '{name}'; {advice}")
 
 
@@ -126,7 +134,7 @@ def _of_resource(name: str, view: Moment) -> Explanation:
     misses = [
         miss for rule in rules for miss in _misses(rule, view, name if "{" not in name else None)
     ]
-    is_short = any(notice.resource == name for notice in view.notices)
+    is_short = any(notice.resource == name for notice in view.warnings)
     return {
         "subject": name,
         "offered": healthy,
@@ -135,6 +143,7 @@ def _of_resource(name: str, view: Moment) -> Explanation:
         "misses": [miss for miss in misses if is_short or not healthy or miss["reason"]],
         "notes": [
             *(str(each) for each in view.notices if each.resource in ("", name)),
+            *(str(each) for rule in rules for each in view.near_misses_of(rule)),
             *(note for rule in rules for note in _missing_directories(rule)),
             *view.notes_on_volumes(name, resources),
         ],
@@ -221,6 +230,8 @@ def _why_not_offered(rule: Rule, device: Device, view: Moment) -> str:
             return loser.unit.outranked
     if owners := view.units_with(device):
         return f"it gives {owners[0][0]}"
+    if lacks_node(rule, device):
+        return why_no_node(device, view.devices)
     return rule.further_demands
 
 

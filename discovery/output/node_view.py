@@ -17,9 +17,9 @@ from discovery.hardware.view import Needs
 from discovery.rules.values import PLAIN_KEYS, value_of
 
 _WITHOUT_NODES = ("net", "pci", "mdev")
-EVERYTHING = Needs(subsystems=frozenset({ANY_WITH_A_NODE, *_WITHOUT_NODES}))
+EVERYTHING = Needs(subsystems=frozenset({ANY_WITH_A_NODE, "usb", *_WITHOUT_NODES}))
 # In the order in which they are shown.
-DEVICE_KEYS = tuple(dict.fromkeys(("name", "subsystem", "devtype", "driver", *PLAIN_KEYS, "label")))
+DEVICE_KEYS = tuple(dict.fromkeys(("name", "subsystem", "devtype", "driver", *PLAIN_KEYS)))
 
 
 def read_all_devices(context: Any, needs: Needs, records: RecordOwners) -> dict[str, Device]:
@@ -45,6 +45,7 @@ def units_by_device(listings: Listings) -> dict[str, list[UnitKey]]:
 class NodeView:
     by_syspath: Mapping[str, Device]
     units: Mapping[str, Sequence[UnitKey]]  # as `units_by_device` gives them
+    domain: str = ""  # of the config's own rules, if it has any
 
     @cached_property
     def devices(self) -> list[Device]:

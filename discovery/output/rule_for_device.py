@@ -1,59 +1,167 @@
 """The rule that `devherd devices DEVICE --rule` prints."""
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from chassis.names import name_fault
 from discovery.hardware.devices import Device
 from discovery.hardware.globs import escape_glob
-from discovery.output.node_view import NodeView
-from discovery.rules.values import value_of
+from discovery.hardware.identity import identity_of, kind_of
+from discovery.kinds.native.renumbering import RENUMBERED, renumbered
+from discovery.output.companions import control_nodes, nodes_to_work
+from discovery.rules import ids
+from discovery.rules.values import drive_serial, value_of
+
+_PARTITION_UUIDS = ("properties.ID_PART_ENTRY_UUID", "properties.PARTUUID")
+_KIND = "kind"  # It becomes a pattern for `name`.
+# Their kinds of node come and go singly, so those that are here now are no guide.
+_OF_MANY_KINDS = ("input", "drm")
+_LASTING_LINK = re.compile(r"/dev/(?!disk/by-diskseq/)[\w/]+/by-(id|path)/.*")
+_PINNED = "Only the kernel's name tells this device from others, and a reboot can change that."
+_BY_PORT = "No serial number tells this device from others, so keep it in this port."
+_BUS_NODE = "There is no containerPath, as libusb looks for the node at its bus address."
+
+Values = dict[str, str]
 
 
-def rule_for(device: Device, view: NodeView) -> dict[str, Any]:
-    """It matches this device and no other here, by the most lasting values that do so."""
+class PrintedRule(NamedTuple):
+    rule: dict[str, Any]
+    caveats: list[str]
+
+
+def rule_for(device: Device, devices: Sequence[Device]) -> PrintedRule:
+    """It gives this device and no other of `devices`, by the most lasting values that do so."""
+    if function := _function_to_pass_through(device, devices):
+        match = {"name": _exact(function.name)}
+        name = _valid_name(f"{function.subsystem}-{function.name}")
+        return PrintedRule({"name": name, "unit": "iommu-group", "match": match}, [])
+    nodes = nodes_to_work(device, devices)
+    if not (ids.stable_name(device) or ids.name_for_number(device)):
+        return _by_path(device)
+    values = _distinguishing(nodes, devices)
+    name = _name_for(nodes, values)
+    rule: dict[str, Any] = {"name": name, "match": _match(nodes, values)}
+    if len(nodes) > 1:
+        rule |= {"unit": "hardware", "containerPath": f"/dev/{{{RENUMBERED}}}"}
+    elif device.subsystem in ("tty", "block") and not re.fullmatch(r"sr\d+", device.name):
+        rule["containerPath"] = f"/dev/{'tty' if device.subsystem == 'tty' else 'disk'}-{name}"
+    elif device.node and device.devtype != "usb_device":  # Software finds these by their names.
+        rule["containerPath"] = _literal(f"/dev/{renumbered(device, nodes)}")
+    caveats = {
+        _PINNED: "name" in values,
+        _BY_PORT: "port" in values and bool(device.usb),
+        _BUS_NODE: device.devtype == "usb_device",
+    }
+    return PrintedRule(rule | _extra_nodes(device), [c for c, holds in caveats.items() if holds])
+
+
+def _function_to_pass_through(device: Device, devices: Sequence[Device]) -> Device | None:
+    """A VFIO node has the number of its group, which does not last."""
     if device.subsystem in ("pci", "mdev"):
-        return {
-            "name": device.subsystem,
-            "unit": "iommu-group",
-            "match": {"name": _exact(device.name)},
-        }
-    serial = value_of(device, "serial")
-    wanted = [
-        "subsystem",
-        "devtype",
-        "usb" if device.usb else "pci",
-        "serial" if serial else "port",
+        return device
+    group = {each.syspath for each in device.iommu_group}
+    functions = (each for each in devices if each.syspath in group)
+    return max(functions, key=lambda each: "vfio" in each.driver, default=None)
+
+
+def _by_path(device: Device) -> PrintedRule:
+    """For a virtual device, or one whose number the firmware has fixed."""
+    rule: dict[str, Any] = {"name": _valid_name(device.name)}
+    if not device.node:
+        match = {"subsystem": device.subsystem, "name": _exact(device.name)}
+        return PrintedRule({**rule, "match": match}, [])
+    is_in_order_of_arrival = not device.port and bool(re.search(r"\d$", device.name))
+    links = filter(_LASTING_LINK.fullmatch, device.links) if device.syspath else device.links
+    path = next(iter(links), device.node) if is_in_order_of_arrival else device.node
+    rule |= {"match": {"path": escape_glob(path)}, "containerPath": _literal(device.node)}
+    is_pinned = is_in_order_of_arrival and path == device.node
+    return PrintedRule(rule | _extra_nodes(device), [_PINNED] * is_pinned)
+
+
+def _extra_nodes(device: Device) -> dict[str, Any]:
+    extra = [{"path": path, "optional": True} for path in control_nodes(device)]
+    return {"extraNodes": extra} if extra else {}
+
+
+def _distinguishing(nodes: list[Device], devices: Sequence[Device]) -> Values:
+    """Values that all of `nodes` have, and no other device of their subsystems."""
+    device = nodes[0]
+
+    def common(*keys: str) -> Values:
+        found = {key: {_value(each, key) for each in nodes} for key in keys}
+        return {key: values.pop() for key, values in found.items() if len(values) == 1}
+
+    def filled(*keys: str) -> Values:
+        return {key: value for key, value in common(*keys).items() if value}
+
+    values = filled("devtype") if len(nodes) == 1 else {}
+    if uuid := filled(_PARTITION_UUIDS[0]) or filled(_PARTITION_UUIDS[1]):
+        values = uuid
+    else:
+        # A SCSI target can give all its LUNs one serial, and USB bridges make up their WWIDs.
+        wwid = {} if device.serial or device.usb else filled("wwid")
+        anchor = filled("volume") or wwid or filled("serial") or filled("pci", "port")
+        values |= filled("usb") | anchor | filled("function", "sibling")
+    if device.subsystem in _OF_MANY_KINDS and len(nodes) == 1:
+        values |= common(_KIND)
+    subsystems = {each.subsystem for each in nodes}
+    others = [
+        each
+        for each in devices
+        if each.subsystem in subsystems
+        and all(_value(each, key) == value for key, value in values.items())
+        and not any(_is_same(each, node) for node in nodes)
     ]
-    if device.partition_uuid and "ID_PART_ENTRY_UUID" in device.properties:
-        wanted = ["subsystem", "properties.ID_PART_ENTRY_UUID"]
-    elif not (serial or device.port):
-        by_path = {"path": escape_glob(device.node)}
-        match = (
-            by_path if device.node else {"subsystem": device.subsystem, "name": _exact(device.name)}
-        )
-        return {"name": _name_for(device), "match": match}
-    values = {key: value_of(device, key) for key in wanted if value_of(device, key)}
+    for key, value in common(_KIND, "function", "sibling", "serial", "port", "name").items():
+        alike = [each for each in others if _value(each, key) == value]
+        if len(alike) < len(others):
+            values[key], others = value, alike
+    return values
 
-    def lookalikes() -> list[Device]:
-        others = (each for each in view.devices if each.syspath != device.syspath)
-        return [each for each in others if all(value_of(each, k) == v for k, v in values.items())]
 
-    for key in ("port", "properties.ID_USB_INTERFACE_NUM", "properties.PARTN", "name"):
-        value = value_of(device, key)
-        if value and any(value_of(other, key) != value for other in lookalikes()):
-            values[key] = value
-    match = {key: _exact(value) for key, value in values.items() if "." not in key}
-    if properties := {k.partition(".")[2]: _exact(v) for k, v in values.items() if "." in k}:
-        return {"name": _name_for(device), "match": {**match, "properties": properties}}
-    return {"name": _name_for(device), "match": match}
+def _is_same(one: Device, other: Device) -> bool:
+    """Each path to a LUN has a node of its own."""
+    is_path = one.subsystem == other.subsystem and bool(one.wwid)
+    return one.syspath == other.syspath or (is_path and identity_of(one) == identity_of(other))
+
+
+def _value(device: Device, key: str) -> str:
+    if key == _KIND:
+        return kind_of(device)
+    return drive_serial(device) if key == "serial" else value_of(device, key)
+
+
+def _match(nodes: list[Device], values: Values) -> dict[str, Any]:
+    match: dict[str, Any] = {"subsystem": "|".join(sorted({each.subsystem for each in nodes}))}
+    for key, value in values.items():
+        family, _, name = key.partition(".")
+        if key == _KIND:
+            match["name"] = re.sub(r"\d+", "[0-9]+", _exact(nodes[0].name))
+        elif name:
+            match[family] = {name: _exact(value)}
+        else:
+            match[key] = _exact(value)
+    return match
 
 
 def _exact(value: str) -> str:
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", value)
 
 
-def _name_for(device: Device) -> str:
-    model = value_of(device, "label") or device.properties.get("ID_MODEL", "") or device.name
-    name = re.sub(r"[^a-z0-9]+", "-", model.lower())[:40].strip("-")
+def _literal(path: str) -> str:
+    return path.replace("{", "{{").replace("}", "}}")
+
+
+def _name_for(nodes: list[Device], values: Values) -> str:
+    device = nodes[0]
+    if label := value_of(device, "label"):
+        return _valid_name(label)
+    model = device.properties.get("ID_MODEL") or device.driver or device.subsystem
+    part = "-".join(values.get(key, "") for key in ("function", "sibling"))
+    return _valid_name(f"{model[:30]}-{part}")
+
+
+def _valid_name(text: str) -> str:
+    name = re.sub(r"[^a-z0-9]+", "-", text.lower())[:50].strip("-")
     return "my-device" if name_fault(name) else name

@@ -9,7 +9,7 @@ from discovery.rules.unit import Notice
 
 
 class Collisions(NamedTuple):
-    notices: set[Notice]
+    notes: set[Notice]  # No warnings: nothing is amiss until one container asks for both.
     contested_paths: dict[str, set[str]]  # by resource: those that another resource wants too
 
 
@@ -35,8 +35,8 @@ def collisions(candidates: Iterable[Candidate]) -> Collisions:
         if len(resources) > 1:
             result = f"finds each at {what}-NAME" if is_path else "gets only one"
             detail = f"{some_of(resources)} set {what}; a container with several {result}"
-            found.notices.add(Notice("resources collide", detail))
+            found.notes.add(Notice("resources collide", detail))
         elif is_path:  # Within a resource, a variable lists all the values.
             detail = f"a container with several finds them at {what}, {what}-2 and so on"
-            found.notices.add(Notice("devices have one container path", detail, resources[0]))
+            found.notes.add(Notice("devices have one container path", detail, resources[0]))
     return found

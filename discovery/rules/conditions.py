@@ -16,6 +16,7 @@ class Condition:
     wanted: str  # as the config has it
     values: Callable[[Device], Sequence[str]]
     accepts: Callable[[str], object]
+    is_partial: bool = False  # `wanted` may match anywhere in a value
 
     def holds(self, device: Device) -> bool:
         return any(map(self.accepts, self.values(device)))
@@ -51,7 +52,9 @@ def value_is(key: str, pattern: str) -> Condition:
 
 def value_contains(key: str, matcher: Pattern) -> Condition:
     """As udev-manager matches."""
-    return Condition(key, matcher.text, lambda device: [value_of(device, key)], matcher.search)
+    return Condition(
+        key, matcher.text, lambda device: [value_of(device, key)], matcher.search, is_partial=True
+    )
 
 
 def path_is(glob: str) -> Condition:

@@ -22,7 +22,8 @@ class Evaluation(NamedTuple):
 
 
 class Review(NamedTuple):
-    notices: set[Notice]
+    notices: set[Notice]  # Each means that something is wrong, and counts for the alert.
+    notes: set[Notice]  # Good to know, so `check` and `explain` show them.
     idle_rules: list[Rule]  # those that give no unit
     # Each with the earlier candidate that has its hardware. That is by design, so no notice.
     overruled: list[tuple[Candidate, Candidate]]
@@ -135,17 +136,23 @@ class Findings:
         collided = collisions(offered)
         active = {*self.undecided, *(contender.candidate.rule for contender in contenders)}
         return Review(
-            notices | collided.notices,
+            notices,
+            collided.notes | set(_notes_on(rules)),
             [rule for rule in rules if rule not in active],
             overruled,
             collided.contested_paths,
         )
 
 
+def _notes_on(rules: list[Rule]) -> Iterator[Notice]:
+    """A plugin that does meet virt-handler's reports that itself."""
+    for rule in rules:
+        if rule.title.startswith(_KUBEVIRTS_OWN):
+            detail = "virt-handler registers kvm, tun and vhost-net under this domain itself"
+            yield Notice("a name may clash with KubeVirt's", detail, rule.title)
+
+
 def _notices_of(rule: Rule, units: int, owners: list[str]) -> Iterator[Notice]:
-    if rule.title.startswith(_KUBEVIRTS_OWN):
-        detail = "virt-handler registers kvm, tun and vhost-net under this domain itself"
-        yield Notice("a name may clash with KubeVirt's", detail, rule.title)
     if owners and not units:
         yield Notice("earlier rules have all its devices", some_of(owners), rule.title)
     if units < rule.expected_units:

@@ -46,12 +46,21 @@ def _local_lookalike(volume: Device) -> Device:
         node=_REMOTE_NAME.sub("sda", volume.node),
         links=tuple(map(_any_link, volume.links)),
         serial=volume.serial.translate(_OTHER),
+        wwid=_any_of_its_scheme(volume.wwid),
+        volume=_any_of_its_scheme(volume.volume),
+        whole=volume.whole and _local_lookalike(volume.whole),
+        contents=volume.contents.translate(_OTHER),
         port=_LOCAL_PORT if re.search(_REMOTE_PORT, volume.port) else volume.port,
         pci=volume.pci and "0000:0000",
         transport=LOCAL,
         properties=_without_names(volume.properties.items(), _NAMING_PROPERTIES),
         attributes=_without_names(volume.attributes.items(), _NAMING_ATTRIBUTES),
     )
+
+
+def _any_of_its_scheme(name: str) -> str:
+    """A start such as `naa.` or `LVM-` singles out no disk."""
+    return re.sub(r"(?<=[.-]).*", lambda rest: rest[0].translate(_OTHER), name, count=1)
 
 
 def _any_link(link: str) -> str:

@@ -3,7 +3,15 @@
 from discovery.hardware.devices import Device
 from discovery.hardware.titles import label_of, serial_of
 
-PLAIN_KEYS = ("subsystem", "devtype", "usb", "pci", "driver", "name", "serial", "port", "transport")
+PLAIN_KEYS = (
+    *("subsystem", "devtype", "usb", "pci", "driver", "name", "serial", "port", "transport"),
+    *("label", "wwid", "volume", "function", "sibling"),
+)
+
+
+def drive_serial(device: Device) -> str:
+    """As `serial`, which udevd records for a drive's block node but not for its sg node."""
+    return serial_of(device) or (device.contents if device.subsystem == "scsi_generic" else "")
 
 
 def value_of(device: Device, key: str) -> str:
@@ -17,6 +25,8 @@ def value_of(device: Device, key: str) -> str:
             return serial_of(device)
         case "label":
             return label_of(device)
+        case "volume" if device.devtype == "partition" and device.whole:
+            return device.whole.volume
         case "vendor" | "product":
             vendor, _, product = (device.usb or device.pci).partition(":")
             return vendor if key == "vendor" else product

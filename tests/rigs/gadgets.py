@@ -120,3 +120,43 @@ def gpu(address, vendor, number, numa_node=-1):
         ),
         described(f"{parent}/drm/card{number}/card{number}-DP-1", "drm"),
     ]
+
+
+def sound_card(port, number, serial=None):
+    card = f"{ROOT_HUB}/1-{port}/1-{port}:1.0/sound/card{number}"
+    names = (f"controlC{number}", f"pcmC{number}D0c", f"pcmC{number}D0p")
+    return [
+        *usb_device(port, "0d8c:0014", serial),
+        *(
+            described(f"{card}/{name}", "sound", node=(f"snd/{name}", f"116:{8 * number + n}"))
+            for n, name in enumerate(names)
+        ),
+    ]
+
+
+def tuner(port, adapters, serial=None):
+    return [
+        *usb_device(port, "2040:8265", serial),
+        *(
+            described(
+                f"{ROOT_HUB}/1-{port}/1-{port}:1.0/dvb/dvb{adapter}.{name}",
+                "dvb",
+                node=(f"dvb/adapter{adapter}/{name}", f"212:{4 * adapter + n}"),
+            )
+            for adapter in adapters
+            for n, name in enumerate(("demux0", "dvr0", "frontend0"))
+        ),
+    ]
+
+
+def input_device(port, number, title):
+    parent = f"{ROOT_HUB}/1-{port}/1-{port}:1.0/input/input{number}"
+    nodes = {f"event{number}": 64 + number, f"mouse{number}": 32 + number}
+    return [
+        *usb_device(port, "046d:c52b"),
+        described(parent, "input", name=title),
+        *(
+            described(f"{parent}/{name}", "input", node=(f"input/{name}", f"13:{minor}"))
+            for name, minor in nodes.items()
+        ),
+    ]

@@ -16,7 +16,7 @@ RECORDINGS = Path(__file__).parent.parent / "recordings"
 PRELOAD = "libumockdev-preload.so.0"
 
 
-def _blocks(recording):
+def blocks_of(recording):
     """Each device's part of a recording. Sorted, parents come first."""
     return (RECORDINGS / f"{recording}.umockdev").read_text().strip().split("\n\n")
 
@@ -39,7 +39,7 @@ class Testbed:
 
     def load(self, recording, replacing=None):
         """Add the devices that are not there yet. `replacing` maps old text to new."""
-        blocks = _blocks(recording)
+        blocks = blocks_of(recording)
         for old, new in (replacing or {}).items():
             blocks = [block.replace(old, new) for block in blocks]
         return self.add(blocks)

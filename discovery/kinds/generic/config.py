@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from chassis.settings import Given
 from discovery.config.schema import Config
 from discovery.config.section import BorrowedSection, Offered
-from discovery.config.values import AnyCase, Count, Glob, Name, Permissions, Trimmed, UsbId
+from discovery.config.values import AnyCase, Count, Glob, Name, Padded, Permissions, Trimmed, UsbId
 
 
 class PathSpec(BorrowedSection):
@@ -24,7 +24,7 @@ class PathSpec(BorrowedSection):
 class UsbSpec(BorrowedSection):
     vendor: UsbId
     product: UsbId
-    serial: str = ""
+    serial: Annotated[str, Padded] = ""
 
 
 class Group(BorrowedSection):

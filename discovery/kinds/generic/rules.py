@@ -109,7 +109,8 @@ def _usb_units(group: Group, hardware: Hardware, known_ids: Set[str]) -> Iterato
         device
         for spec in group.usb
         for device in attached
-        if device.usb == f"{spec.vendor}:{spec.product}" and spec.serial in ("", device.serial)
+        if device.usb == f"{spec.vendor}:{spec.product}"
+        if not spec.serial or spec.serial.strip() == device.serial  # which is read unpadded
     ]
     if not found:
         return
@@ -117,7 +118,7 @@ def _usb_units(group: Group, hardware: Hardware, known_ids: Set[str]) -> Iterato
     orders = itertools.islice(itertools.permutations(d.node for d in found), _MOST_ORDERS_TRIED)
     known = (order for order in orders if not known_ids.isdisjoint(hashed_ids(order, group.count)))
     paths = [device.node for device in found]
-    selectors = (":".join(filter(None, (s.vendor, s.product, s.serial))) for s in group.usb)
+    selectors = (":".join(filter(None, (s.vendor, s.product, s.serial.strip()))) for s in group.usb)
     yield Unit(
         name=f"usb {' '.join(selectors)}",
         ids=hashed_ids(next(known, paths) if len(paths) > 1 else paths, group.count),
@@ -128,7 +129,7 @@ def _usb_units(group: Group, hardware: Hardware, known_ids: Set[str]) -> Iterato
 
 
 def _usb_selector(spec: UsbSpec) -> Selector:
-    serial = [value_is("serial", re2.escape(spec.serial))] if spec.serial else []
+    serial = [value_is("serial", re2.escape(spec.serial.strip()))] if spec.serial else []
     ids = value_is("usb", f"{spec.vendor}:{spec.product}")
     return value_is("devtype", "usb_device"), ids, *serial
 

@@ -12,14 +12,16 @@ from discovery.config.values import (
     MAX_SHARES,
     AbsolutePath,
     AnyCase,
-    Domain,
+    DomainOrEmpty,
     Glob,
+    Padded,
     Permissions,
     Regex,
     Shares,
     as_list,
     path_fault,
 )
+from discovery.kinds.native.renumbering import RENUMBERED
 from discovery.kinds.native.templates import parse_template
 
 
@@ -36,10 +38,17 @@ def _ids(pattern: str) -> str:
     return re.sub(r"(?i)(?<![^:|])[0-9a-f]{1,3}(?![^:|])", lambda id: id[0].zfill(4), pattern)
 
 
+def _unpadded(pattern: str) -> str:
+    """Serials are read without their padding. A space after a backslash has to stay."""
+    return re.sub(r"^\s+|(?<!\\)\s+$", "", pattern)
+
+
 def _template(fault_of: Any = lambda text: None) -> AfterValidator:
     def check(text: str) -> str:
         template = parse_template(text)
         for key in template.fields:
+            if key == RENUMBERED and fault_of is not path_fault:
+                raise ValueError(f"only containerPath takes {{{RENUMBERED}}}")
             if key.startswith("attributes."):
                 _attribute_name(key.removeprefix("attributes."))
         if fault := fault_of(template.filled(lambda key: "X")):
@@ -73,9 +82,16 @@ class Match(Section):
     path: Glob | None = Field(None, description="A glob, not RE2: a node, a link or a directory.")
     usb: Ids | None = Field(None, description="vendor:product of the nearest USB device.")
     pci: Ids | None = Field(None, description="vendor:product of the nearest PCI function.")
-    serial: Regex | None = Field(None, description="The hardware's serial number.")
+    serial: Annotated[Regex, Padded, AfterValidator(_unpadded)] | None = Field(
+        None, description="The hardware's serial number."
+    )
     port: Regex | None = Field(None, description="Where it is plugged in; see `devherd devices`.")
     transport: Regex | None = Field(None, description="Of a disk: local, iscsi, cloud and so on.")
+    label: Regex | None = Field(None, description="The partition's, or else the file system's.")
+    wwid: Regex | None = Field(None, description="A disk's or a drive's world-wide ID.")
+    volume: Regex | None = Field(None, description="The ID of an LVM, md or Ceph volume.")
+    function: Regex | None = Field(None, description="Which part of its hardware, such as if1.")
+    sibling: Regex | None = Field(None, description="Which of one function's nodes of a kind.")
     properties: dict[str, Regex] = Field({}, description="udev properties.")
     attributes: dict[AttributeName, Regex] = Field(
         {}, description="sysfs attributes, each from the nearest directory that has it."
@@ -111,7 +127,7 @@ class NativeResource(Offered):
     name: Annotated[str, _template(name_fault)] = Field(
         description="Pods ask for DOMAIN/name. With a value such as {serial}, one for each."
     )
-    domain: Domain | None = None
+    domain: DomainOrEmpty | None = None
     match: Matches = Field(min_length=1, description="One match, or a list of which any will do.")
     exclude: Matches = Field([], description="Devices to leave out, written like `match`.")
     unit: Annotated[Literal["node", "hardware", "iommu-group", "usb-set"], AnyCase] | None = Field(

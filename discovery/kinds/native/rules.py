@@ -13,7 +13,8 @@ from discovery.hardware.view import Hardware, Needs
 from discovery.kinds.kubevirt.usb_sets import usb_set_rule
 from discovery.kinds.kubevirt.vfio import vfio_rule
 from discovery.kinds.native import health
-from discovery.kinds.native.config import NativeConfig, NativeResource
+from discovery.kinds.native.config import Match, NativeConfig, NativeResource
+from discovery.kinds.native.renumbering import RENUMBERED, renumbered
 from discovery.kinds.native.selection import (
     Selected,
     Selection,
@@ -98,7 +99,7 @@ class _NodeUnits:
             | {("", name) for name in (*names, *entry.healthy_when)},
             globs=frozenset(globs),
             handed_over=frozenset(globs),
-            udevd=True,
+            udevd=bool(entry.exclude) or not all(map(_is_of_fixed_node, entry.match)),
         )
 
     def _could_give(self, resource: str) -> bool:
@@ -170,7 +171,12 @@ class _NodeUnits:
         # `containerPath` means the tty or such. libusb looks for the bus node where it is.
         if one.device and one.device.devtype == "usb_device" and len(selected) > 1:
             return Node(host_path, one.path, self._entry.permissions)
-        inside = _filled(self._container_path, [one], _as_file_name) or one.path
+        template = self._container_path
+        if RENUMBERED in template.fields:
+            devices = [each.device for each in selected if each.device]
+            path = renumbered(one.device, devices) if one.device else one.path.removeprefix("/dev/")
+            template = template.with_value(RENUMBERED, path)
+        inside = _filled(template, [one], _as_file_name) or one.path
         inside += posixpath.basename(one.path) if inside.endswith("/") else ""
         return Node(host_path, inside, self._entry.permissions)
 
@@ -186,6 +192,12 @@ class _NodeUnits:
             elif not extra.optional:
                 problem = problem or f"{extra.path} is missing"
         return nodes, members, problem
+
+
+def _is_of_fixed_node(match: Match) -> bool:
+    """Such as /dev/fuse, to which udevd has nothing to add."""
+    is_fixed = re.fullmatch(r"/dev/(fuse|kvm|net/tun|vhost-\w+|uinput|uhid|kfd)", match.path or "")
+    return bool(is_fixed) and match.model_fields_set == {"path"}
 
 
 def _lasting_name(selected: Selected) -> str:

@@ -14,7 +14,7 @@ from discovery.hardware.view import Hardware, Needs
 from discovery.kinds.native.config import Match, NativeResource
 from discovery.rules.conditions import Condition, Selector, path_is, selects, value_is
 from discovery.rules.exclusions import Excluded, is_excluded
-from discovery.rules.values import PLAIN_KEYS
+from discovery.rules.values import PLAIN_KEYS, drive_serial
 
 # Any other device without a node, such as a USB interface, has nothing to give a pod.
 NODELESS_SUBSYSTEMS = ("net",)
@@ -65,8 +65,13 @@ def _means_whole(match: Match, unit: str | None) -> bool:
 def selector_of(match: Match) -> Selector:
     def conditions() -> Iterator[Condition]:
         for key in PLAIN_KEYS:
-            if (pattern := getattr(match, key)) is not None:
-                yield value_is(key, pattern)
+            if (pattern := getattr(match, key)) is None:
+                continue
+            condition = value_is(key, pattern)
+            # An sg node takes raw commands, so a serial leads to it only if the match names it.
+            if key == "serial" and "scsi_generic" in subsystems_of(match):
+                condition = replace(condition, values=lambda device: [drive_serial(device)])
+            yield condition
         if match.link is not None:
             accepts = Pattern(match.link).matches_whole
             yield Condition("link", match.link, lambda device: device.links, accepts)
@@ -119,8 +124,10 @@ class Selection:
         return sorted(distinct.values(), key=lambda each: (order_of_arrival(each), each.path))
 
     def other_files(self, hardware: Hardware) -> list[str]:
-        matches = (match for glob, *_ in self._by_path for match in hardware.matches[glob])
-        return [match.path for match in matches if match.kind is FileKind.OTHER]
+        """Of the globs that match nothing else. Beside devices, such files do no harm."""
+        by_glob = (hardware.matches[glob] for glob, *_ in self._by_path)
+        in_vain = (each for each in by_glob if all(m.kind is FileKind.OTHER for m in each))
+        return [match.path for matches in in_vain for match in matches]
 
     def by_values(self, device: Device) -> Selected | None:
         """By its values alone, whatever paths lead to it."""

@@ -8,8 +8,12 @@ from dataclasses import dataclass
 import re2
 
 from chassis.text import suggestion
+from discovery.kinds.native.renumbering import RENUMBERED
 
-FIELDS = ("name", "subsystem", "driver", "serial", "port", "label", "vendor", "product")
+FIELDS = (
+    *("name", "subsystem", "driver", "serial", "port", "label", "vendor", "product"),
+    *("function", RENUMBERED),
+)
 _FAMILIES = ("properties.", "attributes.")
 
 
@@ -28,6 +32,9 @@ class Template:
 
     def filled(self, value_of: Callable[[str], str]) -> str:
         return "".join(value_of(p.key) if isinstance(p, Field) else p for p in self.pieces)
+
+    def with_value(self, key: str, value: str) -> "Template":
+        return Template(tuple(value if piece == Field(key) else piece for piece in self.pieces))
 
     def could_give(self, text: str) -> bool:
         regex = "".join(".+" if isinstance(p, Field) else re2.escape(p) for p in self.pieces)

@@ -7,7 +7,7 @@ from pydantic import Field, ModelWrapValidatorHandler, ValidationInfo, model_val
 from discovery.config.reading import Reading
 from discovery.config.schema import Config
 from discovery.config.section import ExtraMount, Offered
-from discovery.config.values import AbsolutePath, AnyCase, Shares
+from discovery.config.values import AbsolutePath, AnyCase, FilePath, Shares
 from discovery.kinds.nvidia import values
 from discovery.kinds.nvidia.files import GkeFile, NvidiaFile
 
@@ -20,10 +20,10 @@ _CdiKind = Annotated[
 class Gpus(Offered):
     offers_when_empty = True
 
-    gke_config: AbsolutePath | None = Field(
+    gke_config: FilePath | None = Field(
         None, alias="gkeConfig", description="GKE's gpu_config.json. Keys here override it."
     )
-    nvidia_config: AbsolutePath | None = Field(
+    nvidia_config: FilePath | None = Field(
         None, alias="nvidiaConfig", description="NVIDIA's plugin's file. Keys here override it."
     )
     hand_over: Annotated[Literal["nvidia", "gke"], AnyCase] = Field(
@@ -71,7 +71,7 @@ class Gpus(Offered):
     ) -> Self:
         """Keys here override those of GKE's or NVIDIA's own file."""
         reading = cast(Reading, info.context)
-        gke = reading.named_file(("gpus", "gkeConfig"), GkeFile)
+        gke = reading.named_file(("gpus", "gkeConfig"), GkeFile, optional=True)
         file = reading.named_file(("gpus", "nvidiaConfig"), NvidiaFile) or gke
         from_file = file.as_gpus() if file else {}
         own = validate(given)

@@ -1,25 +1,24 @@
 """The files of GKE's and NVIDIA's plugins, each put in the terms of the `gpus` section."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from discovery.config.binding import Location
+from discovery.config.reading import NamedFile
 from discovery.config.section import BorrowedSection
-from discovery.config.values import MAX_SHARES, AbsolutePath
+from discovery.config.values import AbsolutePath
 from discovery.kinds.nvidia import values
 
-_Clients = Annotated[int, Field(ge=0, le=MAX_SHARES)]
+# The IDs of more would not fit in one device list.
+_MOST_REPLICAS = 50_000
+_Clients = Annotated[int, Field(ge=0, le=_MOST_REPLICAS)]
 _EmptyIsAbsent = BeforeValidator(lambda value: None if value == "" else value)
 
 
 def _not_mps(value: object) -> object:
     return values.refuse_mps() if str(value).lower() == "mps" else value
-
-
-def _refuse_selection(value: Any) -> Any:
-    if value != "all":
-        raise ValueError("only all of a resource's devices can be shared; remove this key")
-    return value
 
 
 class _GkeSharing(BorrowedSection):
@@ -58,8 +57,8 @@ class GkeFile(BorrowedSection):
 
 class _Replicated(BorrowedSection):
     name: values.GpuResource
-    replicas: int = Field(ge=2, le=MAX_SHARES)
-    devices: Annotated[Any, AfterValidator(_refuse_selection)] = "all"
+    replicas: int = Field(ge=2, le=_MOST_REPLICAS)
+    devices: Any = "all"
 
 
 class _TimeSlicing(BorrowedSection):
@@ -83,8 +82,7 @@ class _Sharing(BorrowedSection):
 class _PluginFlags(BorrowedSection):
     pass_nodes: bool = Field(False, alias="passDeviceSpecs")
     list_as: values.Ways = Field(["envvar"], alias="deviceListStrategy")
-    # An index in a stored answer can lead to another GPU after a reboot.
-    id_strategy: Literal["uuid"] = Field("uuid", alias="deviceIDStrategy")
+    id_strategy: Literal["uuid", "index"] = Field("uuid", alias="deviceIDStrategy")
     policy: Literal["distributed", "packed"] = Field(
         "distributed", alias="sharedDevicesAllocationPolicy"
     )
@@ -98,13 +96,25 @@ class _Flags(BorrowedSection):
     )
     dev_root: Annotated[AbsolutePath | None, _EmptyIsAbsent] = Field(None, alias="nvidiaDevRoot")
     plugin: _PluginFlags | None = None
-    mps_root: values.NoMps = Field(None, alias="mpsRoot")
+    mps_root: str = Field("", alias="mpsRoot")
 
 
-class NvidiaFile(BorrowedSection):
+class NvidiaFile(NamedFile):
     version: Literal["v1"] = "v1"
     flags: _Flags | None = None
     sharing: _Sharing | None = None
+
+    def ignored(self) -> Iterator[tuple[Location, str]]:
+        if self.flags and self.flags.mps_root:
+            yield ("flags", "mpsRoot"), "it is ignored, as MPS is not supported"
+        if self.flags and self.flags.plugin and self.flags.plugin.id_strategy == "index":
+            why = "containers get UUIDs, as an index can lead to another GPU after a reboot"
+            yield ("flags", "plugin", "deviceIDStrategy"), why
+        slicing = self.sharing.time_slicing if self.sharing else None
+        for index, each in enumerate(slicing.resources if slicing else ()):
+            if each.devices != "all":
+                why = "it is ignored, as in NVIDIA's plugin; all of the resource's GPUs are shared"
+                yield ("sharing", "timeSlicing", "resources", index, "devices"), why
 
     def as_gpus(self) -> dict[str, Any]:
         keys: dict[str, Any] = {}

@@ -77,10 +77,16 @@ partitions:
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("", "1:1: the config is empty"),
-        ("# nothing\n---\n", "the config is empty"),
         ("- a\n", "the config is not a mapping"),
-        ("domain: example.com\n", "the config offers nothing"),
+        (CLEAN.replace("shares", "count", 1), "'count' in resources[0]; did you mean 'shares'?"),
+        (CLEAN.replace("containerPath", "mountPath"), "did you mean 'containerPath'?"),
+        (
+            "kind: ConfigMap\ndata: {c.yml: 'domain: a.b'}",
+            "give only the text under its data.c.yml",
+        ),
+        ("config: {domain: a.b}", "Helm values"),
+        (CLEAN + "partitions: [{matcher: '*db'}]", "write .* in place of *"),
+        ("domain: a.b\npartitions: [{matchr: db}]", "did you mean 'matcher'?"),
         (CLEAN.replace("domain: example.com", ""), "the key 'domain' is missing"),
         (CLEAN.replace("domain", "domian"), "1:1: unknown key 'domian'; did you mean 'domain'?"),
         (CLEAN.replace("resources", "resorces"), "did you mean 'resources'?"),
@@ -107,6 +113,49 @@ partitions:
 def test_one_mistake_gets_one_error(text, said):
     (line,) = errors(text)
     assert said in line
+
+
+def rule(match):
+    return f"domain: a.b\nresources: [{{name: r, match: {{{match}}}}}]"
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "nothing is offered"),
+        ("# nothing\n---\n", "nothing is offered"),
+        ("domain: example.com\npartitions: []\nresources:\n", "nothing is offered"),
+        ("permittedHostDevices:\n  pciHostDevices:\n  usb: []", "nothing is offered"),
+        (CLEAN.replace("shares: 100", "shares:", 1), "5:5: resources[0].shares has no value"),
+        (rule("label: db_*"), "for any text, write 'db_.*'"),
+        (rule("properties: {ID_MODEL: Sonoff*}"), "ID_MODEL is 'Sonoff*': this is a regular"),
+        (rule("usb: '10c4:*'"), "write '10c4:.*'"),
+        (rule("path: /dev/ttyUSB.*"), "this is a glob"),
+        (rule("path: '/dev/video[0-9]+'"), "this is a glob"),
+        (rule("serial: 'A1 '"), "spaces at the ends"),
+        (CLEAN + "partitions: [{matcher: db_*}]", "write 'db_.*'"),
+        (CLEAN + "partitions: [{matcher: }]", "matcher has no value"),
+        (CLEAN + "networkRdma: [{matcher: ib, domain: b.org}]", "udev-manager ignores this key"),
+        ("devices: [{name: a, groups: [{shares: 2}]}]", "did you mean 'count'?"),
+    ],
+)
+def test_one_doubt_gets_one_warning(text, said):
+    (warning,) = load(text).warnings
+    assert said in str(warning)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        rule("path: /dev/spidev0.*"),
+        rule("path: /dev/serial/by-id/usb-Maker_Inc.*"),
+        rule("name: 'sd[a-z]*', serial: '0*12', label: 'db_\\d*'"),
+        CLEAN + "    env:\n    extraNodes:\n",
+        CLEAN + "partitions: [{domain: ''}]\nnetworkRdma: [{domain: example.com}]",
+    ],
+)
+def test_what_is_right_gets_no_warning(text):
+    assert load(text).warnings == []
 
 
 @pytest.mark.parametrize(

@@ -25,10 +25,16 @@ def hardware(testbed):
 def test_devices_lists_what_can_be_matched_and_who_has_each(service, hardware):
     service.configure(resources=[{"name": "ch340", "match": {"usb": "1a86:7523"}}])
     table = service.cli("devices", "--subsystem", "tty").stdout
-    assert re.search(r"/dev/ttyUSB0 +tty +cp210x +10c4:ea70 +A\.1 +0000:00:14.0-usb-1 +-\n", table)
+    assert re.search(
+        r"/dev/ttyUSB0 +tty +cp210x +10c4:ea70 +A\.1 +0000:00:14.0-usb-1 .* -\n", table
+    )
     assert re.search(r"/dev/ttyUSB1 .* example.com/ch340\n", table)
     assert "nvme" not in table
+    assert re.search(r"OWNER +GROUP +MODE +RESOURCE\n.* \d+\S* +\d+\S* +0[0-7]{3} ", table)
+    (node := hardware.root / "dev/nvme0n1p1").chmod(0o1640)
     shown = service.cli_json("devices", "/dev/disk/by-partlabel/data_1")
+    owners = node.stat().st_uid, node.stat().st_gid
+    assert (shown["uid"], shown["gid"], shown["mode"][1:]) == (*owners, "640")
     assert (shown["node"], shown["label"], shown["serial"]) == (
         "/dev/nvme0n1p1",
         "data_1",
@@ -47,7 +53,7 @@ def test_a_printed_rule_gives_that_device_and_no_other(service, hardware, name):
     hardware.add(gadgets.serial_adapter(3, 2, "A.1", ids="10c4:ea70"))
     del service.environment["DEVHERD_CONFIG"]
     printed = service.cli("devices", name, "--rule").stdout
-    service.config.write_text(f"domain: example.com\n{printed}")
+    service.config.write_text(printed)
     devices = service.cli_json("devices", "--config", service.config)["devices"]
     assert [each["name"] for each in devices if each["resources"]] == [name]
     assert "ttyUSB" not in str(yaml.safe_load(printed)["resources"][0]["match"])

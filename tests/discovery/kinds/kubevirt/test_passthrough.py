@@ -226,9 +226,9 @@ def test_the_examples_and_the_warning_for_kubevirts_own_domain(service, testbed)
     arguments = ("check", "--config", EXAMPLES / "hypervisor.yaml")
     checked = service.cli_json(*arguments)
     assert [each["healthy"] for each in checked["resources"]] == [1000] * 3
-    assert "clash" not in str(checked["warnings"])
-    warnings = service.cli_json(*arguments, "--domain", "devices.kubevirt.io")["warnings"]
-    assert sum("a name may clash with KubeVirt's" in each for each in warnings) == 3
+    assert "clash" not in str(checked["notes"])
+    notes = service.cli_json(*arguments, "--domain", "devices.kubevirt.io")["notes"]
+    assert sum("a name may clash with KubeVirt's" in each for each in notes) == 3
 
 
 @pytest.mark.parametrize(

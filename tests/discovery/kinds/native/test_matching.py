@@ -146,7 +146,7 @@ def test_a_serial_stays_text_in_paths_variables_and_ids(check, testbed):
     assert (units, len(warnings)) == ({}, 1)
 
 
-def test_colliding_paths_and_variables_are_reported(check, testbed):
+def test_colliding_paths_and_variables_are_noted_and_no_warning(service, testbed):
     for port in (1, 2, 3):
         testbed.add(gadgets.serial_adapter(port, port, f"S{port}"))
     common = {"containerPath": "/dev/modem", "env": {"TTY": "{name}", "SAME": "1"}}
@@ -154,11 +154,15 @@ def test_colliding_paths_and_variables_are_reported(check, testbed):
         {"name": "one", "match": {"subsystem": "tty", "serial": "S1"}, **common},
         {"name": "two", "match": {"subsystem": "tty"}, **common},
     ]
-    assert [each.split(";")[0] for each in check(*rules)[1]] == [
+    checked = service.configure(resources=rules).cli_json("check")
+    assert [each for each in checked["warnings"] if "udevd not found" not in each] == []
+    assert [each.split(";")[0] for each in checked["notes"]] == [
         f"resources collide: example.com/one, example.com/two set {what}"
         for what in ("$TTY", "/dev/modem")
     ]
-    assert "finds them at /dev/modem, /dev/modem-2" in check(rules[1])[1][0]
+    checked = service.configure(resources=rules[1:]).cli_json("check")
+    assert "finds them at /dev/modem, /dev/modem-2" in checked["notes"][0]
+    assert "/dev/modem" not in str(checked["warnings"])
 
 
 def test_numa_hints_are_for_all_units_or_none(check, testbed):

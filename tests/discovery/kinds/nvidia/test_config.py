@@ -9,7 +9,7 @@ import yaml
 
 from discovery.config.loading import load_config
 from discovery.config.problems import ConfigError
-from discovery.config.source import ConfigText
+from discovery.config.source import ConfigText, read_config
 
 ROOT = Path(__file__).parents[4]
 
@@ -28,7 +28,6 @@ NO_MPS = "MPS is not supported"
         ("{mps: true}", "", "c.yaml:1:13", NO_MPS),
         (GKE, '{"GPUSharingConfig": {"GPUSharingStrategy": "mps"}}', "/f:1:45", NO_MPS),
         (NVIDIA, "sharing:\n  mps: {resources: []}", "/f:2:8", NO_MPS),
-        (NVIDIA, "flags: {mpsRoot: /run/mps}", "/f:1:18", NO_MPS),
         ("", "", "c.yaml:1:6", "write 'gpus: {}'"),
         ("{sharesOf: {mig-1g.5gb: 2}}", "", "c.yaml:1:18", "without 'mig: mixed'"),
         ("{sharez: 2}", "", "c.yaml:1:8", "did you mean 'shares'"),
@@ -37,19 +36,13 @@ NO_MPS = "MPS is not supported"
         ("{handOver: gke, listAs: cdi-cri}", "", "c.yaml:1:31", "not GKE's"),
         ("{migProfile: 1g.5gb}", "", "c.yaml:1:20", "needs 'mig: single'"),
         ("{gkeConfig: /f, nvidiaConfig: /f}", "", "c.yaml:1:37", "keep one"),
-        ("{gkeConfig: /no/such/file}", "", "c.yaml:1:19", "No such file"),
+        ("{nvidiaConfig: /no/such/file}", "", "c.yaml:1:22", "No such file"),
         (GKE, "[1]", "/f:1:1", "not a mapping"),
         (GKE, "{", "/f:2:1", "not valid YAML"),
         (GKE, '{"GPUPartitionSize": "big"}', "/f:1:22", "such as 1g.5gb"),
         (GKE, '{"GPUSharingConfig": {"MaxSharedClientsPerGPU": 2}}', "/f:1:22", "give both"),
-        (NVIDIA, "flags: {plugin: {deviceIDStrategy: index}}", "/f:1:36", "write 'uuid'"),
+        ("{nvidiaConfig: f}", "", "c.yaml:1:22", "write an absolute path"),
         (NVIDIA, "flags: {plugin: {deviceListStrategy: cdi-annotations}}", "/f:1:38", "cdi-cri"),
-        (
-            NVIDIA,
-            "sharing: {timeSlicing: {resources: [{name: gpu, replicas: 2, devices: [0]}]}}",
-            "/f:1:71",
-            "only all",
-        ),
     ],
 )
 def test_an_error_names_its_place_and_its_fix(section, named, place, words):
@@ -58,6 +51,27 @@ def test_an_error_names_its_place_and_its_fix(section, named, place, words):
     (line,) = raised.value.lines
     assert line.startswith(f"{place}: ")
     assert words in line
+
+
+def test_what_nvidias_plugin_takes_loads_with_a_warning(tmp_path):
+    (tmp_path / "c.yaml").write_text("gpus: {nvidiaConfig: nvidia.yaml}")
+    (tmp_path / "nvidia.yaml").write_text(
+        "flags: {mpsRoot: /run/mps, plugin: {deviceIDStrategy: index}}\n"
+        "sharing: {timeSlicing: {resources: [{name: gpu, replicas: 12000, devices: [0]}]}}"
+    )
+    loaded = load_config(read_config(f"{tmp_path}/c.yaml"))
+    assert loaded.config.gpus.shares_of == {"nvidia.com/gpu": 12000}
+    assert [each.text.split()[0] for each in loaded.warnings] == [
+        "flags.mpsRoot",
+        "flags.plugin.deviceIDStrategy",
+        "sharing.timeSlicing.resources[0].devices",
+    ]
+
+
+def test_without_gkes_file_its_defaults_hold():
+    loaded = load("{gkeConfig: /no/such/file}")
+    assert (loaded.config.gpus.hand_over, loaded.config.gpus.shares) == ("gke", None)
+    assert "no such file" in loaded.warnings[0].text
 
 
 def test_an_empty_section_is_a_whole_config():
