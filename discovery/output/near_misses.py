@@ -43,7 +43,8 @@ def why_no_node(device: Device, devices: Sequence[Device]) -> str:
     if below := [each.node for each in nodes if each.syspath.startswith(f"{device.syspath}/")]:
         return f"it has no device node itself; match one below it: {some_of(below)}"
     start = "it has no device node, and none below it"
-    if device.subsystem == "net":
+    interfaces = (f"{each.syspath}/" for each in devices if each.subsystem == "net")
+    if any(each.startswith(f"{device.syspath}/") for each in interfaces):
         return f"{start}; to offer a network interface, add 'subsystem: net'"
     if device.subsystem in _THROUGH_SOCKETS:
         raw = f", or the raw USB device with 'usb: {device.usb}' alone" * bool(device.usb)

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from chassis.names import name_fault
 from discovery.hardware.devices import Device
 from discovery.hardware.globs import escape_glob
 from discovery.hardware.identity import identity_of, kind_of
+from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.kinds.native.renumbering import RENUMBERED, renumbered
 from discovery.output.companions import control_nodes, nodes_to_work
 from discovery.rules import ids
@@ -16,11 +18,13 @@ from discovery.rules.values import drive_serial, value_of
 _PARTITION_UUIDS = ("properties.ID_PART_ENTRY_UUID", "properties.PARTUUID")
 _KIND = "kind"  # It becomes a pattern for `name`.
 # Their kinds of node come and go singly, so those that are here now are no guide.
-_OF_MANY_KINDS = ("input", "drm")
+_OF_MANY_KINDS = ("input", "drm", "nvme-generic", "infiniband_mad")
 _LASTING_LINK = re.compile(r"/dev/(?!disk/by-diskseq/)[\w/]+/by-(id|path)/.*")
 _PINNED = "Only the kernel's name tells this device from others, and a reboot can change that."
 _BY_PORT = "No serial number tells this device from others, so keep it in this port."
-_BUS_NODE = "There is no containerPath, as libusb looks for the node at its bus address."
+_OWN_PATH = "There is no containerPath, as programs learn this node's path from sysfs."
+# What a virtual device has in place of a serial: its RDMA device, its board, or its maker's title.
+_NAMING_ATTRIBUTES = ("ibdev", "board_location", "name")
 
 Values = dict[str, str]
 
@@ -38,7 +42,7 @@ def rule_for(device: Device, devices: Sequence[Device]) -> PrintedRule:
         return PrintedRule({"name": name, "unit": "iommu-group", "match": match}, [])
     nodes = nodes_to_work(device, devices)
     if not (ids.stable_name(device) or ids.name_for_number(device)):
-        return _by_path(device)
+        return _by_attribute(device, devices) or _by_path(device)
     values = _distinguishing(nodes, devices)
     name = _name_for(nodes, values)
     rule: dict[str, Any] = {"name": name, "match": _match(nodes, values)}
@@ -46,12 +50,12 @@ def rule_for(device: Device, devices: Sequence[Device]) -> PrintedRule:
         rule |= {"unit": "hardware", "containerPath": f"/dev/{{{RENUMBERED}}}"}
     elif device.subsystem in ("tty", "block") and not re.fullmatch(r"sr\d+", device.name):
         rule["containerPath"] = f"/dev/{'tty' if device.subsystem == 'tty' else 'disk'}-{name}"
-    elif device.node and device.devtype != "usb_device":  # Software finds these by their names.
+    elif device.node and not _keeps_its_path(device):  # Software finds these by their names.
         rule["containerPath"] = _literal(f"/dev/{renumbered(device, nodes)}")
     caveats = {
         _PINNED: "name" in values,
         _BY_PORT: "port" in values and bool(device.usb),
-        _BUS_NODE: device.devtype == "usb_device",
+        _OWN_PATH: _keeps_its_path(device),
     }
     return PrintedRule(rule | _extra_nodes(device), [c for c, holds in caveats.items() if holds])
 
@@ -61,8 +65,34 @@ def _function_to_pass_through(device: Device, devices: Sequence[Device]) -> Devi
     if device.subsystem in ("pci", "mdev"):
         return device
     group = {each.syspath for each in device.iommu_group}
-    functions = (each for each in devices if each.syspath in group)
+    functions = (
+        each
+        for each in (devices if device.subsystem.startswith("vfio") else ())
+        if each.syspath in group or link_name(each.syspath, "iommu_group") == device.name
+    )
     return max(functions, key=lambda each: "vfio" in each.driver, default=None)
+
+
+def _keeps_its_path(device: Device) -> bool:
+    """libusb and rdma-core open the node that sysfs names."""
+    return device.devtype == "usb_device" or device.subsystem.startswith("infiniband")
+
+
+def _by_attribute(device: Device, devices: Sequence[Device]) -> PrintedRule | None:
+    """For a numbered virtual device, if an attribute names it."""
+    if device.port or not (device.node and device.syspath and device.name[-1].isdigit()):
+        return None
+    kind = device.subsystem, kind_of(device)
+    alike = [Ancestry(each.syspath) for each in devices if (each.subsystem, kind_of(each)) == kind]
+    for key in _NAMING_ATTRIBUTES:
+        value = Ancestry(device.syspath).attribute(key)
+        if value and [each.attribute(key) for each in alike].count(value) == 1:
+            match = _match([device], {_KIND: kind[1], f"attributes.{key}": value})
+            rule: dict[str, Any] = {"name": _valid_name(f"{kind[1]}-{value}"), "match": match}
+            if not _keeps_its_path(device):
+                rule["containerPath"] = _literal(f"/dev/{renumbered(device, [device])}")
+            return PrintedRule(rule | _extra_nodes(device), [_OWN_PATH] * _keeps_its_path(device))
+    return None
 
 
 def _by_path(device: Device) -> PrintedRule:
@@ -113,7 +143,9 @@ def _distinguishing(nodes: list[Device], devices: Sequence[Device]) -> Values:
         and all(_value(each, key) == value for key, value in values.items())
         and not any(_is_same(each, node) for node in nodes)
     ]
-    for key, value in common(_KIND, "function", "sibling", "serial", "port", "name").items():
+    for key, value in common(
+        _KIND, "function", "sibling", "serial", "wwid", "port", "name"
+    ).items():
         alike = [each for each in others if _value(each, key) == value]
         if len(alike) < len(others):
             values[key], others = value, alike
@@ -137,12 +169,24 @@ def _match(nodes: list[Device], values: Values) -> dict[str, Any]:
     for key, value in values.items():
         family, _, name = key.partition(".")
         if key == _KIND:
-            match["name"] = re.sub(r"\d+", "[0-9]+", _exact(nodes[0].name))
+            match["name"] = _any_of_its_kind(nodes[0])
         elif name:
             match[family] = {name: _exact(value)}
         else:
             match[key] = _exact(value)
     return match
+
+
+def _any_of_its_kind(device: Device) -> str:
+    """Its name, with a pattern for each number that follows the order of arrival."""
+
+    def of(run: re.Match[str]) -> str:
+        other = replace(device, name=f"{device.name[: run.end()]}0{device.name[run.end() :]}")
+        return (
+            "[0-9]+" if run[0].isdigit() and kind_of(other) == kind_of(device) else _exact(run[0])
+        )
+
+    return re.sub(r"\d+|\D+", of, device.name)
 
 
 def _exact(value: str) -> str:

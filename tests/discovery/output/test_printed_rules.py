@@ -33,7 +33,7 @@ def renumbering(seed):
     def renumbered(text):
         for counter, step in steps.items():
             text = re.sub(
-                rf"\b({counter})(\d+)",
+                rf"\b({counter})(\d+)(?!linux)",
                 lambda m, step=step: m[1] + str(int(m[2]) + step).zfill(len(m[2])),
                 text,
             )
@@ -113,11 +113,12 @@ WORK_TOGETHER = {
         **{f"n?st{n}[lma]?": f"n?st{n}[lma]?|sg{n}" for n in (0, 1)},
     },
     "rdma-rxe": {"infiniband/uverbs0": "infiniband/(uverbs0|rdma_cm)"},
-    "vfio-pci": {r"vfio/\d+": "vfio/.*"},
+    "vfio-pci": {"vfio/16": "vfio/(16|vfio)"},
+    "vfio-sriov-vfs": {f"vfio/{n}": f"vfio/({n}|vfio)" for n in (16, 17)},
 }
 OTHER_PATHS = {"/dev/sdf": "/dev/sde", "/dev/sg80": "/dev/sg64"}  # to one LUN
 # Their programs need the kernel's own number.
-KEEP_THEIR_NUMBER = re.compile(r"/dev/(bus/usb|vfio)/")
+KEEP_THEIR_NUMBER = re.compile(r"/dev/(bus/usb|vfio|infiniband)/")
 
 
 def nodes_in(blocks):
@@ -150,7 +151,9 @@ def faults_of(world, blocks, renumbered, texts, before, after):
             renumbered(host): renumbered(inside) if KEEP_THEIR_NUMBER.match(host) else inside
             for host, inside in first["nodes"].items()
         }
-        if later != {**first, "nodes": paths} or len(set(paths.values())) < len(paths):
+        # A virtual device has no ID but its path.
+        ids = list(map(renumbered, first["ids"])) if world == "rdma-rxe" else first["ids"]
+        if later != {"ids": ids, "nodes": paths} or len(set(paths.values())) < len(paths):
             yield f"{name}: {first} became {later} for\n{text}"
 
 
