@@ -56,6 +56,12 @@ def resource_fault(resource: str) -> str | None:
     return domain_fault(domain) or name_fault(name)
 
 
+def label_fault(key: str) -> str | None:
+    prefix, slash, name = key.rpartition("/")
+    is_valid = not name_fault(name) and (not slash or _DOMAIN.fullmatch(prefix))
+    return None if is_valid else "write a node label's name, such as kubernetes.io/hostname"
+
+
 def driver_fault(driver: str) -> str | None:
     """The name is also a CDI vendor, and that starts with a letter."""
     if len(driver) > MAX_NAME or not driver[:1].isalpha():
@@ -78,6 +84,13 @@ def dns_name(text: str, limit: int) -> str:
         return text
     start = re.sub(r"[^a-z0-9]+", "-", text.lower())[: limit - 9].strip("-")
     return f"{start}-{digest(text)}".lstrip("-")
+
+
+def label_text(text: str) -> str:
+    """As a label's name or value. A space becomes _, and any other change adds a digest."""
+    spaced = text.strip().replace(" ", "_")
+    clean = re.sub(r"[^A-Za-z0-9._-]+", "_", spaced).strip("._-")
+    return shortened(clean if clean == spaced else f"{clean}-{digest(text)}".lstrip("-"), MAX_NAME)
 
 
 def process_name(resource: str) -> str:

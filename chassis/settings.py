@@ -32,6 +32,7 @@ DEFAULTS = {
     "kubeconfig": "",  # The pod's service account.
     "cluster": "",  # On if either of those two is given.
     "instance": "",  # The state directory's path.
+    "features_file": "",
     "cdi_dir": "/var/run/cdi",
     "container_logs": "/var/log/containers",
 }
@@ -62,6 +63,7 @@ class RuntimeDirectory:
         self.last_allocation = path / "last-allocation"
         self.start_notes = path / "start-notes"
         self.node_info = path / "node-info"
+        self.node_labels = path / "node-labels"
 
     def __str__(self) -> str:
         return str(self.path)
@@ -113,6 +115,7 @@ class Settings:
     kubeconfig: str = ""
     cluster: str = "false"
     instance: str = ""
+    features_file: str = ""
     cdi_dir: Path = Path(DEFAULTS["cdi_dir"])
     container_logs: Path = Path(DEFAULTS["container_logs"])
 
@@ -145,6 +148,7 @@ class Settings:
             kubeconfig=given["kubeconfig"] and os.path.abspath(given["kubeconfig"]),
             cluster=(given["cluster"] or str(names_cluster)).lower(),
             instance=given["instance"] or os.path.abspath(given["state_dir"]),
+            features_file=given["features_file"] and os.path.abspath(given["features_file"]),
             cdi_dir=_absolute(given["cdi_dir"]),
             container_logs=_absolute(given["container_logs"]),
         )

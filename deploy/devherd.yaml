@@ -85,9 +85,9 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: devherd
         app.kubernetes.io/name: devherd
-        app.kubernetes.io/instance: "devherd"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: 0.1.0
     spec:
       # udevd's events reach only its own network namespace, and the node's interfaces are there.
       hostNetwork: true
@@ -109,7 +109,7 @@ spec:
             - {name: DEVHERD_PLUGIN_DIRECTORY, value: /var/lib/kubelet/device-plugins}
             - {name: DEVHERD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: DEVHERD_CLUSTER, value: "true"}
-            - {name: DEVHERD_INSTANCE, value: "devherd.kube-system"}
+            - {name: DEVHERD_INSTANCE, value: "kube-system/devherd"}
           ports:
             - {name: http, containerPort: 28826}
           livenessProbe:

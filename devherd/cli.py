@@ -55,6 +55,7 @@ _OPTIONS = {
     "kubeconfig": ("FILE", "for the API server; by default the pod's service account"),
     "cluster": ("BOOL", "Events, stale pods and volumes; on if either of those two is given"),
     "instance": ("NAME", "marks our volumes, where two devherds share a node"),
+    "features_file": ("FILE", "write labels for what is present, for node-feature-discovery"),
     "cdi_dir": ("DIR", "where the container runtime reads CDI files"),
     "container_logs": ("DIR", "the kubelet's links to logs, which tell when containers started"),
 }
@@ -91,6 +92,7 @@ _COMMANDS = {
         ("config", "domain"),
     ),
     "schema": ("print the config's JSON Schema, for editors", ()),
+    "completion": ("print what makes a shell complete devherd's commands and names", ()),
 }
 # These load much code of their own. The others ask the service.
 _LARGE = ("check", "demo", "device-classes", "storage-classes", "schema")
@@ -162,6 +164,7 @@ def _parser() -> argparse.ArgumentParser:
         default=API_VERSIONS[0],
         help="of resource.k8s.io: v1 from Kubernetes 1.34, v1beta2 for 1.33, v1beta1 for 1.32",
     )
+    commands["completion"].add_argument("shell", choices=("bash", "zsh", "fish"))
     return parser
 
 
@@ -174,6 +177,8 @@ def _with_switch_values(words: list[str]) -> list[str]:
 
 
 def _dispatch(words: list[str]) -> int:
+    if "_ARGCOMPLETE" in os.environ:  # A shell asks.
+        importlib.import_module("devherd.commands.completion").complete(_parser())
     if words[:1] == ["process"]:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})  # until the role can handle it
         from devherd.launcher.roles import run_under_plain_supervisord

@@ -12,6 +12,7 @@ from chassis.bus import CATALOG_TOPIC
 from chassis.bus.publisher import Publisher
 from chassis.errors import UsageError, UserError
 from chassis.files import try_lock
+from chassis.kubelet.labels import read_labels
 from chassis.kubelet.runtime import RuntimeFollower
 from chassis.names import DISCOVERY
 from chassis.process.cgroup import memory_limit_mib
@@ -32,12 +33,14 @@ from discovery.holders.volumes import VolumeFollower
 from discovery.output import notices
 from discovery.output.answers import Answers
 from discovery.output.bus import Announcer, catalog_message, differences
+from discovery.output.features import FeatureFile
 from discovery.output.holders import HolderNews
 from discovery.output.report import Report
 from discovery.output.requests import Handler, answer_requests
 from discovery.output.store import Store
 from discovery.output.volumes import VolumeNews
 from discovery.pipeline import Pipeline
+from discovery.rules.node_selectors import ThisNode
 from discovery.rules.ruleset import RuleSet
 
 _LOOK_AT_CONFIG_EVERY = 0.45  # Just under the loop's own idle pace, so it adds no wake-up.
@@ -46,7 +49,7 @@ _LONGEST_SCAN_WAIT = 6.0
 # Lets a change reach the kubelet before we spend time on the log, the report and the state file.
 _RECORD_AFTER = 0.02
 _LOOK_AT_LIMIT_EVERY = 10.0
-_THREADS = 4  # for three state files, and for answers
+_THREADS = 4  # for three state files and the features, and for answers
 
 
 class Discovery:
@@ -66,6 +69,9 @@ class Discovery:
         self._holder_news = HolderNews(settings, self._publisher)
         self._volumes = VolumeFollower(settings, self._store.memory)
         self._volume_news = VolumeNews(settings, self._scanner, self._publisher)
+        self._features = FeatureFile(settings.features_file)
+        # The API server comes late after a reboot, so these stand in until it answers.
+        self._labels = self._store.node_labels if settings.uses_cluster else None
         self._record_at: float | None = None
         self._cataloged: tuple[object, bool] = None, False  # the decision, and any claims
         self._reload_requests: list[asyncio.Future[Answer]] = []
@@ -93,6 +99,7 @@ class Discovery:
                     start(self._store.kept.keep())
                     start(self._staleness.file.kept.keep())
                     start(self._kubelet.follow(self._announcer))
+                    start(self._features.keep())
                     start(self._in_force.last_good.keep())
                     self._in_force.keep_copies()
                     start(answer_requests(settings.runtime_dir, self._handlers()))
@@ -102,10 +109,12 @@ class Discovery:
     async def _adopt_config(self, memory: Memory | None) -> None:
         """Publishes nothing until the scan is complete, or present devices would read as gone."""
         settings, config = self._settings, self._in_force.config
-        history = read_history(
-            settings.plugin_directory, (memory or self._store.memory).resources.keys()
-        )
-        rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use)
+        offered = (memory or self._store.memory).offered()
+        history = read_history(settings.plugin_directory, offered.keys())
+        self._labels = read_labels(settings.runtime_dir) or self._labels
+        node = ThisNode(self._labels, {**history.known, **offered})
+        rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use, node=node)
+        self._labels = self._labels if rules.with_selectors else None  # They would grow old.
         notices.log_choices(rules)
         self._tracker.reconfigure(rules.needs, rules.followers, config.reconcile_interval)
         patience = time.monotonic() + _LONGEST_SCAN_WAIT
@@ -129,6 +138,7 @@ class Discovery:
                 look_at_config = now + _LOOK_AT_CONFIG_EVERY
                 if self._in_force.file_has_changed():
                     self._request_reload()
+                await self._follow_labels()
             if now >= look_at_limit:
                 look_at_limit = now + _LOOK_AT_LIMIT_EVERY
                 self._pipeline.budget = replace(self._pipeline.budget, limit_mib=memory_limit_mib())
@@ -139,6 +149,19 @@ class Discovery:
             if self._record_at is None or now >= self._record_at:
                 self._record()
             await self._pause(self._record_at, self._pipeline.decision.wake_at)
+
+    async def _follow_labels(self) -> None:
+        rules = self._pipeline.rules
+        if rules.with_selectors and (labels := read_labels(self._settings.runtime_dir)):
+            self._labels = labels
+            if rules.set_aside_under(labels) != rules.set_aside:
+                before = self._pipeline.decision
+                await self._adopt_config(before.memory)
+                logger.info("node labels changed", **self._changes_since(before.listings))
+
+    def _changes_since(self, before: Listings) -> dict[str, str]:
+        changes = differences(before, self._pipeline.decision.listings)
+        return {key: ",".join(names) for key, names in changes.items()}
 
     def _publish_changes(self) -> None:
         scanner, rules, now = self._scanner, self._pipeline.rules, time.monotonic()
@@ -167,12 +190,14 @@ class Discovery:
         announcer.log_changes()
         announcer.note_contested_paths(self._pipeline.rules.findings.review.contested_paths)
         decision = self._pipeline.decision
-        self._store.save_soon(decision.memory, self._runtime.info)
+        self._store.save_soon(decision.memory, self._runtime.info, self._labels)
+        self._features.show(decision)
         self._staleness.look(decision, self._kubelet.view, time.monotonic())
         self._volume_news.publish(self._pipeline)
         affected = self._staleness.affected
         self._holder_news.publish(affected, decision.listings, self._volume_news.holders)
-        self._report.update(self._pipeline, self._store.notices, announcer.publications)
+        of_files = self._store.notices | self._features.notices
+        self._report.update(self._pipeline, of_files, announcer.publications)
         decision.memory.prepare_draft()
 
     async def _pause(self, *deadlines: float | None) -> None:
@@ -209,7 +234,7 @@ class Discovery:
             )
             await self._adopt_config(before.memory)
         changes = differences(before.listings, self._pipeline.decision.listings)
-        logger.info("config reloaded", **{key: ",".join(names) for key, names in changes.items()})
+        logger.info("config reloaded", **self._changes_since(before.listings))
         self._in_force.keep_copies()
         return {"errors": [], **changes, "needs_restart": self._in_force.awaiting_restart}
 

@@ -15,6 +15,9 @@ from discovery.hardware.view import Hardware
 from discovery.rules.ruleset import RuleSet
 from discovery.rules.unit import Notice
 
+_WAITS = "an entry with a nodeSelector waits for the node's labels"
+_WHY_IT_WAITS = "what it offered before stays. They come from the API server; see --cluster"
+
 
 class Pipeline:
     """For one config. A reload makes a new one with the last decision's memory."""
@@ -29,7 +32,9 @@ class Pipeline:
 
     @property
     def notices(self) -> set[Notice]:
-        return self.rules.findings.review.notices | self.decision.notices
+        waiting = (each.rule for each in self.rules.set_aside if each.waits)
+        of_selectors = {Notice(_WAITS, _WHY_IT_WAITS, rule.title) for rule in waiting}
+        return self.rules.findings.review.notices | self.decision.notices | of_selectors
 
     def sizing(self) -> tuple[Budget, int]:
         """For all that the rules want, with the number of plugins."""

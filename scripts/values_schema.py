@@ -1,6 +1,8 @@
-"""Prints the chart's values.schema.json, which holds the config's own schema."""
+"""Writes the chart's values.schema.json, which holds the config's own schema, into a folder."""
 
 import json
+import sys
+from pathlib import Path
 from typing import Any
 
 from chassis.settings import ISOLATIONS, LOG_LEVELS
@@ -15,6 +17,7 @@ _MAPPING: Schema = {"type": ["object", "null"]}
 _LABELS: Schema = {**_MAPPING, "additionalProperties": _TEXT}
 _OBJECTS: Schema = {"type": ["array", "null"], "items": {"type": "object"}}
 _PATH: Schema = {"type": "string", "pattern": '^/[^"\\\\]*$'}
+_OF_A_MANIFEST = ("apiVersion", "kind", "metadata", "spec", "data", "status")
 
 
 def _section(**properties: Schema) -> Schema:
@@ -30,16 +33,22 @@ def _text_only(node: Any) -> Any:
     return [_text_only(each) for each in node] if isinstance(node, list) else node
 
 
-def values_schema() -> Schema:
+def values_schema() -> tuple[Schema, list[str]]:
+    """With the keys of a config that it lets through, for the templates to explain."""
     config = _text_only(config_schema())
     dialect, definitions = config.pop("$schema"), config.pop("$defs")
     values = _section(
-        config=config,
+        config={**config, "type": ["object", "string", "null"]},
         configText=_TEXT,
+        existingConfigMap=_TEXT,
+        existingConfigMapKey=_TEXT,
+        fullnameOverride={"type": "string", "pattern": "^([a-z0-9]([a-z0-9-]{0,51}[a-z0-9])?)?$"},
+        commonLabels=_LABELS,
         checkConfig=_SWITCH,
         image=_section(
             repository={"type": "string", "minLength": 1},
             tag=_TEXT,
+            digest={"type": "string", "pattern": "^(sha256:[0-9a-f]{64})?$"},
             pullPolicy={"enum": ["Always", "IfNotPresent", "Never"]},
         ),
         imagePullSecrets=_OBJECTS,
@@ -70,7 +79,9 @@ def values_schema() -> Schema:
             labels=_LABELS,
         ),
         alertRules=_section(enabled=_SWITCH, labels=_LABELS),
-        resources=_MAPPING,
+        dashboard=_section(enabled=_SWITCH, labels=_LABELS, namespace=_TEXT),
+        nodeFeatureDiscovery=_section(enabled=_SWITCH, directory=_PATH),
+        resources={"type": ["object", "array", "null"]},
         priorityClassName=_TEXT,
         tolerations=_OBJECTS,
         nodeSelector=_LABELS,
@@ -84,8 +95,16 @@ def values_schema() -> Schema:
         extraEnv=_OBJECTS,
         **{"global": _MAPPING},  # Helm adds it to a subchart's values.
     )
-    return {"$schema": dialect, **values, "$defs": definitions}
+    top, gpus = values["properties"], values["properties"]["gpus"]["properties"]
+    of_top = {*config["properties"], "device", *_OF_A_MANIFEST} - top.keys()
+    of_gpus = definitions["Gpus"]["properties"].keys() - gpus.keys()
+    top |= {key: {} for key in sorted(of_top)}
+    gpus |= {key: {} for key in sorted(of_gpus)}
+    keys = [*sorted(of_top), *(f"gpus.{key}" for key in sorted(of_gpus))]
+    return {"$schema": dialect, **values, "$defs": definitions}, keys
 
 
 if __name__ == "__main__":
-    print(json.dumps(values_schema(), indent=1))
+    schema, config_keys = values_schema()
+    Path(sys.argv[1], "values.schema.json").write_text(json.dumps(schema, indent=1) + "\n")
+    Path(sys.argv[1], "config-keys.txt").write_text("".join(f"{key}\n" for key in config_keys))

@@ -63,6 +63,11 @@ class UnitReport(TypedDict):
     ids: list[str]
     problem: str
     holders: list[str]
+    pods: list[str]  # namespace/name, through any API
+    device: str  # such as "partition db_3"
+    label: str
+    serial: str
+    paths: list[str]  # of the nodes that a pod is given by name
     volume: str  # its name, if it is offered as one
 
 
@@ -83,8 +88,16 @@ class ResourceReport(TypedDict):
     stale_holders: list[StaleHolderReport]
 
 
+class SetAsideReport(TypedDict):
+    rule: str
+    resource: str
+    reason: str
+
+
 class DiscoveryReport(TypedDict):
     epoch: str
+    node: str
+    set_aside: list[SetAsideReport]  # the rules whose nodeSelector does not match, or waits
     dra_driver: str
     undecided: list[str]  # resources that were offered before, and whose rule cannot tell yet
     events: str  # "udevd" or "kernel"

@@ -1,8 +1,18 @@
-# Give devherd's config as one of these two. A change is reloaded, and restarts no pod.
+# Give devherd's config in one of these three ways. A change is reloaded, and restarts no pod.
+# Without one, devherd offers nothing, and `devherd devices` helps you to write it.
 # As values. Quote IDs such as "0403": Helm would read a number.
 config: {}
 # As it stands, comments and all: --set-file configText=config.yaml
 configText: ""
+# In a ConfigMap of your own, in the release's namespace. The chart makes classes only for what is
+# in it when Helm installs or upgrades.
+existingConfigMap: ""
+existingConfigMapKey: config.yaml
+
+# In place of the name that comes from the release's.
+fullnameOverride: ""
+# For every object.
+commonLabels: {}
 
 # Run `devherd check` in a Job before each install and upgrade, so that no node gets a bad config.
 checkConfig: true
@@ -11,6 +21,7 @@ checkConfig: true
 image:
   repository: localhost/devherd
   tag: ""  # the chart's appVersion
+  digest: ""  # sha256:..., in place of the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -77,6 +88,17 @@ podMonitor:
 alertRules:
   enabled: false
   labels: {}
+
+# A ConfigMap with dashboard.json, for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  namespace: ""  # the release's
+
+# Has node-feature-discovery label each Node with what is present.
+nodeFeatureDiscovery:
+  enabled: false
+  directory: /etc/kubernetes/node-feature-discovery/features.d
 
 # Enough for eight resources; `devherd check` prints the memory for yours. A plugin that waits for
 # the CPU registers late after a kubelet restart, and pods fail for that. So there is no CPU limit,

@@ -18,6 +18,7 @@ from chassis.settings import RuntimeDirectory, Settings
 from chassis.text import counted, some_of
 from devherd.commands.room import has_room
 from devherd.commands.views.terminal import (
+    BOLD,
     DIM,
     GREEN,
     RED,
@@ -78,6 +79,7 @@ def describe(status: Status, runtime: RuntimeDirectory) -> dict[str, Any]:
         if each["reason"] and not reported.out_of_sync
     ]
     return {
+        "node": status.discovery["node"] if status.discovery else None,
         "ready": status.ready and not differing,
         "problems": status.problems + differing,
         "warnings": status.warnings,
@@ -91,6 +93,7 @@ def describe(status: Status, runtime: RuntimeDirectory) -> dict[str, Any]:
                 status.discovery["idle_rules"].items() if status.discovery else ()
             )
         ],
+        "rules_for_other_nodes": status.discovery["set_aside"] if status.discovery else [],
         "processes": [
             {"name": each.name, "pid": each.pid, "restarts": each.restarts}
             for each in status.processes
@@ -149,6 +152,7 @@ def _described(
         "pid": resource.process.pid,
         "restarts": resource.process.restarts,
         "holders": resource.holders,
+        "pods": resource.pods,
         "stale_holders": resource.stale_holders,
         "units": [
             {
@@ -157,6 +161,11 @@ def _described(
                 "healthy": not unit["problem"],
                 "reason": unit["problem"] or None,
                 "holders": unit["holders"],
+                "pods": unit["pods"],
+                "device": unit["device"],
+                "label": unit["label"] or None,
+                "serial": unit["serial"] or None,
+                "paths": unit["paths"],
                 "volume": volumes.get(unit["volume"]),
             }
             for unit in resource.units
@@ -168,6 +177,8 @@ def _print(described: dict[str, Any]) -> None:
     if (resources := described.get("resources")) is None:
         print_line(described["problems"][0], RED)
         return
+    if described["node"]:
+        print_line(f"Node {described['node']}", BOLD)
     if resources:
         headings = ("RESOURCE", "HEALTHY", "KUBELET", "IN SYNC", "PID", "RESTARTS", "HOLDERS")
         print_table(headings, [_row(each) for each in resources])
@@ -190,6 +201,8 @@ def _print(described: dict[str, Any]) -> None:
     for idle in described["rules_matching_nothing"]:
         hint = f"devherd explain {shlex.quote(idle['resource'])}"
         print_line(f"matches nothing: {idle['rule']}; see `{hint}`", YELLOW)
+    for each in described["rules_for_other_nodes"]:
+        print_line(f"not on this node: {each['rule']}: {each['reason']}", DIM)
     for warning in described["warnings"]:
         print_line(f"warning: {warning}", YELLOW)
     if dra := described["dra"]:
@@ -213,8 +226,13 @@ def _row(resource: dict[str, Any]) -> list[str]:
         Styled("yes", GREEN) if resource["in_sync"] else Styled("no", RED),
         str(resource["pid"] or "-"),
         str(resource["restarts"]),
-        some_of(resource["holders"]) or "-",
+        some_of(_holders_of(resource)) or "-",
     ]
+
+
+def _holders_of(resource: dict[str, Any]) -> list[str]:
+    """Pods first. A claim says little, as one from a template has a made-up name."""
+    return list(dict.fromkeys((*resource["pods"], *resource["holders"])))
 
 
 def _volume_row(volume: VolumeReport) -> list[str]:

@@ -16,6 +16,8 @@ from devherd import __version__
 from devherd.keeper.status import Status
 
 _PHASES = ("Available", BOUND, "Released")
+_UNIT_LABELS = ("resource", "device", "label", "serial", "health", "namespace", "pod")
+MOST_UNIT_SERIES = 1000
 
 
 def render_metrics(status: Status) -> bytes:
@@ -41,7 +43,14 @@ class _StatusCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        parts = _of_the_instance, _of_resources, _of_the_driver, _of_the_cluster, _of_volumes
+        parts = (
+            _of_the_instance,
+            _of_resources,
+            _of_units,
+            _of_the_driver,
+            _of_the_cluster,
+            _of_volumes,
+        )
         for part in (*parts, _of_generic_device_plugin):
             yield from part(self._status)
 
@@ -91,6 +100,26 @@ def _of_resources(status: Status) -> Iterator[Metric]:
     meaning = "Container starts refused because the stored answer led to other hardware or none."
     starts = _of_plugins(status, "refused_starts")
     yield _counter("devherd_refused_starts", meaning, starts, "resource")
+
+
+def _of_units(status: Status) -> Iterator[Metric]:
+    series = [
+        (resource.name, unit, pod)
+        for resource in status.resources
+        for unit in resource.units
+        for pod in unit["pods"] or [""]
+    ]
+    series.sort(key=lambda each: (not each[1]["problem"], not each[2]))
+    meaning = "1 for each unit, and for each pod of a shared one."
+    family = GaugeMetricFamily("devherd_unit_info", meaning, labels=_UNIT_LABELS)
+    for resource, unit, pod in series[:MOST_UNIT_SERIES]:
+        namespace, _, name = pod.partition("/")
+        health = "unhealthy" if unit["problem"] else "healthy"
+        of_device = unit["name"], unit["label"], unit["serial"]
+        family.add_metric((resource, *of_device, health, namespace, name), 1)
+    yield family
+    meaning = "Series that devherd_unit_info has no room for: healthy and free units go first."
+    yield _gauge("devherd_unit_info_left_out", meaning, max(len(series) - MOST_UNIT_SERIES, 0))
 
 
 def _of_the_driver(status: Status) -> Iterator[Metric]:

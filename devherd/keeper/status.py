@@ -62,6 +62,10 @@ class ResourceStatus:
     def holders(self) -> list[str]:
         return sorted({pod for unit in self.units for pod in unit["holders"]})
 
+    @property
+    def pods(self) -> list[str]:
+        return sorted({pod for unit in self.units for pod in unit["pods"]})
+
 
 @dataclass(frozen=True)
 class Status:

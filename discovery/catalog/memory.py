@@ -114,6 +114,10 @@ class Memory:
         if (known := self.resources[key[0]].units[key[1]]).first_holders != pods:
             self.edit(key[0]).units[key[1]] = replace(known, first_holders=pods)
 
+    def offered(self) -> dict[str, set[str]]:
+        """The names of the units, by resource."""
+        return {name: set(known.units) for name, known in self.resources.items()}
+
     def pairings(self, resource: str) -> list[frozenset[str]]:
         """See `Hardware.pairings`."""
         known = self.resources[resource].units.values() if resource in self.resources else ()

@@ -106,6 +106,7 @@ class StoredMemory(Stored):
     own_signatures: dict[str, frozenset[str]] = {}
     udev_records: Sightings = {}
     node_info: NodeInfo = NodeInfo()
+    node_labels: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         if any(map(resource_fault, self.resources)):

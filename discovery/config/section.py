@@ -2,12 +2,30 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from chassis.names import label_fault, name_fault
 from discovery.config.values import AbsolutePath, AnyCase, DurationOrNever
 
 Api = Annotated[Literal["device-plugin", "dra", "volume"], AnyCase]
 OnReplug = Annotated[Literal["delete", "ignore"], AnyCase]
+
+
+def _label_key(key: str) -> str:
+    if fault := label_fault(key):
+        raise ValueError(fault)
+    return key
+
+
+def _label_value(value: str) -> str:
+    if value and name_fault(value):
+        raise ValueError("write the label's whole value, which is no pattern and no list")
+    return value
+
+
+NodeSelector = dict[
+    Annotated[str, AfterValidator(_label_key)], Annotated[str, AfterValidator(_label_value)]
+]
 
 
 class Section(BaseModel):
@@ -39,6 +57,9 @@ class Offered(Guarded):
     )
     evict_after: DurationOrNever | None = Field(
         None, alias="evictAfter", description="Evict a pod whose device has been gone this long."
+    )
+    node_selector: NodeSelector = Field(
+        {}, alias="nodeSelector", description="Only on nodes that have all of these labels."
     )
 
     def why_no_volumes(self) -> str:

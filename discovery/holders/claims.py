@@ -1,6 +1,6 @@
 """ResourceClaims as holders of IDs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from chassis.state.file import UnusableState
 from discovery.hardware.footprints import of_identities
 from discovery.holders.containers import Holding
 from discovery.holders.kubelet import KubeletView
+
+_CLAIM = "claim "
 
 
 def with_claims(view: KubeletView, state_dir: Path) -> KubeletView:
@@ -23,7 +25,7 @@ def with_claims(view: KubeletView, state_dir: Path) -> KubeletView:
         of_claims = (each for claim in prepared.values() for each in _holdings(claim, view))
         view = replace(view, holdings=[*view.holdings, *of_claims])
     claims = by_id(
-        (device.resource, [device.id], f"claim {claim.title}")
+        (device.resource, [device.id], _CLAIM + claim.title)
         for claim in prepared.values()
         for device in claim.devices
     )
@@ -39,6 +41,17 @@ def with_claims(view: KubeletView, state_dir: Path) -> KubeletView:
             of_resource = reached.setdefault(device.resource, {})
             of_resource[frozenset([device.id])] = of_identities(device.identities)
     return replace(view, holders=replace(holders, claims=claims, uids=uids, reached=reached))
+
+
+def pods_among(holders: Iterable[str], view: KubeletView) -> list[str]:
+    """With the pods that have each claim, and without those of which we know only the UID."""
+    pods: set[str] = set()
+    for holder in holders:
+        if holder.startswith(_CLAIM):
+            pods.update(pod for pod, _ in view.claim_users.get(holder.removeprefix(_CLAIM), ()))
+        elif "/" in holder:
+            pods.add(holder)
+    return sorted(pods)
 
 
 def _holdings(claim: PreparedClaim, view: KubeletView) -> Iterator[Holding]:

@@ -4,6 +4,7 @@ import pkgutil
 import time
 from typing import NamedTuple
 
+from chassis.kubelet.labels import read_labels
 from chassis.kubelet.runtime import cdi_support, read_node_info
 from chassis.process.cgroup import memory_limit_mib
 from chassis.process.memory import Budget
@@ -19,6 +20,7 @@ from discovery.holders.history import read_history
 from discovery.output.store import Store
 from discovery.output.volumes import volume_reports
 from discovery.pipeline import Pipeline
+from discovery.rules.node_selectors import ThisNode
 from discovery.rules.ruleset import RuleSet
 
 
@@ -33,7 +35,10 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     """`also` is what to read beyond the rules' needs."""
     store = Store(settings.state_dir)
     history = read_history(settings.plugin_directory, store.memory.resources.keys())
-    rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use)
+    # Before devherd runs here, it is of more use to see what each entry would give.
+    labels = read_labels(settings.runtime_dir) or store.node_labels
+    node = ThisNode(labels) if labels else None
+    rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use, node=node)
     reader = UdevReader(open_context(), store.records)
     scanner = Scanner(reader, settings.kubelet_root)
     scanner.adopt(rules.needs | (also or Needs()))

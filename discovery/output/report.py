@@ -6,20 +6,22 @@ from chassis.bus import VOLUMES_TOPIC
 from chassis.bus.sequence import Journal
 from chassis.names import DISCOVERY, Api
 from chassis.process.reporter import Reporter
-from chassis.process.reports import DiscoveryReport, ResourceReport, UnitReport
+from chassis.process.reports import DiscoveryReport, ResourceReport, SetAsideReport, UnitReport
 from chassis.settings import Settings
 from discovery.catalog.deciding import Decision
 from discovery.catalog.memory import Listing
 from discovery.catalog.room import NO_ROOM
 from discovery.config.reloading import ConfigInForce
 from discovery.hardware.tracker import Tracker
+from discovery.holders.claims import pods_among
 from discovery.holders.following import HolderFollower
 from discovery.holders.staleness import Staleness
 from discovery.output import notices
 from discovery.output.holders import stale_holders
 from discovery.output.volumes import VolumeNews, volume_of
 from discovery.pipeline import Pipeline
-from discovery.rules.unit import Notice
+from discovery.rules.attributes import agreed
+from discovery.rules.unit import Notice, Unit
 
 
 @dataclass
@@ -40,12 +42,12 @@ class Report:
         self._of_limit: set[Notice] = set()
         self._reporter = Reporter(self._settings.runtime_dir, DISCOVERY, self._content)
 
-    def update(self, pipeline: Pipeline, of_store: set[Notice], publications: int) -> None:
+    def update(self, pipeline: Pipeline, of_files: set[Notice], publications: int) -> None:
         """Logs the warnings that have come or gone, and writes the report if it has changed."""
         self._pipeline, tracker, holders = pipeline, self._tracker, self._kubelet.holders
         if pipeline.decision is not self._sized:
             self._sized, self._of_limit = pipeline.decision, notices.of_memory_limit(pipeline)
-        current = notices.of_hardware(pipeline, tracker.udevd_expected) | of_store | self._of_limit
+        current = notices.of_hardware(pipeline, tracker.udevd_expected) | of_files | self._of_limit
         current.update(notices.circumstances(tracker, self._kubelet.view, self._in_force))
         current.update(notices.of_volumes(pipeline, self._settings))
         current.update(Notice(*each) for each in self._staleness.file.kept.troubles)
@@ -60,7 +62,8 @@ class Report:
             (self._volumes.reports, self._journal.latest(VOLUMES_TOPIC)),
             (tracker.scans.total(), tracker.scanner.inventory.drift, tracker.udevd_expected),
             self._in_force.reloads.total(),
-            holders and (holders.pods, holders.claims),
+            holders and (holders.pods, holders.claims, self._kubelet.view.claim_users),
+            pipeline.rules.set_aside,
             [each.message for each in self._staleness.affected],
         )
         if news != self._reported:
@@ -72,6 +75,11 @@ class Report:
         advice = "".join(each.detail for each in self._of_limit)
         return DiscoveryReport(
             epoch=self._journal.epoch,
+            node=self._settings.node_name,
+            set_aside=[
+                SetAsideReport(rule=each.rule.label, resource=each.rule.title, reason=each.reason)
+                for each in rules.set_aside
+            ],
             dra_driver=rules.dra_driver,
             undecided=sorted(decision.undecided),
             events="udevd" if self._tracker.udevd_expected else "kernel",
@@ -92,21 +100,31 @@ class Report:
         )
 
     def _of(self, resource: str, listing: Listing) -> ResourceReport:
-        holders, api = self._kubelet.holders, listing.rule.policy.api
+        api = listing.rule.policy.api
         latest = self._journal.latest(VOLUMES_TOPIC if api is Api.VOLUME else resource)
-        pods = {each["name"]: each["pods"] for each in self._volumes.reports}
         return ResourceReport(
             sequence=latest.sequence if latest else 0,
             api=api,
             units=[
-                UnitReport(
-                    name=unit.name,
-                    ids=list(unit.ids),
-                    problem=unit.problem,
-                    volume=(volume := volume_of(listing, unit)),
-                    holders=pods.get(volume) or (holders.of(resource, unit.ids) if holders else []),
-                )
-                for unit in listing.units
+                self._of_unit(resource, each, volume_of(listing, each)) for each in listing.units
             ],
             stale_holders=stale_holders(self._staleness.affected, resource),
+        )
+
+    def _of_unit(self, resource: str, unit: Unit, volume: str) -> UnitReport:
+        kubelet, given = self._kubelet, {p: n for p, n in unit.footprint.nodes.items() if n.title}
+        holders = kubelet.holders.of(resource, unit.ids) if kubelet.holders else []
+        of_volume = (each["pods"] for each in self._volumes.reports if each["name"] == volume)
+        holders = next(of_volume, []) or holders
+        return UnitReport(
+            name=unit.name,
+            ids=list(unit.ids),
+            problem=unit.problem,
+            holders=holders,
+            pods=pods_among(holders, kubelet.view),
+            device=agreed(each.title for each in given.values()) or unit.name,
+            label=unit.label,
+            serial=unit.serial,
+            paths=sorted(given),
+            volume=volume,
         )

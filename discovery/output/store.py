@@ -40,16 +40,17 @@ class Store:
         self.memory = stored.as_memory(self._clock_offset, time.monotonic())  # as last given
         self.records = RecordOwners(dict(stored.udev_records))
         self.node_info = stored.node_info
+        self.node_labels = stored.node_labels
         self._saved_records: Sightings | None = None
 
     @property
     def notices(self) -> set[Notice]:
         return self._notices | {Notice(*each) for each in self.kept.troubles}
 
-    def save_soon(self, memory: Memory, node_info: NodeInfo) -> None:
-        saved = self.memory, self._saved_records, self.node_info
-        if (memory, self.records.seen, node_info) != saved:
+    def save_soon(self, memory: Memory, node_info: NodeInfo, labels: dict[str, str] | None) -> None:
+        saved = self.memory, self._saved_records, self.node_info, self.node_labels
+        if (memory, self.records.seen, node_info, labels) != saved:
             stored = StoredMemory.of(memory, self.records.seen, self._clock_offset)
-            self.kept.set(replace(stored, node_info=node_info))
+            self.kept.set(replace(stored, node_info=node_info, node_labels=labels))
             self._saved_records = stored.udev_records
-        self.memory, self.node_info = memory, node_info
+        self.memory, self.node_info, self.node_labels = memory, node_info, labels

@@ -1,6 +1,7 @@
 """What a claim can select a unit by."""
 
 import re
+from collections.abc import Iterable
 
 from discovery.hardware.devices import Device
 from discovery.hardware.view import Needs
@@ -18,8 +19,7 @@ def attributes_of(devices: list[Device]) -> Attributes:
     each = [_texts(device) for device in devices]
     texts = {}
     for key in each[0] if each else ():
-        values = {of_device[key] for of_device in each} - {""}
-        texts[key] = values.pop() if len(values) == 1 else ""
+        texts[key] = agreed(of_device[key] for of_device in each)
     sectors = (d.attributes.get("size", "") for d in devices if d.subsystem == "block")
     return Attributes(
         subsystem=devices[0].subsystem if devices else "",
@@ -27,6 +27,11 @@ def attributes_of(devices: list[Device]) -> Attributes:
         numa_node=devices[0].numa_node if devices else None,
         **texts,
     )
+
+
+def agreed(texts: Iterable[str]) -> str:
+    values = set(texts) - {""}
+    return values.pop() if len(values) == 1 else ""
 
 
 def _texts(device: Device) -> dict[str, str]:

@@ -33,4 +33,5 @@ class Context:
             top.uses_cdi if entry.cdi is None else entry.cdi,
             top.ignores_replug if entry.on_replug is None else entry.on_replug == "ignore",
             top.evict_after if entry.evict_after is None else entry.evict_after,
+            tuple(entry.node_selector.items()),
         )

@@ -7,8 +7,9 @@ from chassis.names import Api
 from discovery.hardware.devices import LOCAL, Device
 from discovery.hardware.footprints import Member, Role, footprint
 from discovery.hardware.host_use import HostUse
+from discovery.hardware.titles import label_of, serial_of
 from discovery.hardware.view import Hardware
-from discovery.rules.attributes import attributes_of
+from discovery.rules.attributes import agreed, attributes_of
 from discovery.rules.exclusions import Excluded
 from discovery.rules.network_volumes import asks_for
 from discovery.rules.rule import Candidate, Finding, Proposal, Result, Rule
@@ -39,8 +40,16 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
         attributes = unit.attributes
         if policy.api is Api.DRA and attributes is None:
             attributes = attributes_of(sorted(own, key=lambda device: device.node))
-        unit = replace(unit, members=(), footprint=reach, host_uses=uses, attributes=attributes)
-        unit = replace(unit, is_quota=any(each.quota for each in members))
+        unit = replace(
+            unit,
+            members=(),
+            footprint=reach,
+            host_uses=uses,
+            attributes=attributes,
+            is_quota=any(each.quota for each in members),
+            label=agreed(map(label_of, own)),
+            serial=agreed(map(serial_of, own)),
+        )
         if policy.api is Api.VOLUME:
             unit = as_volume(finding.resource, unit, own, hardware.volumes())
         elif policy.uses_cdi or policy.api is Api.DRA or unit.cdi_devices:

@@ -23,6 +23,7 @@ class Policy(NamedTuple):
     uses_cdi: bool = False
     ignores_replug: bool = False
     evict_after: float = 0.0  # seconds; 0 for never
+    node_selector: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)

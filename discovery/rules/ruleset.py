@@ -20,6 +20,7 @@ from discovery.rules import attributes
 from discovery.rules.context import Context, History
 from discovery.rules.findings import Evaluation, Findings
 from discovery.rules.locating import located
+from discovery.rules.node_selectors import SetAside, ThisNode, as_on, set_aside
 from discovery.rules.rule import Candidate, Policy, Result, Rule
 
 
@@ -31,6 +32,8 @@ class RuleSet:
         processes: Mapping[Rule, HelperProcess] | None = None,
         defaults: Policy | None = None,
     ) -> None:
+        self.with_selectors: Sequence[Rule] = ()  # of the config, whether or not they are for us
+        self.set_aside: list[SetAside] = []
         self.defaults = defaults or Policy()  # for what outlasts its rule
         self.rules = rules
         self.dra_driver = dra_driver  # empty unless a rule asks for DRA
@@ -53,9 +56,17 @@ class RuleSet:
 
     @classmethod
     def of(
-        cls, config: Config, history: History | None = None, *, allow_host_use: bool | None = None
+        cls,
+        config: Config,
+        history: History | None = None,
+        *,
+        allow_host_use: bool | None = None,
+        node: ThisNode | None = None,
     ) -> Self:
-        """`allow_host_use` is the flag, which stands in for the config's top-level key."""
+        """`allow_host_use` is the flag, which stands in for the config's top-level key.
+
+        Without a `node`, every nodeSelector matches.
+        """
         by_default = config.allow_host_use if allow_host_use is None else allow_host_use
         context = Context(
             domain=config.domain or "",
@@ -72,9 +83,19 @@ class RuleSet:
         kinds = {
             r: kind for kind in KINDS for r in pkgutil.resolve_name(kind.rules)(config, context)
         }
+        with_selectors = [rule for rule in kinds if rule.policy.node_selector]
+        if node:
+            kinds = {left: kind for rule, kind in kinds.items() if (left := as_on(node, rule))}
         driver = config.driver_name if any(r.policy.api is Api.DRA for r in kinds) else ""
         processes = {rule: kind.process for rule, kind in kinds.items() if kind.process}
-        return cls(list(kinds), driver, processes, context.defaults)
+        made = cls(list(kinds), driver, processes, context.defaults)
+        if node:
+            made.with_selectors = with_selectors
+            made.set_aside = made.set_aside_under(node.labels)
+        return made
+
+    def set_aside_under(self, labels: Mapping[str, str] | None) -> list[SetAside]:
+        return list(filter(None, (set_aside(rule, labels) for rule in self.with_selectors)))
 
     def families(self, api: Api) -> list[str]:
         """See `Rule.families`."""

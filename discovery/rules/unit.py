@@ -92,6 +92,8 @@ class Unit:
     outranked: str = ""  # by which unit of an earlier rule
     cdi_refusal: str = ""
     volume: VolumeOffer | None = None
+    label: str = ""  # Each is empty unless its devices agree on one.
+    serial: str = ""
     # The catalog adds these. See the bus's `Unit`.
     refusal: str = ""
     overlapping: tuple[tuple[str, tuple[str, ...]], ...] = ()  # IDs, each with their resource

@@ -1,10 +1,9 @@
 """What PersistentVolumes mean for a unit: it may be offered as one, or its disk may have one."""
 
 import hashlib
-import re
 from dataclasses import replace
 
-from chassis.names import MAX_NAME, digest, shortened
+from chassis.names import label_text
 from chassis.state.volumes import BOUND
 from discovery.hardware.devices import Device
 from discovery.hardware.identity import Identity, identity_of
@@ -43,7 +42,7 @@ def as_volume(resource: str, unit: Unit, own: list[Device], volumes: Volumes) ->
         name=name,
         links=tuple(each for each in links if each not in volumes.contested_links),
         size=attributes.size,
-        labels={f"devherd/{key}": _label_value(text) for key, text in texts.items() if text},
+        labels={f"devherd/{key}": label_text(text) for key, text in texts.items() if text},
         identity=identity,
         device=title_of(disk),
         is_made=bool(known and known.is_ours and known.uid),
@@ -95,10 +94,3 @@ def _why_unfit(offer: VolumeOffer, disk: Device, volumes: Volumes) -> str:
     if offer.identity.name in volumes.twins and not (known and known.path in offer.links):
         return "another disk has its WWID or serial number; give it a GPT partition, and offer that"
     return "" if offer.size else "its size is 0"
-
-
-def _label_value(text: str) -> str:
-    """Spaces become _, as in udev. Any other change could merge two, so it adds a digest."""
-    spaced = text.strip().replace(" ", "_")
-    clean = re.sub(r"[^A-Za-z0-9._-]+", "_", spaced).strip("._-")
-    return shortened(clean if clean == spaced else f"{clean}-{digest(text)}".lstrip("-"), MAX_NAME)

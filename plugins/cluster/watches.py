@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncGenerator, Callable
 from http import HTTPStatus
 
+from chassis.kubelet.labels import note_labels
 from chassis.kubelet.runtime import note_node
 from chassis.process.backoff import Backoff
 from chassis.process.wakeup import Wakeup
@@ -98,6 +99,7 @@ class Watches:
         self.node_status = {key: status.get(key) or {} for key in ("capacity", "allocatable")}
         if found:
             self.node_labels = found["metadata"].get("labels") or {}
+            note_labels(self._settings.runtime_dir, self.node_labels)
             note_node(self._settings.runtime_dir, found)
 
     def _see_volume(self, change: str, found: Object) -> None:

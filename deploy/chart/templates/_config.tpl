@@ -1,10 +1,15 @@
+{{/* An existing ConfigMap's is empty where Helm cannot look it up, as in `helm template`. */}}
 {{- define "devherd.configText" -}}
-{{- if and .Values.config .Values.configText }}
-{{- fail "both `config` and `configText` are set; keep one, and upgrade without --reuse-values" }}
-{{- else if not (or .Values.config .Values.configText) }}
-{{- fail "give devherd a config, as either `config` in the values or --set-file configText=config.yaml" }}
+{{- include "devherd.refuseMistakes" . }}
+{{- if .Values.existingConfigMap }}
+{{- lookup "v1" "ConfigMap" .Release.Namespace .Values.existingConfigMap | dig "data" (include "devherd.configKey" .) "" }}
+{{- else }}
+{{- .Values.configText | default (toYaml (.Values.config | default (dict "resources" list))) }}
 {{- end }}
-{{- .Values.configText | default (toYaml .Values.config) }}
+{{- end }}
+
+{{- define "devherd.configKey" -}}
+{{ .Values.existingConfigMapKey | default "config.yaml" }}
 {{- end }}
 
 {{/* A mapping with its keys in lower case, as JSON: devherd ignores their case. */}}
@@ -54,7 +59,8 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
 {{- end }}
 {{- $families := list }}
 {{- $ofVolumes := list }}
-{{- $hasPlugins := empty $offers }}
+{{- /* An existing ConfigMap can change at any time. */}}
+{{- $hasPlugins := or (empty $offers) (not (empty .Values.existingConfigMap)) }}
 {{- range $offers }}
   {{- $api := .api | default $config.api | toString | lower }}
   {{- if eq $api "volume" }}{{ $ofVolumes = append $ofVolumes .family }}{{ end }}

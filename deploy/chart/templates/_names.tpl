@@ -1,5 +1,6 @@
 {{- define "devherd.name" -}}
-{{- if contains "devherd" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-devherd{{ end }}
+{{- if .Values.fullnameOverride }}{{ .Values.fullnameOverride }}
+{{- else if contains "devherd" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-devherd{{ end }}
 {{- end }}
 
 {{/* For objects that have no namespace. No namespace has a dot, so no two releases meet. */}}
@@ -15,10 +16,25 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- define "devherd.labels" -}}
 {{ include "devherd.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- with include "devherd.commonLabels" . }}{{ nindent 0 . }}{{ end }}
+{{- end }}
+
+{{/* Takes the root context, and the labels of one object, which win over the common ones. */}}
+{{- define "devherd.labelsWith" -}}
+{{ mergeOverwrite (include "devherd.labels" (first .) | fromYaml) (last . | default dict) | toYaml }}
+{{- end }}
+
+{{/* They may not replace the selector's, or the DaemonSet would lose its pods. */}}
+{{- define "devherd.commonLabels" -}}
+{{- with omit (.Values.commonLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/version" }}
+{{- toYaml . }}
+{{- end }}
 {{- end }}
 
 {{- define "devherd.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- with .Values.image }}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
 {{- end }}
 
 {{/* Below the NodePorts and the kernel's own range. */}}

@@ -29,7 +29,7 @@ rules:
   # So as never to offer a disk that has one.
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch]}
   {{- if include "devherd.mayChange" . }}
-  {{- if (include "devherd.outline" . | fromJson).volumeFamilies }}
+  {{- if or (include "devherd.outline" . | fromJson).volumeFamilies (and .Values.existingConfigMap (include "devherd.isConfined" .)) }}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [create, delete]}
   {{- else if include "devherd.isConfined" . }}
   # To withdraw the unbound volumes of an entry with `api: volume` that has been removed.

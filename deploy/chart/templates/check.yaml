@@ -1,10 +1,13 @@
-{{- if .Values.checkConfig }}
+{{- if and .Values.checkConfig (include "devherd.configText" .) }}
 # If it fails, Helm changes nothing, and the Job stays for `kubectl logs`.
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: {{ include "devherd.name" . | trunc 57 | trimSuffix "-" }}-check
   namespace: {{ .Release.Namespace }}
+  {{- with include "devherd.commonLabels" . }}
+  labels: {{- nindent 4 . }}
+  {{- end }}
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
@@ -14,6 +17,9 @@ spec:
   ttlSecondsAfterFinished: 3600
   template:
     metadata:
+      {{- with include "devherd.commonLabels" . }}
+      labels: {{- nindent 8 . }}
+      {{- end }}
       annotations:
         # The ConfigMap still has the old config. In a variable, $(NAME) would be expanded.
         config: {{ include "devherd.configText" . | toJson }}
@@ -22,11 +28,23 @@ spec:
       # The pod network may itself be waiting for these devices.
       hostNetwork: true
       automountServiceAccountToken: false
-      {{- range $key := list "imagePullSecrets" "nodeSelector" "affinity" }}
-      {{- with get $.Values $key }}
-      {{ $key }}: {{- toYaml . | nindent 8 }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}
+      nodeSelector: {kubernetes.io/os: linux}
+      {{- $labels := list }}
+      {{- range $key, $value := .Values.nodeSelector }}
+      {{- $labels = append $labels (dict "key" $key "operator" "In" "values" (list $value)) }}
       {{- end }}
+      {{- $terms := dig "nodeAffinity" "requiredDuringSchedulingIgnoredDuringExecution" "nodeSelectorTerms" (list dict) (.Values.affinity | default dict) }}
+      # It only prefers the release's nodes, since there may be none yet.
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            {{- range $terms }}
+            - weight: 100
+              preference: {{ merge (dict "matchExpressions" (concat $labels (.matchExpressions | default list))) . | toJson }}
+            {{- end }}
       # On a node that has died it would wait for ever, and Helm with it.
       tolerations:
         # This matches no taint, but keeps Kubernetes from adding one that does.

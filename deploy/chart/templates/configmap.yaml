@@ -1,3 +1,4 @@
+{{- if not .Values.existingConfigMap }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -6,3 +7,4 @@ metadata:
   labels:
     {{- include "devherd.labels" . | nindent 4 }}
 {{ dict "data" (dict "config.yaml" (include "devherd.configText" .)) | toYaml }}
+{{- end }}

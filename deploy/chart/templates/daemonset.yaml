@@ -7,6 +7,7 @@
 {{- $hasAccount := or $dra $usesCluster }}
 {{- $port := include "devherd.port" . }}
 {{- $isOpen := or .Values.http.listenOnAllAddresses .Values.podMonitor.enabled }}
+{{- $features := and (.Values.nodeFeatureDiscovery).enabled .Values.nodeFeatureDiscovery.directory }}
 {{- $root := clean .Values.kubelet.root }}
 {{- $gpuLibrary := and .Values.gpus.enabled .Values.gpus.libraryDirectory }}
 {{- $gpuRuntime := and .Values.gpus.enabled (not $gpuLibrary) -}}
@@ -39,8 +40,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "devherd.labels" . | nindent 8 }}
-        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- include "devherd.labelsWith" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -78,7 +78,10 @@ spec:
             {{- if $hasAccount }}
             - {name: DEVHERD_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: DEVHERD_CLUSTER, value: {{ quote $usesCluster }}}
-            - {name: DEVHERD_INSTANCE, value: {{ include "devherd.clusterName" . | quote }}}
+            - {name: DEVHERD_INSTANCE, value: "{{ .Release.Namespace }}/{{ .Release.Name }}"}
+            {{- end }}
+            {{- if $features }}
+            - {name: DEVHERD_FEATURES_FILE, value: "/run/features.d/{{ include "devherd.clusterName" . }}"}
             {{- end }}
             {{- if $gpuRuntime }}
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
@@ -133,6 +136,9 @@ spec:
             {{- if $dra }}
             - {name: plugins-registry, mountPath: "{{ $root }}/plugins_registry"}
             {{- end }}
+            {{- if $features }}
+            - {name: features, mountPath: /run/features.d}
+            {{- end }}
             {{- if $gpuLibrary }}
             - {name: nvidia, mountPath: /usr/local/nvidia/lib64, readOnly: true}
             {{- end }}
@@ -140,7 +146,13 @@ spec:
       volumes:
         # As a folder, which the kubelet updates in place. devherd reloads it.
         - name: config
+          {{- if .Values.existingConfigMap }}
+          configMap:
+            name: {{ quote .Values.existingConfigMap }}
+            items: [{key: {{ include "devherd.configKey" . | quote }}, path: config.yaml}]
+          {{- else }}
           configMap: {name: {{ include "devherd.name" . }}}
+          {{- end }}
         # Its processes' sockets, reports and recent logs.
         - name: runtime
           emptyDir: {medium: Memory}
@@ -172,6 +184,11 @@ spec:
         # Where the kubelet finds the DRA driver.
         - name: plugins-registry
           hostPath: {path: "{{ $root }}/plugins_registry", type: Directory}
+        {{- end }}
+        {{- if $features }}
+        # Where node-feature-discovery reads labels from.
+        - name: features
+          hostPath: {path: {{ quote $features }}, type: DirectoryOrCreate}
         {{- end }}
         {{- if $gpuLibrary }}
         - name: nvidia
