@@ -67,7 +67,6 @@ class Discovery:
         self._announcer = Announcer(self._publisher)
         self._staleness = Staleness(settings, self._scanner)
         self._holder_news = HolderNews(settings, self._publisher)
-        self._volumes = VolumeFollower(settings, self._store.memory)
         self._volume_news = VolumeNews(settings, self._scanner, self._publisher)
         self._features = FeatureFile(settings.features_file)
         # The API server comes late after a reboot, so these stand in until it answers.
@@ -113,6 +112,8 @@ class Discovery:
         history = read_history(settings.plugin_directory, offered.keys())
         self._labels = read_labels(settings.runtime_dir) or self._labels
         node = ThisNode(self._labels, {**history.known, **offered})
+        if memory is None:
+            self._volumes = VolumeFollower(settings, node.offered if settings.uses_cluster else {})
         rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use, node=node)
         self._labels = self._labels if rules.with_selectors else None  # They would grow old.
         notices.log_choices(rules)

@@ -38,6 +38,10 @@ class Volume(msgspec.Struct, frozen=True, omit_defaults=True):
 class StoredVolumes(msgspec.Struct):
     volumes: list[Volume]
 
+    @property
+    def by_name(self) -> dict[str, Volume]:
+        return {each.name: each for each in self.volumes}
+
 
 def volumes_file(state_dir: Path) -> StateFile[StoredVolumes]:
     return StateFile(state_dir / FILE_NAME, StoredVolumes, format=1)

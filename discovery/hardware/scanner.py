@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
-from dataclasses import replace
 from pathlib import Path
 
 from chassis.kubelet.runtime import CdiSupport
@@ -141,12 +140,11 @@ class Scanner:
         if support != self._cdi_support:
             self._cdi_support, self._all_changed = support, True
 
-    def take_volumes(self, known: Mapping[str, Volume], *, is_awaited: bool = False) -> None:
-        if known is not self.known_volumes or is_awaited != self._volumes.is_awaited:
-            self._volumes = replace(self._volumes, by_name=known, is_awaited=is_awaited)
-            self._all_changed |= self.needs_volumes
-            self._find_volumes()
-            self._read_host_use_again()  # A volume is made on the strength of what we say next.
+    def take_volumes(self, known: Volumes) -> None:
+        self._volumes = known
+        self._all_changed |= self.needs_volumes
+        self._find_volumes()
+        self._read_host_use_again()  # A volume is made on the strength of what we say next.
 
     def take_reports(self, reports: Mapping[str, object]) -> None:
         if reports != self._reports:

@@ -33,6 +33,8 @@ class Volumes:
     contested_links: Set[str] = frozenset()
     twins: Set[str] = frozenset()  # the names of identities that several disks have
     is_awaited: bool = False  # The API server is about to be asked for the first time.
+    # These names and IDs, by resource, do not wait for that. The kubelet would reject their pods.
+    offered_before: Mapping[str, Set[str]] = field(default_factory=dict)
 
 
 class VolumeFinder:

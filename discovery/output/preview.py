@@ -16,6 +16,7 @@ from discovery.config.schema import Config
 from discovery.hardware.scanner import Scanner
 from discovery.hardware.udev import UdevReader, open_context
 from discovery.hardware.view import Hardware, Needs
+from discovery.hardware.volumes import Volumes
 from discovery.holders.history import read_history
 from discovery.output.store import Store
 from discovery.output.volumes import volume_reports
@@ -48,7 +49,7 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
         scanner.take_cdi_support(cdi_support(read_node_info(settings.runtime_dir)))
     scanner.scan_once()
     if stored := read_volumes(settings.state_dir):
-        scanner.take_volumes({each.name: each for each in stored.volumes})
+        scanner.take_volumes(Volumes(stored.by_name))
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
     budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers(settings))
     pipeline = Pipeline(rules, store.memory, forget_after=0, budget=budget)

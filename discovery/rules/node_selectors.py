@@ -45,13 +45,9 @@ def as_on(node: ThisNode, rule: Rule) -> Rule | None:
 
     def evaluate(hardware: Hardware) -> Iterator[Finding]:
         for each in rule.evaluate(hardware):
-            if not isinstance(each, Proposal) or _was_offered(each, node):
+            if not isinstance(each, Proposal) or each.unit.is_among(
+                node.offered.get(each.resource, set())
+            ):
                 yield each
 
     return replace(rule, evaluate=evaluate, expected_units=0, further_demands=aside.reason)
-
-
-def _was_offered(proposal: Proposal, node: ThisNode) -> bool:
-    unit = proposal.unit
-    names = (each.name for each in (unit, unit.as_sibling, unit.as_twin) if each)
-    return not node.offered.get(proposal.resource, set()).isdisjoint((*names, *unit.ids[:1]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from discovery.hardware.footprints import Footprint, Member
@@ -98,6 +98,10 @@ class Unit:
     refusal: str = ""
     overlapping: tuple[tuple[str, tuple[str, ...]], ...] = ()  # IDs, each with their resource
     first_holders: tuple[str, ...] = ()
+
+    def is_among(self, names_and_ids: Set[str]) -> bool:
+        names = (each.name for each in (self, self.as_sibling, self.as_twin) if each)
+        return not names_and_ids.isdisjoint((*names, *self.ids[:1]))
 
 
 @dataclass(frozen=True, order=True)

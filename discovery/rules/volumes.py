@@ -72,7 +72,8 @@ def beside_volumes(
             unit = replace(unit, problem=use_by(volume).reason)
         elif not policy.allows_host_use:
             unit = replace(unit, host_uses=(*unit.host_uses, use_by(volume)))
-    if volumes.is_awaited and not policy.allows_host_use:
+    waits = volumes.is_awaited and not policy.allows_host_use
+    if waits and not unit.is_among(volumes.offered_before.get(resource, set())):
         unit = replace(unit, problem=unit.problem or _AWAITED)
     return unit, notice
 

@@ -40,7 +40,7 @@ class VolumeKeeper:
             read_volumes(settings.state_dir),
         )
         self.kept = KeptFile(self._file, self._stored)
-        self._known = {each.name: each for each in self._stored.volumes} if self._stored else {}
+        self._known = self._stored.by_name if self._stored else {}
         self._in_doubt: dict[str, float] = {}  # until when, by name
 
     async def look(self, *, may_act: bool) -> None:

@@ -22,6 +22,7 @@ from plugins.dra.waiting_pods import WaitingPods
 # Within what supervisord allows.
 _FINISH_CALLS_WITHIN = 15.0
 _WITHDRAW_WITHIN = 2.0
+_END_WITHIN = 2.0
 _THREADS = 3  # for the record of claims, the API client and a server that stops
 
 
@@ -141,4 +142,7 @@ async def serve(settings: Settings) -> None:
     except asyncio.CancelledError:
         await host.wind_down()
         work.cancel()
-        await work
+        # The HTTP client can swallow a cancellation that comes as it connects.
+        if (await asyncio.wait([work], timeout=_END_WITHIN))[0]:
+            await work
+        raise

@@ -15,6 +15,8 @@ from plugins.dra.shared import Shared
 from protos import dra_pb2 as dra
 from protos import drahealth_pb2 as health
 
+# The kubelet hangs up on a driver that deregisters, also if an answer is on its way.
+_ANSWER_ARRIVES_WITHIN = 0.25
 _T = TypeVar("_T")
 
 # The kubelet takes the first that it knows.
@@ -101,8 +103,12 @@ class Service:
             return await answer(claim)
         finally:
             self._busy.discard(claim.uid)
-            self.calls_in_flight -= 1
             self._wakeup.notify()
+            asyncio.get_running_loop().call_later(_ANSWER_ARRIVES_WITHIN, self._end_call)
+
+    def _end_call(self) -> None:
+        self.calls_in_flight -= 1
+        self._wakeup.notify()
 
     async def _watch(
         self, request: health.NodeWatchResourcesRequest, context: grpc.aio.ServicerContext[Any, Any]

@@ -1,5 +1,8 @@
 import json
+import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +26,21 @@ def helm():
     if found.returncode:
         leave_out("chart", f"it needs Helm ({found.stderr.strip()})")
     return found.stdout.strip()
+
+
+@pytest.fixture
+def prometheus(folder):
+    """The folder of its programs. They are unpacked, as installing them starts a server."""
+    found = Path(shutil.which("promtool") or Path(sys.prefix) / "bin" / "promtool").parent
+    if not (found / "prometheus").exists():
+        unpack = 'cd "$1" && apt-get download prometheus && dpkg -x ./*.deb .'
+        command = [*outside(), "sh", "-c", unpack, "sh", folder]
+        if subprocess.run(command, capture_output=True, check=False).returncode:
+            leave_out("monitoring", "it needs the package prometheus")
+        for name in ("promtool", "prometheus"):  # Another worker may be running one.
+            draft = shutil.move(folder / "usr" / "bin" / name, found / f".{folder.name}")
+            os.replace(draft, found / name)
+    return found
 
 
 @pytest.fixture

@@ -2,15 +2,10 @@
 
 import json
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
-import pytest
 import yaml
 
-from tests.conftest import leave_out
 from tests.rigs import machine
 
 RULES = Path(__file__).parents[2] / "deploy/chart/alerts.yaml"
@@ -42,20 +37,7 @@ CASES = [
 ]
 
 
-@pytest.fixture
-def promtool(folder):
-    """Unpacked into the virtual environment, since installing the package starts a server."""
-    found = Path(shutil.which("promtool") or Path(sys.prefix) / "bin" / "promtool")
-    if not found.exists():
-        unpack = 'cd "$1" && apt-get download prometheus && dpkg -x ./*.deb .'
-        command = [*machine.outside(), "sh", "-c", unpack, "sh", folder]
-        if subprocess.run(command, capture_output=True, check=False).returncode:
-            leave_out("alerts", "it needs promtool, from the package prometheus")
-        shutil.move(folder / "usr" / "bin" / "promtool", found)
-    return found
-
-
-def test_each_alert_fires_for_its_own_trouble_and_not_for_a_blip(promtool, folder):
+def test_each_alert_fires_for_its_own_trouble_and_not_for_a_blip(prometheus, folder):
     def case(series, alert):
         firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
         query = 'count by (alertname) (ALERTS{alertstate="firing"})'
@@ -67,6 +49,7 @@ def test_each_alert_fires_for_its_own_trouble_and_not_for_a_blip(promtool, folde
 
     tests = folder / "tests.yaml"
     tests.write_text(json.dumps({"rule_files": [str(RULES)], "tests": [case(*c) for c in CASES]}))
+    promtool = prometheus / "promtool"
     machine.run(promtool, "check", "rules", RULES)
     machine.run(promtool, "test", "rules", tests)
 

@@ -1,5 +1,6 @@
 """What the chart renders. `make test-image` installs it."""
 
+import itertools
 import json
 import os
 import sys
@@ -15,6 +16,7 @@ from tests.rigs.machine import run
 
 FUSE = {"name": "fuse", "match": {"path": "/dev/fuse"}}
 CONFIG = {"domain": "example.com", "resources": [FUSE]}
+DIGEST = f"sha256:{'a' * 64}"
 DRA = {"enabled": True}
 VOLUMES = {
     "domain": "example.com",
@@ -70,7 +72,11 @@ def variables(objects):
 def test_the_generated_files_are_current(helm, folder):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     run("scripts/generate-deploy", folder, cwd=CHECKOUT, env={**os.environ, "PATH": path})
-    for name in ("deploy/devherd.yaml", "deploy/chart/values.schema.json"):
+    for name in (
+        "deploy/devherd.yaml",
+        "deploy/chart/values.schema.json",
+        "deploy/chart/config-keys.txt",
+    ):
         assert (CHECKOUT / name).read_text() == (folder / name).read_text(), "run `make deploy`"
     chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert chart["version"] == chart["appVersion"] == __version__
@@ -215,7 +221,18 @@ def test_the_storage_classes_are_those_of_the_command(render, service):
 @pytest.mark.parametrize(
     ("values", "said"),
     [
-        ({}, "give devherd a config"),
+        (CONFIG, "the values have resources, domain, .* --set-file configText=FILE"),
+        ({"gpus": {"mig": "mixed"}}, "the values have gpus.mig, .* --set-file"),
+        ({"kind": "ConfigMap", "data": {}}, "--set-file configText=FILE"),
+        ({"configText": "my/config.yaml"}, "--set-file configText=my/config.yaml"),
+        ({"config": "config.yaml"}, "--set-file configText=config.yaml"),
+        (
+            {"image": {"repository": "r.example:5000/d:1.0"}},
+            "=r.example:5000/d and .* image.tag=1.0",
+        ),
+        ({"image": {"repository": f"d:1@{DIGEST}"}}, f"repository=d and image.digest={DIGEST}"),
+        ({"image": {"digest": "abc"}}, "digest"),
+        ({"config": CONFIG, "existingConfigMap": "mine"}, "keep one"),
         ({"config": CONFIG, "configText": "a: b"}, "keep one"),
         ({"configText": "a: [b"}, "not valid YAML"),
         ({"config": {**CONFIG, "api": "dra"}}, "set dra.enabled=true"),
@@ -270,3 +287,43 @@ def test_gpus_need_privilege_only_without_nvidias_runtime(render):
     assert security["privileged"]
     assert "allowPrivilegeEscalation" not in security  # The API server refuses the two together.
     assert host_paths(objects)["nvidia"] == "/opt/lib"
+
+
+def test_names_labels_and_the_image_can_be_chosen(render):
+    on = {"enabled": True}
+    objects = render(
+        config={**VOLUMES, "gpus": {"api": "dra"}},
+        fullnameOverride="herd",
+        commonLabels={"team": "1", "app.kubernetes.io/name": "other"},
+        podLabels={"team": "2"},
+        image={"repository": "r.example:5000/devherd", "digest": DIGEST},
+        **dict.fromkeys(("dra", "podMonitor", "alertRules", "dashboard"), on),
+    )
+    for each in itertools.chain(*objects.values()):
+        kind = each["kind"]
+        assert each["metadata"]["labels"]["team"] == "1", kind
+        assert each["metadata"]["name"].startswith("herd") or kind.endswith("Class"), kind
+    [daemons], [job] = objects["DaemonSet"], objects["Job"]
+    labels = daemons["spec"]["template"]["metadata"]["labels"]
+    assert labels["team"] == "2"
+    assert daemons["spec"]["selector"]["matchLabels"].items() <= labels.items()
+    for pod in (pod_of(objects), job["spec"]["template"]["spec"]):
+        assert pod["containers"][0]["image"] == f"r.example:5000/devherd@{DIGEST}"
+
+
+def test_the_config_can_be_left_out_or_be_in_ones_own_config_map(render, service):
+    service.config.write_text(render()["ConfigMap"][0]["data"]["config.yaml"])
+    assert service.cli_json("check")["resources"] == []
+    objects = render(existingConfigMap="mine", existingConfigMapKey="devices.yaml")
+    assert "ConfigMap" not in objects
+    assert pod_of(objects)["volumes"][0]["configMap"] == {
+        "name": "mine",
+        "items": [{"key": "devices.yaml", "path": "config.yaml"}],
+    }
+
+
+def test_the_features_file_is_in_node_feature_discoverys_folder(render):
+    objects = render(nodeFeatureDiscovery={"enabled": True})
+    mounts = {m["mountPath"]: m["name"] for m in pod_of(objects)["containers"][0]["volumeMounts"]}
+    volume = mounts[os.path.dirname(variables(objects)["DEVHERD_FEATURES_FILE"])]
+    assert host_paths(objects)[volume] == "/etc/kubernetes/node-feature-discovery/features.d"

@@ -5,10 +5,10 @@ import shlex
 
 from chassis.process.memory import Budget
 from tests.cluster.dra.partitions import CDI_DIR
-from tests.image.checks import check_has, start_pod, wait_for_healthy
+from tests.image.checks import check_has, start_pod, status, wait_for_healthy
 from tests.image.configs import STATE_ROOT, ZERO, config, partitions
 from tests.rigs.helm import CHART, IMAGE, ROOT
-from tests.rigs.kubernetes import KUBELET_ROOT
+from tests.rigs.kubernetes import KUBELET_ROOT, NODE
 from tests.rigs.service import DOMAIN
 from tests.rigs.waiting import wait_until
 
@@ -50,15 +50,32 @@ def test_the_check_is_not_sent_to_a_node_that_has_died(cluster, release):
     job = release.helm("template", CHART, only, "--values=-", stdin=values)
 
     def verdict():
-        path = "jsonpath={.items[*].status.conditions[?(@.type=='PodScheduled')]}"
+        path = "jsonpath={.items[*].spec.nodeName}"
         return release.kubectl("get", "pods", "--selector=job-name", f"--output={path}")
 
     try:
         release.kubectl("create", "--filename=-", stdin=job)
-        assert "untolerated taint" in wait_until(verdict, "the scheduler to decide")
+        assert wait_until(verdict, "the scheduler to decide") == NODE
     finally:
         cluster.kubectl("delete", "node", "dead")
         release.kubectl("delete", "--filename=-", stdin=job)
+
+
+def test_a_release_installs_before_its_nodes_and_its_entries_follow_their_labels(cluster, release):
+    text = json.dumps(config(ZERO | {"nodeSelector": {"example.com/zero": "yes"}}))
+    release.kubectl("create", "configmap", "mine", f"--from-literal=config.yaml={text}")
+    values = {"existingConfigMap": "mine", "nodeSelector": {"example.com/devices": "yes"}}
+    try:
+        release.helm("install", CHART, "--timeout=60s", "--values=-", stdin=json.dumps(values))
+        assert not release.pods()
+        cluster.kubectl("label", "node", NODE, "example.com/devices=yes")
+        release.wait_until_ready()
+        wait_until(lambda: "no label example.com/zero" in str(status(release)), "the reason")
+        cluster.kubectl("label", "node", NODE, "example.com/zero=yes")
+        wait_for_healthy(release, "zero", 4)
+    finally:
+        cluster.kubectl("label", "node", NODE, "example.com/devices-", "example.com/zero-")
+        release.kubectl("delete", "configmap", "mine")
 
 
 def test_the_plain_manifest_serves_a_pod(cluster, release):

@@ -60,6 +60,10 @@ class CoreObjects:
         self._api.node["status"].update(status)
         self._record("nodes", "MODIFIED", self._api.node)
 
+    def set_node_labels(self, labels):
+        self._api.node["metadata"]["labels"] |= labels
+        self._record("nodes", "MODIFIED", self._api.node)
+
     def told(self, subject):
         """The Events of the pod or Node of this name, each as "Reason: message"."""
         events = (e for e in list(self.events.values()) if e["involvedObject"]["name"] == subject)

@@ -91,6 +91,12 @@ def fibre_channel_path(number, name, wwid, **options):
     ]
 
 
+def path_to_shared_disk(host, name):
+    """One of the node's own disks, which is cabled to two adapters."""
+    options = {"wwid": "naa.6001", "links": ["disk/by-id/wwn-0x6001"], "labels": ["db_1"]}
+    return [*adapter(), *scsi_disk(f"{ADAPTER}/host{host}", host, name, target=host, **options)]
+
+
 def iscsi_path(number, name, wwid, **options):
     session = f"/devices/platform/host{number}/session{number}"
     links = [f"disk/by-id/wwn-{wwid}", f"disk/by-path/ip-192.0.2.{number}:3260-iscsi-iqn.x-lun-0"]

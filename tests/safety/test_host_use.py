@@ -289,8 +289,7 @@ def test_every_way_to_a_usb_disk_is_withheld(root, offered, testbed):
 
 
 def test_a_use_through_one_path_to_a_lun_counts_for_all(root, offered, testbed):
-    testbed.add(boards.fibre_channel_path(0, "sdb", "naa.6001", labels=["db_1"]))
-    testbed.add(boards.fibre_channel_path(1, "sdc", "naa.6001", labels=["db_1"]))
+    testbed.add(boards.path_to_shared_disk(0, "sdb") + boards.path_to_shared_disk(1, "sdc"))
     with recorded("8:17", TYPE="LVM2_member"):
         for path in ("/dev/sdc", "/dev/sdc1", "/dev/sg32"):
             assert "sdb1 in LVM" in reasons(offered(devices=[by_path(path)]))[0]
@@ -317,7 +316,7 @@ def volumes(testbed):
     testbed.add(boards.fibre_channel_path(0, "sdd", "naa.6002"))
     testbed.add(boards.virtio_disk(1, "vdb", "6f3c0a51-9be2-47d0-8"))
     cinder = "disk/by-id/scsi-0QEMU_QEMU_HARDDISK_6f3c0a52-9be2-47d0-8c11-0242ac120002"
-    testbed.add(boards.scsi_disk(boards.ADAPTER, 6, "sde", vendor="QEMU", links=[cinder]))
+    testbed.add(boards.scsi_disk(boards.ADAPTER, 6, "sde", target=1, vendor="QEMU", links=[cinder]))
     testbed.add(boards.ceph_image(0, "pvc-1") + boards.virtual_disk("nbd0", "43:0", pid=7))
 
 

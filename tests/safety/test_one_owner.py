@@ -163,8 +163,7 @@ def test_the_holder_of_a_later_rule_keeps_an_earlier_one_waiting(
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_two_paths_to_one_lun_are_one_unit(service, offered, testbed, dialect):
-    testbed.add(boards.fibre_channel_path(0, "sdb", "naa.6001", labels=["db_1"]))
-    testbed.add(boards.fibre_channel_path(1, "sdc", "naa.6001", labels=["db_1"]))
+    testbed.add(boards.path_to_shared_disk(0, "sdb") + boards.path_to_shared_disk(1, "sdc"))
     config, name = for_partition(dialect, "db_1", "/dev/sd?1")
     units = offered(**config)
     assert healthy(units) == [name]

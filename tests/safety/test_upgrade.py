@@ -45,7 +45,7 @@ CONFIG = {
     "devices": [by_path("/dev/sdd", name="path"), by_usb("1111:0001", name="usb")],
     "resources": [
         {"name": "optical", "match": {"name": "sr."}},
-        {"name": "lun", "match": {"name": "sd[bc]"}},
+        {"name": "lun", "match": {"name": "sd[bc]", "transport": "fibre-channel"}},
         {"name": "volume", "match": {"properties": {"DM_VG_NAME": "vg"}}},
         {"name": "fast", "match": {"usb": "1111:0003"}},
         {"name": "twins", "match": {"subsystem": "tty"}},

@@ -15,7 +15,7 @@ def run_pod(kubelet, core):
     """Gives a pod a device of the resource, at the kubelet and at the API server."""
 
     def run(pod, name, **options):
-        wait_until(lambda: kubelet.devices(resource(name)), f"the list of {name}")
+        wait_until(lambda: kubelet.manager.healthy(resource(name)), f"a Healthy {name}")
         return core.add_pod(pod, kubelet.admit(pod, resource(name)).uid, **options)
 
     return run

@@ -14,6 +14,7 @@ def test_status_explain_probes_and_metrics_cover_both_apis(node, service, sticks
     node.start(sticks.rule("claimed"), sticks.rule("plain", api="device-plugin"))
     name = node.wait_for_units(claimed)[claimed]
     node.prepare(node.claim("mine", name))
+    node.kubelet.claim_users["reader"] = "mine"
 
     explained = service.cli_json("explain", "claimed")["resources"][0]
     assert explained["api"] == "dra"
@@ -29,7 +30,11 @@ def test_status_explain_probes_and_metrics_cover_both_apis(node, service, sticks
     ]
     driver = {"driver": "devherd.example.com", "api_version": "v1", "publishes": True, "claims": 1}
     assert status["dra"] == driver
-    assert "API v1, 1 claim prepared" in service.cli("status").stdout
+    assert status["resources"][0]["units"][0]["pods"] == ["default/reader"]
+    printed = service.cli("status").stdout
+    for part in ("Node node-1", "default/reader, claim default/mine", "API v1, 1 claim prepared"):
+        assert part in printed
+    assert service.metric("devherd_unit_info", namespace="default", pod="reader") == 1
     assert service.metric("devherd_dra_claims") == service.metric("devherd_dra_publishing") == 1
     assert service.metric("devherd_dra_calls_total", verb="prepare", result="ok") == 1
     assert service.metric("devherd_dra_api_calls_total", verb="create", result="ok") == 1
@@ -113,7 +118,7 @@ def test_device_classes_come_from_the_config_alone(service):
     ("config", "code", "said"),
     [
         ({}, 1, "add 'api: dra'"),
-        ({"api": "claims"}, 2, "write 'device-plugin' or 'dra'"),
+        ({"api": "claims"}, 2, "write 'device-plugin', 'dra' or 'volume'"),
         ({"api": "dra", "dra_driver": "1st.example.com"}, 2, "starts with a letter"),
     ],
 )
