@@ -48,8 +48,8 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     if rules.needs.cdi:
         scanner.take_cdi_support(cdi_support(read_node_info(settings.runtime_dir)))
     scanner.scan_once()
-    if stored := read_volumes(settings.state_dir):
-        scanner.take_volumes(Volumes(stored.by_name))
+    stored = read_volumes(settings.state_dir)
+    scanner.take_volumes(Volumes(stored.by_name if stored else {}))
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
     budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers(settings))
     pipeline = Pipeline(rules, store.memory, forget_after=0, budget=budget)

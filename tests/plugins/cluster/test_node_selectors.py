@@ -1,10 +1,13 @@
 """One config for mixed nodes."""
 
+import pytest
+
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
 
 COWS, GOATS = resource("cow"), resource("goat")
 BARN, FIELD = {"farm.example/place": "barn"}, {"farm.example/place": "field"}
+pytestmark = pytest.mark.usefixtures("udevd")
 
 
 def wait_for_resources(service, *names):

@@ -32,7 +32,7 @@ def test_a_disk_that_fails_goes_and_returns_is_told_of_once_each(service, testbe
         "DeviceBack",
     ]
     assert core.told(NODE) == core.told("db-1")
-    assert {call.verb for call in core.calls} == {"watch", "create"}
+    assert {call.verb for call in core.calls} == {"list", "watch", "create"}
 
 
 def test_a_flapping_device_causes_few_events(service, sticks, core, run_pod):
