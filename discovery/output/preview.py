@@ -4,6 +4,7 @@ import pkgutil
 import time
 from typing import NamedTuple
 
+from chassis.kubelet.labels import read_labels
 from chassis.kubelet.runtime import cdi_support, read_node_info
 from chassis.process.cgroup import memory_limit_mib
 from chassis.process.memory import Budget
@@ -15,10 +16,12 @@ from discovery.config.schema import Config
 from discovery.hardware.scanner import Scanner
 from discovery.hardware.udev import UdevReader, open_context
 from discovery.hardware.view import Hardware, Needs
+from discovery.hardware.volumes import Volumes
 from discovery.holders.history import read_history
 from discovery.output.store import Store
 from discovery.output.volumes import volume_reports
 from discovery.pipeline import Pipeline
+from discovery.rules.node_selectors import ThisNode
 from discovery.rules.ruleset import RuleSet
 
 
@@ -33,7 +36,10 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     """`also` is what to read beyond the rules' needs."""
     store = Store(settings.state_dir)
     history = read_history(settings.plugin_directory, store.memory.resources.keys())
-    rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use)
+    # Before devherd runs here, it is of more use to see what each entry would give.
+    labels = read_labels(settings.runtime_dir) or store.node_labels
+    node = ThisNode(labels) if labels else None
+    rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use, node=node)
     reader = UdevReader(open_context(), store.records)
     scanner = Scanner(reader, settings.kubelet_root)
     scanner.adopt(rules.needs | (also or Needs()))
@@ -42,8 +48,8 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     if rules.needs.cdi:
         scanner.take_cdi_support(cdi_support(read_node_info(settings.runtime_dir)))
     scanner.scan_once()
-    if stored := read_volumes(settings.state_dir):
-        scanner.take_volumes({each.name: each for each in stored.volumes})
+    stored = read_volumes(settings.state_dir)
+    scanner.take_volumes(Volumes(stored.by_name if stored else {}))
     # The service's memory settles twins and clashes. With nobody holding, the departed drop out.
     budget = Budget(memory_limit_mib(), settings.is_shared, rules.helpers(settings))
     pipeline = Pipeline(rules, store.memory, forget_after=0, budget=budget)
