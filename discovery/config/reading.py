@@ -13,6 +13,7 @@ from discovery.config.binding import DOUBTFUL, Binding, Location, path_of
 from discovery.config.document import Value, parse
 from discovery.config.problems import ConfigError, Problem, quoted
 from discovery.config.section import BorrowedSection, Section
+from discovery.config.slips import invisible_doubt
 from discovery.config.source import ConfigText, read_config
 from discovery.config.values import file_fault
 
@@ -54,10 +55,14 @@ class Reading(Binding):
 
     def validated(self, model: type[S], plain: object) -> S | None:
         try:
-            return model.model_validate(plain, context=self)
+            valid = model.model_validate(plain, context=self)
         except ValidationError as invalid:
             self.errors += [_problem(e, self) for e in invalid.errors() if not _is_echo(e, self)]
             return None
+        for location, value in self.values.items():
+            if isinstance(value.data, str) and (advice := invisible_doubt(value.data)):
+                self.warn(location, advice)
+        return valid
 
     def refuse(self, location: Location, advice: str) -> None:
         position = self.values[_nearest_written(location, self)].position

@@ -18,6 +18,7 @@ _SYNONYMS = (
 )
 _ONLY_IN_PATTERNS = re.compile(r"\\[dw]|\(.*\|.*\)|[\].]\+|\$$|/[A-Za-z]*\.\*")
 _STAR_AFTER_TEXT = re.compile(r"[A-Za-z1-9_:/-]\*")
+_INVISIBLE = re.compile(r"[\xa0\u200b\u202f\ufeff]")
 _PATTERN_SYNTAX = re.compile(r"[\\|+]|\.\*")
 
 
@@ -44,6 +45,12 @@ def glob_doubt(text: str) -> str | None:
 def padding_doubt(text: str) -> str | None:
     if text != text.strip():
         return "spaces at the ends of a serial number are ignored; remove them"
+    return None
+
+
+def invisible_doubt(text: str) -> str | None:
+    if found := _INVISIBLE.search(text):
+        return f"it has the invisible character U+{ord(found[0]):04X}, as copied from a web page"
     return None
 
 

@@ -132,6 +132,7 @@ def rule(match):
         (rule("usb: '10c4:*'"), "write '10c4:.*'"),
         (rule("path: /dev/ttyUSB.*"), "this is a glob"),
         (rule("path: '/dev/video[0-9]+'"), "this is a glob"),
+        (rule("properties: {ID_MODEL: GRID\xa0T4}"), "invisible character U+00A0"),
         (rule("serial: 'A1 '"), "spaces at the ends"),
         (CLEAN + "partitions: [{matcher: db_*}]", "write 'db_.*'"),
         (CLEAN + "partitions: [{matcher: }]", "matcher has no value"),

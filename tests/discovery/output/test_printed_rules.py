@@ -119,6 +119,8 @@ WORK_TOGETHER = {
 OTHER_PATHS = {"/dev/sdf": "/dev/sde", "/dev/sg80": "/dev/sg64"}  # to one LUN
 # Their programs need the kernel's own number.
 KEEP_THEIR_NUMBER = re.compile(r"/dev/(bus/usb|vfio|infiniband)/")
+# A software RDMA device has no ID but its path, and an IOMMU group has KubeVirt's: its number.
+NAMED_BY_NUMBER = re.compile(r"/dev/(infiniband/(uverbs|umad|issm)|vfio/)\d")
 
 
 def nodes_in(blocks):
@@ -151,8 +153,7 @@ def faults_of(world, blocks, renumbered, texts, before, after):
             renumbered(host): renumbered(inside) if KEEP_THEIR_NUMBER.match(host) else inside
             for host, inside in first["nodes"].items()
         }
-        # A virtual device has no ID but its path.
-        ids = list(map(renumbered, first["ids"])) if world == "rdma-rxe" else first["ids"]
+        ids = later["ids"] if NAMED_BY_NUMBER.match(name) else first["ids"]
         if later != {"ids": ids, "nodes": paths} or len(set(paths.values())) < len(paths):
             yield f"{name}: {first} became {later} for\n{text}"
 
