@@ -1,0 +1,1 @@
+"""One module for each command, with `main(kubectl, arguments)` returning the exit code."""
