@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from discovery.hardware.footprints import Footprint, Member
@@ -92,10 +92,16 @@ class Unit:
     outranked: str = ""  # by which unit of an earlier rule
     cdi_refusal: str = ""
     volume: VolumeOffer | None = None
+    label: str = ""  # Each is empty unless its devices agree on one.
+    serial: str = ""
     # The catalog adds these. See the bus's `Unit`.
     refusal: str = ""
     overlapping: tuple[tuple[str, tuple[str, ...]], ...] = ()  # IDs, each with their resource
     first_holders: tuple[str, ...] = ()
+
+    def is_among(self, names_and_ids: Set[str]) -> bool:
+        names = (each.name for each in (self, self.as_sibling, self.as_twin) if each)
+        return not names_and_ids.isdisjoint((*names, *self.ids[:1]))
 
 
 @dataclass(frozen=True, order=True)
