@@ -14,6 +14,7 @@ from devherd.fleet.instances import Instance, find_fleet
 from devherd.fleet.kubectl import CannotAsk, Kubectl, Object
 
 _LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+_DEVICE_CLASSES = "deviceclasses.resource.k8s.io"
 _MOST_EXPLAINED = 3
 
 
@@ -81,7 +82,11 @@ class Evidence:
             about = f"--field-selector=involvedObject.uid={pod['metadata']['uid']}"
             case.events = list((self._read("events", own, about) or {}).values())
         if pod["spec"].get("resourceClaims") or through_dra:
-            case.device_classes = self._read("deviceclasses.resource.k8s.io")
+            case.device_classes = self._read(_DEVICE_CLASSES)
+        elif limits.keys() - case.known_names:
+            # Another driver's class may give it. A cluster without DRA has no classes to read.
+            with contextlib.suppress(CannotAsk):
+                case.device_classes = _by_name(self._kubectl.items(_DEVICE_CLASSES))
         if pod["spec"].get("resourceClaims"):
             kind = "resourceclaims.resource.k8s.io"
             try:
@@ -97,13 +102,15 @@ class Evidence:
 
     def _read(self, kind: str, *options: str) -> dict[str, Object] | None:
         try:
-            return {each["metadata"]["name"]: each for each in self._kubectl.items(kind, *options)}
+            return _by_name(self._kubectl.items(kind, *options))
         except CannotAsk as error:
             self.gaps.append(str(error))
             return None
 
     def _read_neighbours(self) -> None:
         """A pod may have several shares of a unit, and only its limits tell how many."""
+        if self.case.pod["status"].get("phase") == "Running":
+            return
         limits = limits_of(self.case.pod)
         sharing = [
             instance
@@ -114,8 +121,6 @@ class Evidence:
                 for unit in resource.units
             )
         ]
-        if self.case.pod["status"].get("phase") == "Running":
-            return
 
         def pods_beside(instance: Instance) -> list[Object]:
             selector = f"--field-selector=spec.nodeName={instance.node},{_LIVE}"
@@ -124,6 +129,10 @@ class Evidence:
         found = ask_all(sharing, pods_beside, self._parallel)
         self.case.neighbours = {instance.node: pods for instance, pods in found.answers.items()}
         self.gaps += list(found.unanswered.values())[:1]
+
+
+def _by_name(objects: list[Object]) -> dict[str, Object]:
+    return {each["metadata"]["name"]: each for each in objects}
 
 
 def _near(explanation: Explanation) -> Iterator[str]:

@@ -20,7 +20,7 @@ Object = dict[str, Any]
 _LEAST_FOR_A_LIST = 60.0
 _TIME_TO_SIGN_IN = 300.0
 # kubectl's own failures also exit with 1. Only this line says that the command ran.
-_REMOTE_EXIT = re.compile(r"^command terminated with exit code (\d+)\s*\Z", re.MULTILINE)
+_REMOTE_EXIT = re.compile(r"command terminated with exit code (\d+)\s*\Z")
 
 
 class CannotAsk(UserError):

@@ -33,7 +33,8 @@ def out_of_sync(resources: list[Resource]) -> list[str]:
 def free_ids(resources: list[Resource]) -> int:
     """At most. A node names the pods that hold a unit, and not how many shares each has."""
     units = (unit for each in resources for unit in each.units if unit.healthy)
-    return sum(max(len(unit.ids) - len(unit.users), 0) for unit in units)
+    # Pods can share a DRA claim, so claims are counted where the node gives them.
+    return sum(max(len(unit.ids) - len(unit.holders or unit.users), 0) for unit in units)
 
 
 def shortage(
