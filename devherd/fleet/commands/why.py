@@ -26,7 +26,8 @@ def main(kubectl: Kubectl, arguments: argparse.Namespace) -> int:
     if arguments.output == "json":
         print_json({**described, "unanswered": survey.described_silence(), "unread": evidence.gaps})
     else:
-        _print(described, len(case.nodes) if arguments.output else _MOST_NAMED)
+        most_named = len(case.nodes) if arguments.output else _MOST_NAMED
+        _print(described, most_named, are_chosen=bool(arguments.node or arguments.selector))
     for gap in evidence.gaps:
         tell(gap)
     is_complete = survey.conclude() == 0 and not evidence.gaps
@@ -36,6 +37,7 @@ def main(kubectl: Kubectl, arguments: argparse.Namespace) -> int:
 def _described(case: Case, verdict: Verdict) -> Object:
     pod = case.pod
     is_placing = verdict.is_about_devherd and not pod["spec"].get("nodeName")
+    candidates = open_nodes(case, verdict) if is_placing and not verdict.causes else []
     return {
         "pod": title_of(pod),
         "phase": pod["status"].get("phase"),
@@ -52,14 +54,12 @@ def _described(case: Case, verdict: Verdict) -> Object:
             }
             for name in (case.nodes if is_placing else ())
         ],
-        "open_nodes": [
-            each for each in open_nodes(case, verdict) if is_placing and each not in case.silent
-        ],
+        "open_nodes": [each for each in candidates if each not in case.silent],
         "notes": verdict.notes,
     }
 
 
-def _print(described: Object, most_named: int) -> None:
+def _print(described: Object, most_named: int, *, are_chosen: bool) -> None:
     where = f" on {described['node']}" if described["node"] else ""
     asks = " and ".join(described["asks"]) or "no device"
     heading = f"{described['pod']} is {described['phase']}{where}, and asks for {asks}."
@@ -69,11 +69,12 @@ def _print(described: Object, most_named: int) -> None:
     if not described["found_cause"]:
         print_line("devherd finds nothing that keeps it from a device.")
     elif not described["causes"]:
-        print_line("No node can take it:", terminal.RED)
+        print_line(f"No {'chosen ' * are_chosen}node can take it:", terminal.RED)
     groups = defaultdict(list)
+    supplied = "has its other devices" if described["causes"] else "has the devices"
     # First come the nodes that are nearest to taking the pod.
     for node in sorted(described["nodes"], key=lambda n: (bool(n["shortages"]), n["exclusions"])):
-        groups[_lines(node)].append(node["node"])
+        groups[_lines(node, supplied)].append(node["node"])
     for lines, names in groups.items():
         print()
         print_line(some_of(names, most_named), terminal.BOLD, indent=2)
@@ -85,9 +86,9 @@ def _print(described: Object, most_named: int) -> None:
         print_line(f"note: {note}", terminal.YELLOW)
 
 
-def _lines(node: Object) -> tuple[str, ...]:
+def _lines(node: Object, supplied: str) -> tuple[str, ...]:
     if not node["answered"]:
         return (*node["exclusions"], *node["shortages"], "did not answer")
     if node["shortages"]:
         return (*node["exclusions"], *node["shortages"])
-    return tuple(f"has the devices, but {e}" for e in node["exclusions"]) or ("has the devices",)
+    return tuple(f"{supplied}, but {each}" for each in node["exclusions"]) or (supplied,)

@@ -43,6 +43,7 @@ def judge_holdings(case: Case, verdict: Verdict, node: str) -> bool:
                 verdict.causes.append(f"{held}, which is Unhealthy: {unit.reason}")
     for volume in (each for status in case.statuses.get(node, ()) for each in status.volumes):
         if volume.problem and title in volume.pods:
+            holds = True
             verdict.causes.append(
                 f"the disk of the claim {volume.claim}, {volume.device}: {volume.problem}"
             )
