@@ -46,7 +46,9 @@ def main() -> int:
         append_space=False,
         default_completer=_names,  # type: ignore[arg-type]
     )
-    print(*filter(None, found.getvalue().split("\n")), _NO_FILE_NAMES, sep="\n")
+    flag = "".join(words[-1].partition("=")[:2]) if "=" in words[-1] else ""  # The shell keeps it.
+    candidates = (each.removeprefix(flag) for each in found.getvalue().split("\n") if each)
+    print(*candidates, _NO_FILE_NAMES, sep="\n")
     return 0
 
 

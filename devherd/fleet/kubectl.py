@@ -41,8 +41,8 @@ class Output:
 
 
 def last_line(text: str) -> str:
-    """Warnings and retries come before the error that ended a command."""
-    return text.strip().rpartition("\n")[2].strip()
+    """Warnings and retries come before the error that ended a command, and only a hint after."""
+    return text.partition("\nSee 'kubectl ")[0].strip().rpartition("\n")[2].strip()
 
 
 class Kubectl:

@@ -79,6 +79,7 @@ def test_every_flag_of_kubectl_is_handed_on(laptop):
         ("get --selector rack=9", 2, "no node has the labels rack=9"),
         ("get --node bare,one", 3, "no devherd runs on bare"),
         ("get --context gone", 3, "gone"),
+        ("logs --node one --since soon", 3, 'invalid argument "soon" for "--since"'),
         ("logs -f --parallel 1", 2, "allow it with --parallel 2"),
     ],
 )

@@ -156,6 +156,18 @@ def test_why_counts_shares_and_names_the_nearest_device(server, laptop):
     ]
 
 
+def test_why_says_what_it_could_not_read(server, laptop):
+    server.add_node("one", STICK)
+    server.objects["pods"].append(
+        pod("hub", namespace="home", limits={"zigbee": 1}, nodeName="one")
+    )
+    server.forbidden.add("/api/v1/namespaces/home/events")
+    done = laptop.run("why", "home/hub")
+    assert done.returncode == 4
+    assert "but could not see everything" in done.stdout
+    assert done.stderr.startswith("cannot get events: Error from server (Forbidden)")
+
+
 def test_why_names_the_pod_that_was_meant(server, laptop):
     server.objects["pods"].append(pod("zigbee2mqtt", namespace="home"))
     done = laptop.run("why", "home/zigbee2mqt")
@@ -171,5 +183,5 @@ def test_kubectl_completes_commands_and_names(server, laptop):
         return [each.partition("\t")[0] for each in lines.splitlines()]
 
     assert completed("wh") == ["why", ":4"]
-    assert completed("get", "--node", "") == ["one", ":4"]
+    assert completed("get", "--node=o") == ["one", ":4"]
     assert completed("explain", "ex") == ["example.com/zigbee", ":4"]

@@ -54,12 +54,14 @@ def print_json(content: object) -> None:
     print()
 
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:
+def print_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], *, indent: int = 0, wraps: bool = True
+) -> None:
     """On a terminal, the widest columns wrap until the table fits. Nothing is cut off."""
     table = [[Styled(heading, DIM) for heading in headings], *rows]
     widths = [max(len(printable(cell)) for cell in column) for column in zip(*table, strict=True)]
     room = (_terminal_width() or sys.maxsize) - indent - len(_GAP) * (len(widths) - 1)
-    while sum(widths) > room and max(widths) > _NARROWEST_COLUMN:
+    while wraps and sum(widths) > room and max(widths) > _NARROWEST_COLUMN:
         widths[widths.index(max(widths))] -= 1
     for row in table:
         cells = [

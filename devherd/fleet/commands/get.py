@@ -31,7 +31,7 @@ def main(kubectl: Kubectl, arguments: argparse.Namespace) -> int:
     if arguments.output == "json":
         print_json({"items": items, "unanswered": survey.described_silence()})
     elif items and arguments.output == "wide":
-        print_table(_HEADINGS + _WIDE_HEADINGS, [_wide_row(each) for each in items])
+        print_table(_HEADINGS + _WIDE_HEADINGS, [_wide_row(each) for each in items], wraps=False)
     elif items:
         print_table(_HEADINGS, [_row(each, some_of(each["pods"])) for each in items])
     elif statuses:

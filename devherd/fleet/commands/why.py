@@ -23,8 +23,9 @@ def main(kubectl: Kubectl, arguments: argparse.Namespace) -> int:
     if verdict.is_wanting:
         verdict.notes[:0] = evidence.nearest_misses(verdict)
     described = _described(case, verdict)
+    described |= {"unanswered": survey.described_silence(), "unread": evidence.gaps}
     if arguments.output == "json":
-        print_json({**described, "unanswered": survey.described_silence(), "unread": evidence.gaps})
+        print_json(described)
     else:
         most_named = len(case.nodes) if arguments.output else _MOST_NAMED
         _print(described, most_named, are_chosen=bool(arguments.node or arguments.selector))
@@ -67,7 +68,9 @@ def _print(described: Object, most_named: int, *, are_chosen: bool) -> None:
     for cause in described["causes"]:
         print_line(f"cause: {cause}", terminal.RED)
     if not described["found_cause"]:
-        print_line("devherd finds nothing that keeps it from a device.")
+        is_partial = bool(described["unanswered"] or described["unread"])
+        doubt = ", but could not see everything" * is_partial
+        print_line(f"devherd finds nothing that keeps it from a device{doubt}.")
     elif not described["causes"]:
         print_line(f"No {'chosen ' * are_chosen}node can take it:", terminal.RED)
     groups = defaultdict(list)

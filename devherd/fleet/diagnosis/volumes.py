@@ -12,11 +12,11 @@ from devherd.fleet.kubectl import Object
 
 
 def judge_volumes(case: Case, verdict: Verdict) -> None:
+    verdict.asks += [f"the PersistentVolumeClaim {name}" for name in volume_claim_names(case.pod)]
     if case.volume_claims is None or case.volumes is None:
         return
     unbound = []
     for name in volume_claim_names(case.pod):
-        verdict.asks.append(f"the PersistentVolumeClaim {name}")
         if (claim := case.volume_claims.get(name)) is None:
             verdict.causes.append(
                 f"there is no PersistentVolumeClaim {name} in the pod's namespace"
