@@ -113,13 +113,23 @@ def _errors_across_entries(plain: dict[str, Any], binding: Binding) -> Iterator[
     needing_domain = (entry for (key, _), entry in entries if kinds[key].needs_domain)
     if not has_domain and any(not entry.get("domain") for entry in needing_domain):
         yield Problem(top, "the key 'domain' is missing; add a line such as 'domain: example.com'")
-    first_use: dict[str, Location] = {}
+    uses: dict[str, list[tuple[Location, dict[str, Any]]]] = {}
     for location, entry in entries:
         if isinstance(name := entry.get("name"), str):
             identity = f"{location[0]} {entry.get('domain') or plain.get('domain')}/{name}"
-            if (first := first_use.setdefault(identity, location)) != location:
+            earlier = uses.setdefault(identity, [])
+            first = next((at for at, other in earlier if _can_share_a_node(entry, other)), None)
+            earlier.append((location, entry))
+            if first:
                 yield Problem(
                     binding.values[(*location, "name")].position,
                     f"{path_of(location)}.name is {quoted(name)}, as is {path_of(first)}.name; "
                     "rename one",
                 )
+
+
+def _can_share_a_node(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    ours, theirs = one.get("nodeSelector"), other.get("nodeSelector")
+    if not (isinstance(ours, dict) and isinstance(theirs, dict)):
+        return True
+    return all(theirs.get(label, value) == value for label, value in ours.items())

@@ -166,6 +166,12 @@ def test_durations(written, seconds):
     assert load(CLEAN + f"reconcile_interval: {written}").config.reconcile_interval == seconds
 
 
+def test_entries_can_have_one_name_if_no_node_gets_both():
+    text = "domain: a.b\nresources:" + "\n- {name: r, match: {name: a}, nodeSelector: {%s}}" * 2
+    assert len(load(text % ("room: hall", "room: garage")).config.resources) == 2
+    assert "rename one" in errors(text % ("room: hall", "floor: top"))[0]
+
+
 def test_defaults():
     config = load(CLEAN).config
     assert (config.reconcile_interval, config.forget_after) == (60, 3600)
