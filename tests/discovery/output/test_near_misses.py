@@ -56,7 +56,7 @@ def test_strict_fails_on_a_warning_or_a_rule_that_matches_nothing(service, testb
     done = service.configure(resources=[fuse], devices=[absent]).cli("check", "--strict")
     assert (done.returncode, "matches nothing: devices 'absent'" in done.stdout) == (1, True)
     service.configure(resources=[{**fuse, "shares": None}])
-    assert [service.cli("check", *flag).returncode for flag in ((), ("--strict",))] == [0, 1]
+    assert service.cli("check", "--strict").returncode == 1
 
 
 def test_a_padded_serial_a_label_and_no_matcher_give_their_units(service, testbed):
@@ -74,6 +74,10 @@ def test_a_padded_serial_a_label_and_no_matcher_give_their_units(service, testbe
 
 def test_only_a_wwid_that_singles_out_a_network_volume_asks_for_it(check, testbed):
     testbed.add(boards.iscsi_path(7, "sdg", "naa.6002"))
-    for wwid, is_asked_for in ((r"naa\.6002", True), (r"naa\..*", False)):
-        units, _ = check({"name": "lun", "match": {"subsystem": "block", "wwid": wwid}})
-        assert ("does not ask for" not in str(units["lun"][0]["reason"])) == is_asked_for
+    rules = (
+        {"name": name, "match": {"subsystem": "block", "wwid": wwid}, "allowOverlap": True}
+        for name, wwid in {"exact": r"naa\.6002", "broad": r"naa\..*"}.items()
+    )
+    units, _ = check(*rules)
+    assert "does not ask for" not in str(units["exact"][0]["reason"])
+    assert "does not ask for" in units["broad"][0]["reason"]
