@@ -30,6 +30,7 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
     warnings = list(map(str, (*setup.loaded.warnings, *sorted(of_hardware(pipeline, has_udevd)))))
     warnings += map(str, all_near_misses(seen, settings))
     notes = list(map(str, sorted(rules.findings.review.notes)))
+    notes += (f"{each.rule.label}: {each.reason}" for each in rules.set_aside)
     unmatched = rules_matching_nothing(rules.findings)
     budget, to_fit = pipeline.sizing()
     compared = compare_with_kubelet(listings, settings) if arguments.against_kubelet else []

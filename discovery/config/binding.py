@@ -70,8 +70,8 @@ class Binding:
                 # Without its matcher, an entry would take every device.
                 widens = key_meant(key, known) == "matcher" and not value_of(value, "matcher")
                 self._unknown(entry, known, location, tolerant=tolerant and not widens)
-            elif entry.value.data is None and {"match", "exclude"}.intersection(location[2:3]):
-                # As an unset template value renders. Left out, it would match every device.
+            elif entry.value.data is None and _narrows(location):
+                # As an unset template value renders. Left out, it would match every device or node.
                 text = f"{path_of((*location, key))} has no value; give it one, or remove the key"
                 self.errors.append(Problem(entry.position, text))
                 self.meant.add((*location[:3], key))
@@ -102,6 +102,10 @@ class Binding:
         (self.warnings if tolerant else self.errors).append(problem)
         if meant and not tolerant:
             self.meant.add((*location, meant))
+
+
+def _narrows(location: Location) -> bool:
+    return location[2:3] in (("match",), ("exclude",)) or location[-1:] == ("nodeSelector",)
 
 
 def _needs_value(key: str, annotation: Any, *, tolerant: bool) -> bool:

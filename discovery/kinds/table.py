@@ -41,13 +41,16 @@ def least_needed(document: Value) -> tuple[int, list[Helper], bool]:
         for key, sure in kind.keys.items():
             if (value := value_of(document, key)) is None or value.data is None:
                 continue
-            entries = [value] if value.is_mapping else items_of(value)
+            all_entries = [value] if value.is_mapping else items_of(value)
+            entries = [each for each in all_entries if not value_of(each, "nodeSelector")]
             if any(_api_of(entry, document) == Api.DRA for entry in entries):
                 roles.add(DRA_DRIVER.role)
             if kind.process and entries:
                 roles.add(kind.process.helper.role)
-            is_open |= sure is None and bool(entries)
-            for entry in sure(value) if sure else ():
+            is_open |= (sure is None and bool(entries)) or entries != all_entries
+            for entry in sure(value) if sure and entries else ():
+                if value_of(entry, "nodeSelector"):
+                    continue
                 plugins += _api_of(entry, value, document) not in (Api.DRA, Api.VOLUME)
     return plugins, [each for role, each in helpers().items() if role in roles], is_open
 

@@ -55,6 +55,7 @@ class Moment(NodeView):
         volumes: Sequence[VolumeReport] = (),
     ) -> None:
         self.rules, self.listings = pipeline.rules.rules, pipeline.decision.listings
+        self.set_aside = pipeline.rules.set_aside
         self.overruled = pipeline.rules.findings.review.overruled
         self.warnings = sorted(of_hardware(pipeline, has_udevd))
         self.notices = [*self.warnings, *sorted(pipeline.rules.findings.review.notes)]
@@ -100,7 +101,7 @@ def _is_offered(resources: list[Explanation]) -> bool:
 
 
 def explain(name: str, view: Moment) -> Explanation:
-    rules = view.rules
+    rules = [*view.rules, *(each.rule for each in view.set_aside)]
     of_volumes = (each["resource"] for each in view.volumes.values())
     titles = [*view.listings, *(rule.title for rule in rules), *of_volumes]
     found = sorted({each for each in titles if name in (each, each.partition("/")[2])})
@@ -146,6 +147,11 @@ def _of_resource(name: str, view: Moment) -> Explanation:
             *(str(each) for rule in rules for each in view.near_misses_of(rule)),
             *(note for rule in rules for note in _missing_directories(rule)),
             *view.notes_on_volumes(name, resources),
+            *(
+                f"{each.rule.label}: {each.reason}"
+                for each in view.set_aside
+                if not each.waits and (each.rule.covers(name) or each.rule.title == name)
+            ),
         ],
     }
 

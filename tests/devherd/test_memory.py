@@ -1,11 +1,14 @@
 """A memory limit that is too small is told of, instead of being found by the OOM killer."""
 
+import json
 import os
 
 import pytest
 
 from chassis.process.cgroup import MIB, memory_limit_mib
 from chassis.process.memory import Budget
+from discovery.config.source import ConfigText
+from discovery.kinds.table import adapted, least_needed
 from tests.rigs.service import resource
 
 DEVICES = [{"name": name, "groups": []} for name in ("aa", "bb", "cc")]
@@ -90,3 +93,9 @@ def test_the_limit_is_read_under_both_cgroup_versions(tmp_path, membership, moun
         (tmp_path / "fs" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "fs" / name).write_text(f"{content}\n")
     assert memory_limit_mib(tmp_path) == limit
+
+
+def test_entries_for_some_nodes_only_do_not_count_before_the_start():
+    entries = [{"name": "a"}, {"name": "b", "nodeSelector": {"zone": "b"}}]
+    text = json.dumps({"resources": entries, "gpus": {"nodeSelector": {"gpu": "yes"}}})
+    assert least_needed(adapted(ConfigText("config", text), None)) == (1, [], True)
