@@ -38,7 +38,7 @@ def test_entries_follow_the_nodes_labels_and_warn_only_where_they_apply(
     kubelet.wait_for_list(GOATS, [goat])
     wait_for_resources(service, GOATS)
     service.wait_for_warning("expected 2, found 1")
-    assert not any(kubelet.devices(COWS).values())
+    wait_until(lambda: not kubelet.manager.healthy(COWS), "the cows to be withdrawn")
 
     with api.outage():  # As after a reboot.
         service.stop()
