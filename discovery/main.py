@@ -111,11 +111,10 @@ class Discovery:
         offered = (memory or self._store.memory).offered()
         history = read_history(settings.plugin_directory, offered.keys())
         self._labels = read_labels(settings.runtime_dir) or self._labels
-        node = ThisNode(self._labels, {**history.known, **offered})
+        node = ThisNode(self._labels, offered, history.known)
         if memory is None:
             self._volumes = VolumeFollower(settings, node.offered if settings.uses_cluster else {})
         rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use, node=node)
-        self._labels = self._labels if rules.with_selectors else None  # They would grow old.
         notices.log_choices(rules)
         self._tracker.reconfigure(rules.needs, rules.followers, config.reconcile_interval)
         patience = time.monotonic() + _LONGEST_SCAN_WAIT
@@ -152,8 +151,9 @@ class Discovery:
             await self._pause(self._record_at, self._pipeline.decision.wake_at)
 
     async def _follow_labels(self) -> None:
-        rules = self._pipeline.rules
-        if rules.with_selectors and (labels := read_labels(self._settings.runtime_dir)):
+        """Also without a nodeSelector, as the first may come while the API server is down."""
+        rules, settings = self._pipeline.rules, self._settings
+        if settings.uses_cluster and (labels := read_labels(settings.runtime_dir)):
             self._labels = labels
             if rules.set_aside_under(labels) != rules.set_aside:
                 before = self._pipeline.decision

@@ -114,9 +114,12 @@ class Memory:
         if (known := self.resources[key[0]].units[key[1]]).first_holders != pods:
             self.edit(key[0]).units[key[1]] = replace(known, first_holders=pods)
 
-    def offered(self) -> dict[str, set[str]]:
-        """The names of the units, by resource."""
-        return {name: set(known.units) for name, known in self.resources.items()}
+    def offered(self) -> dict[str, dict[str, int]]:
+        """The number of IDs, by resource and unit."""
+        return {
+            resource: {name: len(each.unit.ids) for name, each in known.units.items()}
+            for resource, known in self.resources.items()
+        }
 
     def pairings(self, resource: str) -> list[frozenset[str]]:
         """See `Hardware.pairings`."""

@@ -12,6 +12,7 @@ Location = tuple[str | int, ...]
 
 # Aliases can nest deeper than the text does. Nothing in the schema lies this deep.
 _DEEPEST = 12
+_NODE_SELECTOR = "nodeSelector"
 DOUBTFUL = "a value in the config may be a mistake"
 # The other tools' templates leave many keys empty. Only these change what is offered.
 _NOT_TO_BE_EMPTY = ("count", "resourceCount", "matcher")
@@ -67,10 +68,11 @@ class Binding:
                 continue
             seen[key] = entry
             if section and key not in known:
-                # Without its matcher, an entry would take every device.
-                widens = key_meant(key, known) == "matcher" and not value_of(value, "matcher")
+                # Without a matcher an entry takes every device, and without a selector any node.
+                lacks_matcher = "matcher" in known and not value_of(value, "matcher")
+                widens = lacks_matcher or key_meant(key, known) == _NODE_SELECTOR
                 self._unknown(entry, known, location, tolerant=tolerant and not widens)
-            elif entry.value.data is None and _narrows(location):
+            elif entry.value.data is None and _narrows(location, key):
                 # As an unset template value renders. Left out, it would match every device or node.
                 text = f"{path_of((*location, key))} has no value; give it one, or remove the key"
                 self.errors.append(Problem(entry.position, text))
@@ -104,8 +106,8 @@ class Binding:
             self.meant.add((*location, meant))
 
 
-def _narrows(location: Location) -> bool:
-    return location[2:3] in (("match",), ("exclude",)) or location[-1:] == ("nodeSelector",)
+def _narrows(location: Location, key: str) -> bool:
+    return location[2:3] in (("match",), ("exclude",)) or _NODE_SELECTOR in (*location[-1:], key)
 
 
 def _needs_value(key: str, annotation: Any, *, tolerant: bool) -> bool:

@@ -23,6 +23,10 @@ _LASTING_LINK = re.compile(r"/dev/(?!disk/by-diskseq/)[\w/]+/by-(id|path)/.*")
 _PINNED = "Only the kernel's name tells this device from others, and a reboot can change that."
 _BY_PORT = "No serial number tells this device from others, so keep it in this port."
 _OWN_PATH = "There is no containerPath, as programs learn this node's path from sysfs."
+_MAY_NEED_OWN_PATH = (
+    "Remove containerPath for a program that learns the path from sysfs, as hidapi and ROCm do."
+)
+_NUMBERED_BY_BOARD = ("i2c-dev", "spidev")  # Its manual and its libraries go by those numbers.
 # What a virtual device has in place of a serial: its RDMA device, its board, or its maker's title.
 _NAMING_ATTRIBUTES = ("ibdev", "board_location", "name")
 
@@ -50,12 +54,15 @@ def rule_for(device: Device, devices: Sequence[Device]) -> PrintedRule:
         rule |= {"unit": "hardware", "containerPath": f"/dev/{{{RENUMBERED}}}"}
     elif device.subsystem in ("tty", "block") and not re.fullmatch(r"sr\d+", device.name):
         rule["containerPath"] = f"/dev/{'tty' if device.subsystem == 'tty' else 'disk'}-{name}"
+    elif device.subsystem in _NUMBERED_BY_BOARD and device.port.startswith("platform-"):
+        rule["containerPath"] = _literal(device.node)
     elif device.node and not _keeps_its_path(device):  # Software finds these by their names.
         rule["containerPath"] = _literal(f"/dev/{renumbered(device, nodes)}")
     caveats = {
         _PINNED: "name" in values,
         _BY_PORT: "port" in values and bool(device.usb),
         _OWN_PATH: _keeps_its_path(device),
+        _MAY_NEED_OWN_PATH: device.subsystem == "hidraw" or device.driver == "amdgpu",
     }
     return PrintedRule(rule | _extra_nodes(device), [c for c, holds in caveats.items() if holds])
 

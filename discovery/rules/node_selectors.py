@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from discovery.hardware.view import Hardware
 from discovery.rules.rule import Finding, Proposal, Rule
@@ -13,8 +15,26 @@ _UNKNOWN = "the node's labels are not known yet, so it offers only what it has o
 @dataclass(frozen=True)
 class ThisNode:
     labels: Mapping[str, str] | None = None  # None if they are unknown
-    # The names and IDs of the units that it has offered, by resource.
-    offered: Mapping[str, Set[str]] = field(default_factory=dict)
+    # What it has offered, by resource: the number of IDs by the name of each unit that we
+    # remember, and the IDs that the kubelet knows.
+    remembered: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    known: Mapping[str, Set[str]] = field(default_factory=dict)
+
+    @cached_property
+    def offered(self) -> dict[str, Set[str]]:
+        """Names or IDs, by resource."""
+        return {**self.known, **{name: each.keys() for name, each in self.remembered.items()}}
+
+    def as_offered(self, proposal: Proposal) -> Proposal | None:
+        """With no more shares than it had."""
+        unit, counts = proposal.unit, self.remembered.get(proposal.resource, {})
+        aliases = {"as_sibling": unit.as_sibling, "as_twin": unit.as_twin}
+        known = self.known.get(proposal.resource, set())
+        count = max(counts.get(each.name, 0) for each in (unit, *aliases.values()) if each)
+        if not (count := count or len(list(takewhile(known.__contains__, unit.ids)))):
+            return None
+        cut: dict[str, Any] = {k: a and replace(a, ids=a.ids[:count]) for k, a in aliases.items()}
+        return replace(proposal, unit=replace(unit, ids=unit.ids[:count], **cut))
 
 
 class SetAside(NamedTuple):
@@ -45,9 +65,11 @@ def as_on(node: ThisNode, rule: Rule) -> Rule | None:
 
     def evaluate(hardware: Hardware) -> Iterator[Finding]:
         for each in rule.evaluate(hardware):
-            if not isinstance(each, Proposal) or each.unit.is_among(
-                node.offered.get(each.resource, set())
-            ):
-                yield each
+            if kept := node.as_offered(each) if isinstance(each, Proposal) else each:
+                yield kept
 
-    return replace(rule, evaluate=evaluate, expected_units=0, further_demands=aside.reason)
+    # It may turn out to be for other nodes, so it lifts no check meanwhile.
+    policy = rule.policy._replace(allows_host_use=False, allows_overlap=False)
+    return replace(
+        rule, evaluate=evaluate, policy=policy, expected_units=0, further_demands=aside.reason
+    )

@@ -231,6 +231,10 @@ def test_the_storage_classes_are_those_of_the_command(render, service):
             "=r.example:5000/d and .* image.tag=1.0",
         ),
         ({"image": {"repository": f"d:1@{DIGEST}"}}, f"repository=d and image.digest={DIGEST}"),
+        (
+            {"config": {"gpus": {"nodeSelector": {"a": "b"}}}, "cluster": {"enabled": False}},
+            "nodeSelector, which needs the Node's labels",
+        ),
         ({"image": {"digest": "abc"}}, "digest"),
         ({"config": CONFIG, "existingConfigMap": "mine"}, "keep one"),
         ({"config": CONFIG, "configText": "a: b"}, "keep one"),
@@ -314,6 +318,8 @@ def test_names_labels_and_the_image_can_be_chosen(render):
 def test_the_config_can_be_left_out_or_be_in_ones_own_config_map(render, service):
     service.config.write_text(render()["ConfigMap"][0]["data"]["config.yaml"])
     assert service.cli_json("check")["resources"] == []
+    with pytest.raises(Refused, match="would withdraw every device"):
+        render("--is-upgrade")
     objects = render(existingConfigMap="mine", existingConfigMapKey="devices.yaml")
     assert "ConfigMap" not in objects
     assert pod_of(objects)["volumes"][0]["configMap"] == {
@@ -323,7 +329,7 @@ def test_the_config_can_be_left_out_or_be_in_ones_own_config_map(render, service
 
 
 def test_the_features_file_is_in_node_feature_discoverys_folder(render):
-    objects = render(nodeFeatureDiscovery={"enabled": True})
+    objects = render(nodeFeatureDiscovery={"enabled": True, "directory": None})  # as reused values
     mounts = {m["mountPath"]: m["name"] for m in pod_of(objects)["containers"][0]["volumeMounts"]}
     volume = mounts[os.path.dirname(variables(objects)["DEVHERD_FEATURES_FILE"])]
     assert host_paths(objects)[volume] == "/etc/kubernetes/node-feature-discovery/features.d"

@@ -48,6 +48,8 @@ ELSEWHERE = {"rule": "resources 'zigbee'", "resource": "example.com/zigbee", "re
         (status(idle=["zigbee"]), "no device matches resources 'zigbee'"),
         (status(idle=["zig{label}"]), "no device matches resources 'zig{label}'"),
         (status(rules_for_other_nodes=[ELSEWHERE]), "is not in force here: no rack=7"),
+        (status(idle=["zigbee"], rules_for_other_nodes=[ELSEWHERE]), "no device matches"),
+        (status(offered("zigbee"), rules_for_other_nodes=[ELSEWHERE]), "no device matches"),
         (status(offered("zigbe", unit("a"))), "did you mean example.com/zigbe?"),
         (None, "and no devherd runs there"),
     ],

@@ -3,6 +3,8 @@
 import json
 import shlex
 
+import pytest
+
 from chassis.process.memory import Budget
 from tests.cluster.dra.partitions import CDI_DIR
 from tests.image.checks import check_has, start_pod, status, wait_for_healthy
@@ -76,6 +78,15 @@ def test_a_release_installs_before_its_nodes_and_its_entries_follow_their_labels
     finally:
         cluster.kubectl("label", "node", NODE, "example.com/devices-", "example.com/zero-")
         release.kubectl("delete", "configmap", "mine")
+
+
+def test_without_a_config_it_lists_devices_and_no_upgrade_loses_the_first_one(release):
+    release.install()
+    assert "/dev/zero" in release.exec("devherd", "devices")
+    release.helm("upgrade", CHART, "--set=checkConfig=false")
+    release.upgrade(configText=release.exec("devherd", "devices", "zero", "--rule"))
+    with pytest.raises(AssertionError, match="would withdraw every device"):
+        release.helm("upgrade", CHART, "--set=image.tag=next")
 
 
 def test_the_plain_manifest_serves_a_pod(cluster, release):

@@ -37,15 +37,15 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
     {{- $entry := include "devherd.folded" . | fromJson }}
     {{- $name := regexReplaceAll "\\{[^{}]*\\}" (toString $entry.name | trim) "*" }}
     {{- $domain := $entry.domain | default $config.domain | default "devic.es" }}
-    {{- $offers = append $offers (dict "api" $entry.api "family" (printf "%s/%s" $domain (replace "%s" $name $form))) }}
+    {{- $offers = append $offers (dict "selector" $entry.nodeselector "api" $entry.api "family" (printf "%s/%s" $domain (replace "%s" $name $form))) }}
   {{- end }}
 {{- end }}
 {{- if hasKey $config "gpus" }}
   {{- $gpus := include "devherd.folded" $config.gpus | fromJson }}
   {{- $shares := or $gpus.shares (dig "gpu" (dig "nvidia.com/gpu" 0 ($gpus.sharesof | default dict)) ($gpus.sharesof | default dict)) }}
-  {{- $offers = append $offers (dict "api" $gpus.api "family" (ternary "nvidia.com/gpu.shared" "nvidia.com/gpu" (not (empty (and $gpus.renameshared $shares))))) }}
+  {{- $offers = append $offers (dict "selector" $gpus.nodeselector "api" $gpus.api "family" (ternary "nvidia.com/gpu.shared" "nvidia.com/gpu" (not (empty (and $gpus.renameshared $shares))))) }}
   {{- if eq (toString $gpus.mig | lower) "mixed" }}
-    {{- $offers = append $offers (dict "api" $gpus.api "family" "nvidia.com/mig-*") }}
+    {{- $offers = append $offers (dict "selector" $gpus.nodeselector "api" $gpus.api "family" "nvidia.com/mig-*") }}
   {{- end }}
 {{- end }}
 {{- $permitted := include "devherd.folded" $config.permittedhostdevices | fromJson }}
@@ -53,7 +53,7 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
   {{- range get $permitted . | default list }}
     {{- $entry := include "devherd.folded" . | fromJson }}
     {{- if $entry.externalresourceprovider }}
-      {{- $offers = append $offers (dict "api" $permitted.api "family" $entry.resourcename) }}
+      {{- $offers = append $offers (dict "selector" $permitted.nodeselector "api" $permitted.api "family" $entry.resourcename) }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -62,6 +62,9 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
 {{- /* An existing ConfigMap can change at any time. */}}
 {{- $hasPlugins := or (empty $offers) (not (empty .Values.existingConfigMap)) }}
 {{- range $offers }}
+  {{- if and .selector (not ($.Values.cluster).enabled) }}
+    {{- fail "the config has a nodeSelector, which needs the Node's labels: set cluster.enabled=true" }}
+  {{- end }}
   {{- $api := .api | default $config.api | toString | lower }}
   {{- if eq $api "volume" }}{{ $ofVolumes = append $ofVolumes .family }}{{ end }}
   {{- if eq $api "dra" }}

@@ -27,4 +27,10 @@
 {{- if gt (len (compact (list .Values.config .Values.configText .Values.existingConfigMap))) 1 }}
   {{- fail "more than one of `config`, `configText` and `existingConfigMap` is set; keep one, and upgrade without --reuse-values" }}
 {{- end }}
+{{- if and .Release.IsUpgrade (not (or .Values.config .Values.configText .Values.existingConfigMap)) }}
+  {{- $present := lookup "v1" "ConfigMap" .Release.Namespace (include "devherd.name" .) | dig "data" "config.yaml" "" }}
+  {{- if ne (trim $present) "resources: []" }}
+    {{- fail "this upgrade has no config, and would withdraw every device: pass --reset-then-reuse-values, or --set-file configText=FILE" }}
+  {{- end }}
+{{- end }}
 {{- end }}

@@ -7,7 +7,7 @@
 {{- $hasAccount := or $dra $usesCluster }}
 {{- $port := include "devherd.port" . }}
 {{- $isOpen := or .Values.http.listenOnAllAddresses .Values.podMonitor.enabled }}
-{{- $features := and (.Values.nodeFeatureDiscovery).enabled .Values.nodeFeatureDiscovery.directory }}
+{{- $features := and (.Values.nodeFeatureDiscovery).enabled (.Values.nodeFeatureDiscovery.directory | default "/etc/kubernetes/node-feature-discovery/features.d") }}
 {{- $root := clean .Values.kubelet.root }}
 {{- $gpuLibrary := and .Values.gpus.enabled .Values.gpus.libraryDirectory }}
 {{- $gpuRuntime := and .Values.gpus.enabled (not $gpuLibrary) -}}

@@ -39,7 +39,7 @@ metadata:
   name: {{ include "devherd.name" . }}-dashboard
   namespace: {{ .Values.dashboard.namespace | default .Release.Namespace }}
   labels:
-    {{- include "devherd.labelsWith" (list . .Values.dashboard.labels) | nindent 4 }}
+    {{- include "devherd.labelsWith" (list . (.Values.dashboard.labels | default (dict "grafana_dashboard" "1"))) | nindent 4 }}
 data:
   devherd.json: {{ .Files.Get "dashboard.json" | toJson }}
 {{- end }}

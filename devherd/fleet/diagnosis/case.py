@@ -67,12 +67,14 @@ def idle_rules(
     case: Case, node: str, is_wanted: Callable[[str], bool]
 ) -> Iterator[tuple[IdleRule, bool]]:
     """The node's rules that would give such a resource, and whether each applies to the node."""
-    for status in case.statuses.get(node, ()):
-        for applies, rules in (
-            (False, status.rules_for_other_nodes),
-            (True, status.rules_matching_nothing),
-        ):
-            yield from ((each, applies) for each in rules if is_wanted(each.resource or ""))
+    statuses = case.statuses.get(node, ())
+    for status in statuses:
+        yield from ((r, True) for r in status.rules_matching_nothing if is_wanted(r.resource or ""))
+    # One name can have a rule for this node, and others for other nodes.
+    if not any(is_wanted(each.name) for each in case.resources_on(node)):
+        for status in statuses:
+            others = status.rules_for_other_nodes
+            yield from ((each, False) for each in others if is_wanted(each.resource or ""))
 
 
 def advice(name: str, known: set[str]) -> str:

@@ -79,7 +79,8 @@ def batch_rule(entry: BatchPartitions, context: Context) -> Rule:
 
     def member_of(device: Device) -> tuple[Device, Unit] | None:
         if (full_label := partition_label(device)) and (match := matcher.search(full_label)):
-            return device, partition_unit(device, domain, match[1 if matcher.group_count else 0])
+            label = match[1] if matcher.group_count else match[0] or full_label
+            return device, partition_unit(device, domain, label)
         return None
 
     def evaluate(hardware: Hardware) -> Iterator[Finding]:

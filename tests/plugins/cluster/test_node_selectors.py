@@ -56,7 +56,8 @@ def test_while_the_labels_are_unknown_an_entry_waits_and_what_was_offered_stays(
         kubelet.wait_for_list(COWS, [cow])
         new = sticks.plug("calf")
         cows = {**sticks.rule("c"), "name": "cow", "nodeSelector": BARN}
-        node.configure(cows, sticks.rule("goat", nodeSelector=BARN), api="device-plugin")
+        shared = {**cows, "shares": 3, "nodeSelector": FIELD}
+        node.configure(shared, cows, sticks.rule("goat", nodeSelector=BARN), api="device-plugin")
         service.wait_for_warning(
             f"{GOATS}: an entry with a nodeSelector waits for the node's labels"
         )
@@ -79,7 +80,13 @@ def test_a_selector_that_could_never_match_or_would_match_all_is_refused(service
     service.config.write_text(
         "domain: a.b\nresources:\n"
         "- {name: a, match: {path: /dev/null}, nodeSelector: {zone: 'eu-.*', 'a b': c, role: }}\n"
+        "- {name: b, match: {path: /dev/null}, nodeSelector: }\n"
     )
     said = service.cli("check").stderr
-    for part in ("no pattern", "a node label's name", "role has no value"):
+    for part in ("no pattern", "a node label's name", "role has no", "nodeSelector has no value"):
         assert part in said
+    for config in (
+        {"devices": [{"name": "c", "nodeSelectors": BARN}]},
+        {"partitions": [{"regex": "a"}]},
+    ):
+        assert service.configure(**config).cli("check").returncode == 2

@@ -26,7 +26,7 @@ class VolumeHarness(Harness):
         self._published = None
 
     def start(self, text):
-        self._follower = VolumeFollower(self._settings, self._memory.offered())
+        self._follower = VolumeFollower(self._settings, {})
         super().start(text)
         self.restart_cluster()
 

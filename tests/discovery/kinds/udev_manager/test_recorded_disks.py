@@ -61,3 +61,9 @@ def test_a_matcher_is_unanchored_and_without_a_group_gives_the_whole_label(
     assert f"own.example/{name}" in [
         each["name"] for each in service.cli_json("check")["resources"]
     ]
+
+
+def test_a_batch_without_a_matcher_has_every_labelled_partition(service, testbed):
+    testbed.load("nvme-gpt")
+    [batch] = service.configure(batchPartitions=[{"name": "all"}]).cli_json("check")["resources"]
+    assert "/dev/allocated/example.com/part/data_1" in str(batch["units"][0]["nodes"])
