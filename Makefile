@@ -1,5 +1,7 @@
 # Every target installs what it needs into .venv, from the locked versions.
 PYTHON ?= python3
+# Many tests wait, so it takes this many to keep two cores busy.
+WORKERS ?= 4
 export PATH := $(CURDIR)/.venv/bin:$(PATH):/usr/sbin:/sbin
 TEST_PACKAGES := udev umockdev iproute2 mount util-linux procps git ethtool e2fsprogs openssl systemd
 HARDWARE_TESTS := .venv/bin/pytest --disable-plugin-autoload -p pytest_timeout tests/hardware
@@ -20,7 +22,7 @@ demo: .venv/runtime bytecode
 # Without the packages, the tiers that need them are left out by name.
 test: .venv/development bytecode
 	-@scripts/need-packages $(TEST_PACKAGES)
-	.venv/bin/pytest --numprocesses 3 --dist worksteal
+	.venv/bin/pytest --numprocesses $(WORKERS) --dist worksteal
 
 # What the tests would otherwise install as they go.
 rigs:

@@ -16,7 +16,7 @@ from discovery.holders.claims import with_claims
 from discovery.holders.kubelet import POD_RESOURCES, ask_kubelet
 from discovery.output import explaining
 from discovery.output.device_lists import answer_devices
-from discovery.output.explaining import Moment
+from discovery.output.moment import Moment
 from discovery.output.node_view import EVERYTHING, NodeView, read_all_devices
 from discovery.output.preview import preview
 from discovery.output.store import Store

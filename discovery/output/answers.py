@@ -16,8 +16,9 @@ from discovery.holders.kubelet import POD_RESOURCES
 from discovery.holders.staleness import Staleness
 from discovery.output.bus import Announcer
 from discovery.output.device_lists import answer_devices
-from discovery.output.explaining import Moment, explain
+from discovery.output.explaining import explain
 from discovery.output.holders import HolderNews
+from discovery.output.moment import Moment
 from discovery.output.node_view import read_all_devices
 from discovery.output.store import Store
 from discovery.output.volumes import volume_reports

@@ -2,7 +2,8 @@
 
 from chassis.settings import Settings
 from discovery.hardware.udev import open_context
-from discovery.output.explaining import Moment
+from discovery.output.misses import near_misses_of
+from discovery.output.moment import Moment
 from discovery.output.node_view import read_all_devices
 from discovery.output.preview import Preview
 from discovery.output.store import Store
@@ -37,4 +38,4 @@ def all_near_misses(seen: Preview, settings: Settings) -> list[Notice]:
         return []
     others = read_all_devices(open_context(), rules.needs, Store(settings.state_dir).records)
     view = Moment(seen.pipeline, {**others, **known}, None, {}, seen.has_udevd)
-    return sorted({notice for rule in doubtful for notice in view.near_misses_of(rule)})
+    return sorted({notice for rule in doubtful for notice in near_misses_of(rule, view)})

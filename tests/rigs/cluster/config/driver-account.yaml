@@ -23,6 +23,9 @@ rules:
     resources: [nodes/status]
     verbs: [patch]
   - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create]
 ---
