@@ -1,6 +1,7 @@
 """What one container gets for some units of a resource, through either API. No I/O."""
 
 import itertools
+import json
 
 from protos.bus_pb2 import Resource, Unit
 from protos.deviceplugin_pb2 import ContainerAllocateResponse
@@ -33,7 +34,7 @@ def hand_over(resource: Resource, units: list[Unit], taken: set[str]) -> Contain
     if resource.paths_variable:
         paths = (device.container_path for device in answer.devices)
         answer.envs[resource.paths_variable] = ",".join(paths)
-    answer.envs.update(_merged_variables(units))
+    answer.envs.update(_merged_variables(units) | _merged_objects(units))
     _add_second_paths(resource, answer, taken)
     return answer
 
@@ -65,3 +66,11 @@ def _merged_variables(units: list[Unit]) -> dict[str, str]:
         for name, value in unit.env.items():
             values.setdefault(name, []).append(value)
     return {name: ",".join(dict.fromkeys(each)) for name, each in values.items()}
+
+
+def _merged_objects(units: list[Unit]) -> dict[str, str]:
+    objects: dict[str, dict[str, object]] = {}
+    for unit in units:
+        for name, text in unit.json_env.items():
+            objects.setdefault(name, {}).update(json.loads(text))
+    return {n: json.dumps(o, sort_keys=True, separators=(",", ":")) for n, o in objects.items()}

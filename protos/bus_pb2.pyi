@@ -237,6 +237,26 @@ class Unit(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     @_typing.final
+    class JsonEnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
     class KernelNodesEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -264,6 +284,7 @@ class Unit(_message.Message):
     NODES_FIELD_NUMBER: _builtins.int
     MOUNTS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
+    JSON_ENV_FIELD_NUMBER: _builtins.int
     CDI_DEVICES_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     VOLUME_FIELD_NUMBER: _builtins.int
@@ -293,6 +314,10 @@ class Unit(_message.Message):
     def mounts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Mount]: ...
     @_builtins.property
     def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def json_env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Each is an object, merged with those of other units."""
+
     @_builtins.property
     def cdi_devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -329,6 +354,7 @@ class Unit(_message.Message):
         nodes: _abc.Iterable[Global___Node] | None = ...,
         mounts: _abc.Iterable[Global___Mount] | None = ...,
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        json_env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         cdi_devices: _abc.Iterable[_builtins.str] | None = ...,
         attributes: Global___Attributes | None = ...,
         volume: Global___WantedVolume | None = ...,
@@ -341,7 +367,7 @@ class Unit(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "numa_node", b"numa_node", "volume", b"volume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "cdi_refusal", b"cdi_refusal", "env", b"env", "first_holders", b"first_holders", "identities", b"identities", "ids", b"ids", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "problem", b"problem", "refusal", b"refusal", "volume", b"volume"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "cdi_refusal", b"cdi_refusal", "env", b"env", "first_holders", b"first_holders", "identities", b"identities", "ids", b"ids", "json_env", b"json_env", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "problem", b"problem", "refusal", b"refusal", "volume", b"volume"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
     _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015
@@ -422,6 +448,10 @@ class Attributes(_message.Message):
     PCI_ADDRESS_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
     NUMA_NODE_FIELD_NUMBER: _builtins.int
+    PCI_BUS_ID_FIELD_NUMBER: _builtins.int
+    PCIE_ROOT_FIELD_NUMBER: _builtins.int
+    MDEV_UUID_FIELD_NUMBER: _builtins.int
+    CNI_DEVICE_ID_FIELD_NUMBER: _builtins.int
     subsystem: _builtins.str
     vendor: _builtins.str
     product: _builtins.str
@@ -432,6 +462,10 @@ class Attributes(_message.Message):
     size: _builtins.int
     """bytes"""
     numa_node: _builtins.int
+    pci_bus_id: _builtins.str
+    pcie_root: _builtins.str
+    mdev_uuid: _builtins.str
+    cni_device_id: _builtins.str
     def __init__(
         self,
         *,
@@ -444,10 +478,14 @@ class Attributes(_message.Message):
         pci_address: _builtins.str = ...,
         size: _builtins.int = ...,
         numa_node: _builtins.int | None = ...,
+        pci_bus_id: _builtins.str = ...,
+        pcie_root: _builtins.str = ...,
+        mdev_uuid: _builtins.str = ...,
+        cni_device_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "numa_node", b"numa_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "label", b"label", "model", b"model", "numa_node", b"numa_node", "pci_address", b"pci_address", "product", b"product", "serial", b"serial", "size", b"size", "subsystem", b"subsystem", "vendor", b"vendor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "cni_device_id", b"cni_device_id", "label", b"label", "mdev_uuid", b"mdev_uuid", "model", b"model", "numa_node", b"numa_node", "pci_address", b"pci_address", "pci_bus_id", b"pci_bus_id", "pcie_root", b"pcie_root", "product", b"product", "serial", b"serial", "size", b"size", "subsystem", b"subsystem", "vendor", b"vendor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
     _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015

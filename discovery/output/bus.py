@@ -44,6 +44,7 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
             nodes=[bus_pb2.Node(**vars(node)) for node in unit.nodes],
             mounts=[bus_pb2.Mount(**vars(mount)) for mount in unit.mounts],
             env=unit.env,
+            json_env=unit.json_env,
             cdi_devices=unit.cdi_devices,
             refusal=unit.refusal,
             cdi_refusal=unit.cdi_refusal,

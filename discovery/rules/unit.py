@@ -37,6 +37,11 @@ class Attributes:
     pci_address: str = ""
     size: int = 0  # bytes
     numa_node: int | None = None
+    # Other programs read these. Each is empty if it is unknown.
+    pci_bus_id: str = ""  # only if the unit is that function
+    pcie_root: str = ""
+    mdev_uuid: str = ""
+    cni_device_id: str = ""  # what a CNI plugin knows it by
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,8 @@ class Unit:
     nodes: tuple[Node, ...] = ()
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    json_env: Mapping[str, str] = field(default_factory=dict)  # see the bus's `Unit`
+    device_info: str = ""  # the text of the file that Multus reads for it
     cdi_devices: tuple[str, ...] = ()
     attributes: Attributes | None = None
     # The IDs are only a proposal: if the unit is known, it keeps those that it had.
