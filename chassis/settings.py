@@ -19,6 +19,8 @@ DEFAULTS = {
     "config": "",  # Several places are tried.
     "device": "",
     "domain": "",
+    "resource_prefix": "",
+    "use_cdi": "",  # As the config says.
     "allow_host_use": "",  # As the config says.
     # The kubelet keeps its plugin directory here even when its root has been moved.
     "plugin_directory": "/var/lib/kubelet/device-plugins",
@@ -34,6 +36,7 @@ DEFAULTS = {
     "instance": "",  # The state directory's path.
     "features_file": "",
     "cdi_dir": "/var/run/cdi",
+    "device_info_dir": "/var/run/k8s.cni.cncf.io/devinfo/dp",
     "container_logs": "/var/log/containers",
 }
 FALLBACK_PREFIX = ".devherd-"  # of a runtime directory that stands in for the default
@@ -110,6 +113,8 @@ class Settings:
     isolation: str = "resource"
     device: tuple[str, ...] = ()
     domain: str = ""
+    resource_prefix: str = ""
+    use_cdi: str = ""
     allow_host_use: str = ""
     node_name: str = ""
     kubeconfig: str = ""
@@ -117,6 +122,7 @@ class Settings:
     instance: str = ""
     features_file: str = ""
     cdi_dir: Path = Path(DEFAULTS["cdi_dir"])
+    device_info_dir: Path = Path(DEFAULTS["device_info_dir"])
     container_logs: Path = Path(DEFAULTS["container_logs"])
 
     @classmethod
@@ -143,6 +149,8 @@ class Settings:
             isolation=given["isolation"].lower(),
             device=tuple(filter(None, given["device"].split(SEPARATOR))),
             domain=given["domain"],
+            resource_prefix=given["resource_prefix"],
+            use_cdi=given["use_cdi"].lower(),
             allow_host_use=given["allow_host_use"].lower(),
             node_name=(given["node_name"] or os.uname().nodename).strip().lower(),
             kubeconfig=given["kubeconfig"] and os.path.abspath(given["kubeconfig"]),
@@ -150,6 +158,7 @@ class Settings:
             instance=given["instance"] or os.path.abspath(given["state_dir"]),
             features_file=given["features_file"] and os.path.abspath(given["features_file"]),
             cdi_dir=_absolute(given["cdi_dir"]),
+            device_info_dir=_absolute(given["device_info_dir"]),
             container_logs=_absolute(given["container_logs"]),
         )
         settings._validate()
@@ -185,9 +194,9 @@ class Settings:
         return bool(_SWITCH[self.cluster])
 
     def _validate(self) -> None:
-        for flag, value in (("--allow-host-use", self.allow_host_use), ("--cluster", self.cluster)):
-            if value not in _SWITCH:
-                raise UsageError(f"{flag} {value!r}: use true or false")
+        for option in ("allow_host_use", "use_cdi", "cluster"):
+            if (value := getattr(self, option)) not in _SWITCH:
+                raise UsageError(f"--{option.replace('_', '-')} {value!r}: use true or false")
         try:
             parse_address(self.listen)
         except ValueError as error:

@@ -43,7 +43,9 @@ _OPTIONS = {
     ),
     "device": ("YAML", "a device as generic-device-plugin takes it; may be repeated"),
     "domain": ("DOMAIN", "overrides the config's domain"),
-    "allow_host_use": ("BOOL", "offer disks that the host uses; alone, it means true"),
+    "resource_prefix": ("DOMAIN", "for the entries of resourceList that name none"),
+    "use_cdi": ("BOOL", "overrides the config's cdi; alone, it means true"),
+    "allow_host_use": ("BOOL", "offer what the host uses; alone, it means true"),
     "plugin_directory": ("DIR", "where the kubelet has its kubelet.sock"),
     "kubelet_root": ("DIR", "the kubelet's --root-dir, which holds pod-resources/"),
     "runtime_dir": ("DIR", "sockets, reports and logs of the running service"),
@@ -57,6 +59,7 @@ _OPTIONS = {
     "instance": ("NAME", "marks our volumes, where two devherds share a node"),
     "features_file": ("FILE", "write labels for what is present, for node-feature-discovery"),
     "cdi_dir": ("DIR", "where the container runtime reads CDI files"),
+    "device_info_dir": ("DIR", "where Multus reads about network devices"),
     "container_logs": ("DIR", "the kubelet's links to logs, which tell when containers started"),
 }
 
@@ -70,6 +73,7 @@ _COMMANDS = {
             "config",
             "device",
             "domain",
+            "resource_prefix",
             "allow_host_use",
             "isolation",
             "plugin_directory",
@@ -94,6 +98,7 @@ _COMMANDS = {
     "schema": ("print the config's JSON Schema, for editors", ()),
     "completion": ("print what makes a shell complete devherd's commands and names", ()),
 }
+_SWITCHES = ("--allow-host-use", "--use-cdi")
 # These load much code of their own. The others ask the service.
 _LARGE = ("check", "demo", "device-classes", "storage-classes", "schema")
 
@@ -171,7 +176,7 @@ def _parser() -> argparse.ArgumentParser:
 def _with_switch_values(words: list[str]) -> list[str]:
     """argparse would take the next word for the value of a switch that stands alone."""
     return [
-        f"{word}=true" if word == "--allow-host-use" and after not in ("true", "false") else word
+        f"{word}=true" if word in _SWITCHES and after not in ("true", "false") else word
         for word, after in zip(words, [*words[1:], ""], strict=True)
     ]
 

@@ -33,6 +33,7 @@ from discovery.holders.volumes import VolumeFollower
 from discovery.output import notices
 from discovery.output.answers import Answers
 from discovery.output.bus import Announcer, catalog_message, differences
+from discovery.output.device_info import DeviceInfoFiles
 from discovery.output.features import FeatureFile
 from discovery.output.holders import HolderNews
 from discovery.output.report import Report
@@ -69,6 +70,7 @@ class Discovery:
         self._holder_news = HolderNews(settings, self._publisher)
         self._volume_news = VolumeNews(settings, self._scanner, self._publisher)
         self._features = FeatureFile(settings.features_file)
+        self._device_info = DeviceInfoFiles(settings.device_info_dir)
         # The API server comes late after a reboot, so these stand in until it answers.
         self._labels = self._store.node_labels if settings.uses_cluster else None
         self._record_at: float | None = None
@@ -169,6 +171,7 @@ class Discovery:
         self._volumes.hand_to(scanner, now)
         changed, listed = scanner.take_changes(), len(self._pipeline.decision.listings)
         decision = self._pipeline.turn(scanner.hardware, changed, self._kubelet.holders, now)
+        self._device_info.show(decision, now)
         if self._announcer.announce(decision) and self._record_at is None:
             self._record_at = time.monotonic() + _RECORD_AFTER
         if len(decision.listings) > listed:  # Any other change of the catalog can wait.
@@ -197,7 +200,7 @@ class Discovery:
         self._volume_news.publish(self._pipeline)
         affected = self._staleness.affected
         self._holder_news.publish(affected, decision.listings, self._volume_news.holders)
-        of_files = self._store.notices | self._features.notices
+        of_files = self._store.notices | self._features.notices | self._device_info.notices
         self._report.update(self._pipeline, of_files, announcer.publications)
         decision.memory.prepare_draft()
 

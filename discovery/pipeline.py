@@ -51,7 +51,8 @@ class Pipeline:
         """`changed` holds the globs and syspaths to look at again. None means everything."""
         memory, findings = self.decision.memory, self.rules.findings
         if changed is None or changed:
-            self.rules.evaluate(replace(hardware, pairings=memory.pairings), changed)
+            shown = replace(hardware, pairings=memory.pairings, listed=memory.listed)
+            self.rules.evaluate(shown, changed)
             memory = migrated(memory, hardware.devices, findings.candidates, holders)
         elif holders is memory.last.holders and now < (self.decision.wake_at or math.inf):
             return self.decision

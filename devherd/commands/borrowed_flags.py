@@ -2,7 +2,7 @@
 
 import os
 
-# udev-manager takes klog's flags. They are accepted, and change nothing.
+# They take klog's flags or glog's, which are accepted, and change nothing.
 _KLOG_SWITCHES = {
     "add_dir_header",
     "alsologtostderr",
@@ -13,12 +13,22 @@ _KLOG_SWITCHES = {
 }
 _KLOG_OPTIONS = {
     "log_backtrace_at",
+    "log-dir",
     "log_dir",
     "log_file",
+    "log_link",
     "log_file_max_size",
+    "logbuflevel",
     "stderrthreshold",
     "v",
     "vmodule",
+}
+# Go's flags take one dash as well as two.
+_GO_FLAGS = {
+    "config": "--config",
+    "config-file": "--config",
+    "resource-prefix": "--resource-prefix",
+    "use-cdi": "--use-cdi",
 }
 
 
@@ -35,10 +45,16 @@ def _without_klog(words: list[str]) -> list[str]:
     kept = []
     remaining = iter(words)
     for word in remaining:
-        name, has_value, _ = word.lstrip("-").partition("=")
-        if not word.startswith("-") or name not in _KLOG_SWITCHES | _KLOG_OPTIONS:
-            # Go's flags take one dash as well as two.
-            kept.append(f"-{word}" if name == "config" and word[:2] == "-c" else word)
-        elif name in _KLOG_OPTIONS and not has_value:
+        name, equals, value = word.lstrip("-").partition("=")
+        if not word.startswith("-"):
+            kept.append(word)
+        elif name in _GO_FLAGS:
+            kept.append(f"{_GO_FLAGS[name]}{equals}{value}")
+        elif name in _KLOG_OPTIONS and not equals:
             next(remaining, None)
+        # The SR-IOV plugin's --log-level is glog's -v.
+        elif name not in _KLOG_SWITCHES | _KLOG_OPTIONS and not (
+            name == "log-level" and value.isdecimal()
+        ):
+            kept.append(word)
     return kept

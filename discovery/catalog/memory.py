@@ -121,6 +121,12 @@ class Memory:
             for resource, known in self.resources.items()
         }
 
+    def listed(self, resource: str) -> set[str] | None:
+        """See `Hardware.listed`."""
+        if (known := self.resources.get(resource)) is None:
+            return None
+        return {name for name, each in known.units.items() if each.gone_since is None}
+
     def pairings(self, resource: str) -> list[frozenset[str]]:
         """See `Hardware.pairings`."""
         known = self.resources[resource].units.values() if resource in self.resources else ()

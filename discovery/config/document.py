@@ -112,7 +112,7 @@ def value_of(mapping: Value, key: str) -> Value | None:
 
 
 def with_value(mapping: Value, key: str, value: Value) -> Value:
-    others = [entry for entry in entries_of(mapping) if entry.key.lower() != key]
+    others = [entry for entry in entries_of(mapping) if entry.key.lower() != key.lower()]
     return replace(mapping, data=[Entry(key, value.position, value), *others])
 
 

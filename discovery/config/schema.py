@@ -33,7 +33,7 @@ class Config(Section):
     api: Api = Field("device-plugin", description="How pods ask, unless an entry has its own.")
     dra_driver: DriverName | None = Field(None, description="By default, devherd.DOMAIN.")
     allow_host_use: bool = Field(
-        False, alias="allowHostUse", description="Offer disks that the host uses, in every entry."
+        False, alias="allowHostUse", description="Offer what the host uses, in every entry."
     )
     cdi: bool = Field(False, description="The container runtime has CDI on: use it in every entry.")
     on_replug: OnReplug = Field(

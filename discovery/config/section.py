@@ -40,7 +40,7 @@ class Guarded(Section):
     """A section that can lift the checks on what its units reach."""
 
     allow_host_use: bool | None = Field(
-        None, alias="allowHostUse", description="Offer a disk even if the host is using it."
+        None, alias="allowHostUse", description="Offer it even if the host is using it."
     )
     allow_overlap: bool = Field(
         False, alias="allowOverlap", description="Offer hardware that other entries offer too."
@@ -65,6 +65,14 @@ class Offered(Guarded):
     def why_no_volumes(self) -> str:
         """Why it cannot have `api: volume`; empty if it can."""
         return "its units are not single block devices"
+
+
+class Linked(Offered):
+    """A section whose units need a network link."""
+
+    allow_link_down: bool = Field(
+        False, alias="allowLinkDown", description="Stay Healthy while the link is down."
+    )
 
 
 class BorrowedSection(Section):

@@ -18,6 +18,9 @@ DEFAULT_PATHS = (
     "/etc/devherd/config.yaml",
     "/etc/udev-manager/config.yaml",
     *(f"/etc/generic-device-plugin/config{end}" for end in (".json", ".yaml", ".yml", "")),
+    "/etc/pcidp/config.json",
+    "/k8s-rdma-shared-dev-plugin/config.json",
+    "/root/config/conf.yaml",  # smarter-device-manager's
     "config.yaml",
 )
 

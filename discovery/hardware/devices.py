@@ -48,6 +48,15 @@ class Device:
     usb: str = ""  # vendor:product of the nearest USB device
     pci: str = ""  # likewise for PCI
     numa_node: int | None = None
+    # Of a VF or a subfunction: its physical function, and its number there.
+    pf_address: str = ""
+    vf: str = ""
+
+    # These come from other devices, so only `functions.related` fills them in. It also gives
+    # what is below a VF the VF's `pf_address` and `vf`.
+    pf: Device | None = None
+    below: tuple[Device, ...] = ()  # of a function: the devices that its driver has made
+    has_vfs: bool = False
 
     @property
     def partition_uuid(self) -> str:

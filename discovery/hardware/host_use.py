@@ -10,7 +10,10 @@ from discovery.hardware.identity import Identity
 
 @dataclass(frozen=True)
 class HostUse:
-    """A disk is mounted, swapped on, part of a volume, or bears the signature of one."""
+    """A disk is mounted, swapped on, part of a volume, or bears the signature of one.
+
+    Or a network card has the default route, or is in a bond or a bridge.
+    """
 
     reason: str
     is_certain: bool  # that it is the host's doing, not that of a pod that holds the disk

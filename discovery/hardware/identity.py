@@ -70,6 +70,8 @@ def slot_of(device: Device) -> Identity:
         return Identity(f"{disk.name} {device.function.rpartition('-')[2]}", disk.place)
     if device.subsystem in ("pci", "mdev"):
         return Identity(f"{device.subsystem} {device.name}")
+    if device.subsystem == "auxiliary" and device.vf:  # Its name follows the order of arrival.
+        return Identity(f"subfunction {device.vf} of pci {device.pf_address}")
     sort = _sort_of(device)
     if sort == "nvme" and device.serial:
         return Identity(f"nvme {device.serial}", device.contents)  # All controllers of a subsystem.

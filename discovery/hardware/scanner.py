@@ -13,6 +13,7 @@ from discovery.hardware.footprints import Footprint, footprint, members_at
 from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.host_use_reader import HostUseReader
 from discovery.hardware.inventory import Inventory
+from discovery.hardware.nic_use import NicUseReader
 from discovery.hardware.paths import PathFinder, examine
 from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.hardware.udev import UdevReader
@@ -47,6 +48,7 @@ class Scanner:
         self._is_watching = False
         # None until a rule asks, as only one that has matched a disk does.
         self.host_use: HostUses | None = None
+        self._nic_use_reader: NicUseReader | None = None  # likewise, for a PCI function
         self._host_use_reader.probes.want_none()
         self._changed_globs: set[str] = set()
         self._all_changed = True
@@ -54,7 +56,7 @@ class Scanner:
     @property
     def hardware(self) -> Hardware:
         devices, matches = self.inventory.devices, self.paths.matches
-        uses = self._host_use, self._volumes_for_rules
+        uses = self._host_use, self._volumes_for_rules, self._nic_uses
         return Hardware(devices, matches, *uses, self._reports, self._cdi_support)
 
     @property
@@ -119,6 +121,7 @@ class Scanner:
                 self.inventory.read_again(syspath)
         self._find_volumes()
         self._read_host_use_again()
+        self._read_nic_use_again()
         self._all_changed |= self._host_use_reader.probes.refresh()
 
     def footprint_of(self, host_paths: Iterable[str]) -> Footprint:
@@ -163,6 +166,8 @@ class Scanner:
             self._find_volumes()
         if any(map(_may_be_in_use, filter(None, map(self.inventory.devices.get, syspaths)))):
             self._read_host_use_again()
+        if any("/net/" in each and "/virtual/" not in each for each in syspaths):
+            self._read_nic_use_again(anyway=True)
         changed = None if self._all_changed else syspaths | self._changed_globs
         self._changed_globs, self._all_changed = set(), False
         return changed
@@ -192,6 +197,14 @@ class Scanner:
 
     def _read_host_use(self) -> HostUses:
         return self._host_use_reader.read(self._volume_finder.placed)
+
+    def _nic_uses(self) -> Mapping[str, HostUse]:
+        self._nic_use_reader = self._nic_use_reader or NicUseReader()
+        return self._nic_use_reader.uses
+
+    def _read_nic_use_again(self, *, anyway: bool = False) -> None:
+        if self._nic_use_reader and self._nic_use_reader.refresh(anyway=anyway):
+            self._all_changed = True
 
     def _host_use(self, unit: Footprint) -> Iterable[HostUse]:
         if self.host_use is None:

@@ -43,6 +43,9 @@ def volume_of(syspath: str, properties: Mapping[str, str], links: Sequence[str])
         mapping = attribute("dm/name") or properties.get("DM_NAME", "")
         return uuid or (mapping and f"dm-{mapping}")
     if name.startswith("md"):
+        # While it is being stopped it still has its UUID, but only some of its members.
+        if attribute("md/array_state") in ("inactive", "clear"):
+            return ""
         # The kernel and mdadm group the same digits differently. An array without metadata has 0.
         digits = re.sub(r"[:-]", "", properties.get("MD_UUID") or attribute("md/uuid"))
         return f"md-{digits}" if digits.strip("0") else ""

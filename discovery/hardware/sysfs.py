@@ -1,5 +1,6 @@
 """A device's ancestry in sysfs, and the facts that lie along it."""
 
+import bisect
 import os
 import re
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ _USB_DEVICE = re.compile(r"usb\d+|\d+-(?P<port>[1-9][\d.]*)")
 _USB_INTERFACE = re.compile(r"\d+-[\d.]+:\d+\.(?P<number>\d+)")
 _NVME_SUBSYSTEM = re.compile(r".*/nvme-subsystem/[^/]+")
 _NVME_CONTROLLER = re.compile(r"nvme\d+")
+_SUBFUNCTION = re.compile(r"\w+\.sf\.\d+")
+_VF_LINK = "virtfn"
 _I2C_ADAPTER = re.compile(r"i2c-\d+")
 # What is on these is a way into some hardware, and not hardware itself.
 _CLASS_LIKE_BUSES = ("media", "iio", "gpio", "cec", "nvmem", "serial-base", "counter", "dax")
@@ -169,11 +172,27 @@ class Ancestry:
         """
         if self.pci and self.pci.path == self._syspath:
             return ""
+        function = self.function_path()
+        function = self.pci.path if self.pci and function == self._syspath else function
         for path in self.own_paths[1:]:
-            is_function = (self.pci and path == self.pci.path) or _NVME_SUBSYSTEM.fullmatch(path)
+            is_function = path == function or _NVME_SUBSYSTEM.fullmatch(path)
             if is_function or os.path.exists(f"{path}/dev"):
                 return path
         return ""
+
+    def function_path(self) -> str:
+        """Of the nearest PCI function, or of a subfunction of it."""
+        function = self.pci and (self.nearest(_SUBFUNCTION) or self.pci)
+        return function.path if function else ""
+
+    def place_on_pf(self) -> tuple[str, str]:
+        """If it is a VF or a subfunction: the address of its PF, and its number there."""
+        if not self.pci or self.function_path() != self._syspath:
+            return "", ""
+        if self.pci.path != self._syspath:
+            return self.pci.name[0], read_attribute(self._syspath, "sfnum") or ""
+        pf = link_name(self._syspath, "physfn")
+        return pf, pf and _vf_number(f"{os.path.dirname(self._syspath)}/{pf}", self.pci.name[0])
 
     def function(self) -> str:
         """What tells this device from others of its kind on one piece of hardware."""
@@ -197,6 +216,14 @@ class Ancestry:
             if name and not (other_than and link_name(path, "subsystem") == other_than):
                 return Ancestor(path, name)
         return None
+
+
+def _vf_number(pf_path: str, address: str) -> str:
+    """A PF can have hundreds, whose addresses rise with their numbers."""
+    links = sorted((n for n in list_directory(pf_path) if n.startswith(_VF_LINK)), key=len)
+    at = bisect.bisect_left(links, address, key=lambda link: link_name(pf_path, link))
+    is_found = at < len(links) and link_name(pf_path, links[at]) == address
+    return links[at].removeprefix(_VF_LINK) if is_found else ""
 
 
 def _bus_of(path: str) -> str:

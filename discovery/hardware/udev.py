@@ -83,7 +83,7 @@ class UdevReader:
         ancestry = Ancestry(syspath)
         attributes: dict[str, str] = {}
         for name in {name for wanted_of, name in self.attributes if wanted_of in ("", subsystem)}:
-            if "*" in name:
+            if "*" in name or name.startswith("./"):  # Never an ancestor's.
                 attributes |= read_attributes_like(syspath, name)
             elif (value := ancestry.attribute(name)) is not None:
                 attributes[name] = value
@@ -110,6 +110,7 @@ class UdevReader:
         ancestry = Ancestry(syspath)
         node = os.path.join("/dev", properties["DEVNAME"]) if "DEVNAME" in properties else ""
         links = tuple(sorted(properties.pop("DEVLINKS", "").split()))  # Their order varies.
+        pf_address, vf = ancestry.place_on_pf()
         device = Device(
             syspath=syspath,
             subsystem=subsystem,
@@ -126,6 +127,8 @@ class UdevReader:
             whole=self._relative(ancestry.whole_path()),
             usb=ancestry.usb_id(),
             pci=ancestry.pci_id(),
+            pf_address=pf_address,
+            vf=vf,
         )
         device = replace(
             device, sibling=sibling_of(device, ancestry), contents=self._contents(device, ancestry)
@@ -184,7 +187,8 @@ def _as_storage(device: Device, ancestry: Ancestry, backing: tuple[Device, ...])
 def _iommu_group(device: Device) -> tuple[Device, ...]:
     if device.subsystem not in ("vfio", "vfio-dev"):
         return ()
-    number = link_name(device.syspath.partition("/vfio-dev/")[0], "iommu_group") or device.name
+    number = link_name(device.syspath.partition("/vfio-dev/")[0], "iommu_group")
+    number = number or device.name.removeprefix("noiommu-")
     folder = f"/sys/kernel/iommu_groups/{number}/devices"
     return tuple(
         Device(os.path.realpath(f"{folder}/{name}"), "pci" if ":" in name else "mdev", name)

@@ -21,6 +21,7 @@ class Needs:
     udevd: bool = False  # Without it the rule loses labels, properties or lasting links.
     cdi: bool = False  # Pods may get its units through CDI.
     volumes: bool = False  # Its units are PersistentVolumes.
+    relatives: bool = False  # It is shown devices as `functions.related` gives them.
 
     def __or__(self, other: "Needs") -> "Needs":
         return Needs(**{key: value | vars(other)[key] for key, value in vars(self).items()})
@@ -35,8 +36,11 @@ class Hardware:
     # A function, as it is read only if some rule matches a disk.
     host_use: Callable[[Footprint], Iterable[HostUse]] = lambda _: ()
     volumes: Callable[[], Volumes] = Volumes  # likewise
+    nic_uses: Callable[[], Mapping[str, HostUse]] = dict  # by the function's syspath
     reports: Mapping[str, object] = field(default_factory=dict)  # of helper processes, by role
     cdi_support: CdiSupport = field(default_factory=CdiSupport)
     # Each `Unit.pairing` that the catalog remembers for a resource, the present ones first.
     pairings: Callable[[str], Sequence[frozenset[str]]] = lambda _: ()
+    # The names of a resource's units that were present when last listed. None if it never was.
+    listed: Callable[[str], Set[str] | None] = lambda _: None
     paired: Set[str] = frozenset()  # what earlier rules have put in theirs

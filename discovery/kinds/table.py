@@ -6,11 +6,19 @@ from chassis.settings import Settings
 from discovery.config.document import Value, entries_of, items_of, parse, value_of, with_value
 from discovery.config.problems import Position
 from discovery.config.source import ConfigText
-from discovery.kinds import generic, kubevirt, native, nvidia, udev_manager
+from discovery.kinds import generic, kubevirt, native, nvidia, rdma_shared, sriov, udev_manager
 from discovery.kinds.kind import HelperProcess, Kind
 
 # In order of precedence. Borrowed kinds come first, so they offer what their own tools would.
-KINDS: list[Kind] = [udev_manager.KIND, generic.KIND, kubevirt.KIND, nvidia.KIND, native.KIND]
+KINDS: list[Kind] = [
+    udev_manager.KIND,
+    generic.KIND,
+    kubevirt.KIND,
+    sriov.KIND,
+    rdma_shared.KIND,
+    nvidia.KIND,
+    native.KIND,
+]
 
 
 def helper_processes() -> dict[str, HelperProcess]:
@@ -29,8 +37,12 @@ def adapted(text: ConfigText, settings: Settings | None) -> Value:
     document = parse(text)
     for kind in KINDS:
         document = kind.adapt(document, settings)
-    if settings and settings.domain and document.is_mapping:
-        return with_value(document, "domain", Value(settings.domain, Position("--domain")))
+    if settings and document.is_mapping:
+        flags = ("domain", "--domain", settings.domain), ("cdi", "--use-cdi", settings.use_cdi)
+        for key, flag, given in flags:
+            document = (
+                with_value(document, key, Value(given, Position(flag))) if given else document
+            )
     return document
 
 

@@ -10,16 +10,20 @@ from typing import Any
 from discovery.catalog.grants import UnitKey
 from discovery.catalog.memory import Listings
 from discovery.hardware.devices import ANY_WITH_A_NODE, Device
+from discovery.hardware.functions import is_function, related
 from discovery.hardware.records import RecordOwners
 from discovery.hardware.scanner import Scanner
 from discovery.hardware.udev import UdevReader
 from discovery.hardware.view import Needs
+from discovery.rules.functions import RELATIVES
 from discovery.rules.values import PLAIN_KEYS, value_of
 
 _WITHOUT_NODES = ("net", "pci", "mdev")
-EVERYTHING = Needs(subsystems=frozenset({ANY_WITH_A_NODE, "usb", *_WITHOUT_NODES}))
+EVERYTHING = RELATIVES | Needs(subsystems=frozenset({ANY_WITH_A_NODE, "usb", *_WITHOUT_NODES}))
 # In the order in which they are shown.
-DEVICE_KEYS = tuple(dict.fromkeys(("name", "subsystem", "devtype", "driver", *PLAIN_KEYS)))
+DEVICE_KEYS = tuple(
+    dict.fromkeys(("name", "subsystem", "devtype", "driver", *PLAIN_KEYS, "pf", "vf"))
+)
 
 
 def read_all_devices(context: Any, needs: Needs, records: RecordOwners) -> dict[str, Device]:
@@ -47,9 +51,16 @@ class NodeView:
     units: Mapping[str, Sequence[UnitKey]]  # as `units_by_device` gives them
     domain: str = ""  # of the config's own rules, if it has any
 
+    def __post_init__(self) -> None:
+        self.by_syspath = related(self.by_syspath)
+
     @cached_property
     def devices(self) -> list[Device]:
-        usable = (d for d in self.by_syspath.values() if d.node or d.subsystem in _WITHOUT_NODES)
+        usable = (
+            each
+            for each in self.by_syspath.values()
+            if each.node or each.subsystem in _WITHOUT_NODES or is_function(each)
+        )
         return sorted(usable, key=lambda each: (each.subsystem, len(each.name), each.name))
 
     def units_with(self, device: Device) -> list[UnitKey]:

@@ -6,7 +6,9 @@ from dataclasses import replace
 from chassis.names import Api
 from discovery.hardware.devices import LOCAL, Device
 from discovery.hardware.footprints import Member, Role, footprint
+from discovery.hardware.functions import is_function
 from discovery.hardware.host_use import HostUse
+from discovery.hardware.identity import identity_of
 from discovery.hardware.titles import label_of, serial_of
 from discovery.hardware.view import Hardware
 from discovery.rules.attributes import agreed, attributes_of
@@ -37,6 +39,8 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
         uses: tuple[HostUse, ...] = ()
         if has_disks and not policy.allows_host_use:
             uses = (*hardware.host_use(reach), *_unasked_volumes(rule, members))
+        if not policy.allows_host_use:
+            uses += tuple(_uses_of_functions(members, hardware))
         attributes = unit.attributes
         if policy.api is Api.DRA and attributes is None:
             attributes = attributes_of(sorted(own, key=lambda device: device.node))
@@ -67,6 +71,13 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
             if not part.identity.is_lasting and any(_lacks_identity(d, part.node) for d in own):
                 detail = f"after a reboot, {part.node} may be another disk under the same ID"
                 yield Notice("a disk has no lasting identity", detail, finding.resource)
+
+
+def _uses_of_functions(members: Iterable[Member], hardware: Hardware) -> Iterator[HostUse]:
+    """Of those functions alone: a PF that the host uses leaves its VFs and subfunctions free."""
+    for device in (each.device for each in members):
+        if device and is_function(device) and (use := hardware.nic_uses().get(device.syspath)):
+            yield replace(use, of=identity_of(device).name)
 
 
 def _unasked_volumes(rule: Rule, members: Iterable[Member]) -> Iterator[HostUse]:

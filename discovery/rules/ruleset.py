@@ -12,6 +12,7 @@ from chassis.process.memory import Helper, api_helpers
 from chassis.settings import Settings
 from discovery.config.schema import Config
 from discovery.hardware.devices import ANY_WITH_A_NODE, Device
+from discovery.hardware.functions import related
 from discovery.hardware.index import Index
 from discovery.hardware.view import Hardware, Needs
 from discovery.kinds.kind import HelperProcess
@@ -145,6 +146,7 @@ class RuleSet:
         self._led_to.file(rule, led_to)
         shown = sorted({*self._wanted.under(evaluation), *led_to})
         devices = {each: hardware.devices[each] for each in shown if each in hardware.devices}
+        devices = related(devices) if rule.needs.relatives else devices
         self._paired.pop(evaluation, None)
         earlier = (p for e, p in self._paired.items() if self._ranks[e.rule] < self._ranks[rule])
         view = replace(hardware, devices=devices, paired=frozenset().union(*earlier))

@@ -1,6 +1,8 @@
 """A device's values, by the names that matches and templates give them."""
 
 from discovery.hardware.devices import Device
+from discovery.hardware.functions import pf_names
+from discovery.hardware.sysfs import PCI_ADDRESS
 from discovery.hardware.titles import label_of, serial_of
 
 PLAIN_KEYS = (
@@ -25,6 +27,10 @@ def value_of(device: Device, key: str) -> str:
             return serial_of(device)
         case "label":
             return label_of(device)
+        case "pf":
+            return next(iter(pf_names(device)), "")
+        case "pciAddress":
+            return ["", *PCI_ADDRESS.findall(device.syspath)][-1]
         case "volume" if device.devtype == "partition" and device.whole:
             return device.whole.volume
         case "vendor" | "product":

@@ -40,6 +40,7 @@ class Service:
         self.output = folder / "stdout"
         self.state_dir = folder / "state"
         self.cdi_dir = folder / "cdi"
+        self.device_info_dir = folder / "devinfo"
         self.container_logs = folder / "containers"
         self.runtime = RuntimeDirectory(folder / "run")
         self.process = None
@@ -52,6 +53,7 @@ class Service:
             "DEVHERD_RUNTIME_DIR": str(self.runtime),
             "DEVHERD_STATE_DIR": str(self.state_dir),
             "DEVHERD_CDI_DIR": str(self.cdi_dir),
+            "DEVHERD_DEVICE_INFO_DIR": str(self.device_info_dir),
             "DEVHERD_CONTAINER_LOGS": str(self.container_logs),
             "DEVHERD_LISTEN": "127.0.0.1:0",
         }

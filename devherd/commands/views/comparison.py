@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -94,10 +95,18 @@ def _changed_answer(
 
 def _contents(answer: ContainerAllocateResponse) -> dict[str, str]:
     """As the container sees it: a link and the node that it leads to are the same."""
-    contents = {f"${name}": f"'{value}'" for name, value in answer.envs.items()}
+    contents = {f"${name}": f"'{_in_order(value)}'" for name, value in answer.envs.items()}
     for device in answer.devices:
         permissions = "".join(sorted(device.permissions))
         contents[device.container_path] = f"{os.path.realpath(device.host_path)} ({permissions})"
     for mount in answer.mounts:
         contents[mount.container_path] = f"{mount.host_path} ({'ro' if mount.read_only else 'rw'})"
     return contents
+
+
+def _in_order(value: str) -> str:
+    """Other plugins list a container's devices in the kubelet's order, which is arbitrary."""
+    if value.startswith("{"):
+        with contextlib.suppress(ValueError):
+            return json.dumps(json.loads(value), sort_keys=True)
+    return ",".join(sorted(value.split(",")))

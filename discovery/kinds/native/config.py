@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from chassis.names import name_fault
+from discovery.config.pci_values import VfNumbers
 from discovery.config.schema import Config
-from discovery.config.section import ExtraMount, Offered, Section
+from discovery.config.section import ExtraMount, Linked, Offered, Section
 from discovery.config.values import (
     MAX_SHARES,
     AbsolutePath,
@@ -92,10 +93,25 @@ class Match(Section):
     volume: Regex | None = Field(None, description="The ID of an LVM, md or Ceph volume.")
     function: Regex | None = Field(None, description="Which part of its hardware, such as if1.")
     sibling: Regex | None = Field(None, description="Which of one function's nodes of a kind.")
+    pf: Regex | None = Field(None, description="Of a VF: its PF's interface or PCI address.")
+    vf: VfNumbers | None = Field(None, description="Not RE2: the numbers of VFs, such as 0,2-7.")
     properties: dict[str, Regex] = Field({}, description="udev properties.")
     attributes: dict[AttributeName, Regex] = Field(
         {}, description="sysfs attributes, each from the nearest directory that has it."
     )
+
+    @property
+    def names_nodes(self) -> bool:
+        return bool(self.subsystem or self.name or self.path or self.link)
+
+    @property
+    def names_vfs(self) -> bool:
+        return self.pf is not None or self.vf is not None
+
+    @property
+    def means_functions(self) -> bool:
+        """A VF alone means all of it, as its interface leaves with the pod that gets it."""
+        return self.names_vfs and (self.subsystem == "pci" or not self.names_nodes)
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -120,17 +136,19 @@ def _as_node(value: object) -> object:
     return {"path": value} if isinstance(value, str) else value
 
 
+UnitKind = Annotated[Literal["node", "hardware", "pci-function", "iommu-group", "usb-set"], AnyCase]
+_NOT_FOR_FUNCTIONS = {"shares", "placement", "container_path", "permissions"}
 _FOR_ANY_UNIT = {"name", "domain", "match", "exclude", "unit", "expect", *Offered.model_fields}
 
 
-class NativeResource(Offered):
+class NativeResource(Linked):
     name: Annotated[str, _template(name_fault)] = Field(
         description="Pods ask for DOMAIN/name. With a value such as {serial}, one for each."
     )
     domain: DomainOrEmpty | None = None
     match: Matches = Field(min_length=1, description="One match, or a list of which any will do.")
     exclude: Matches = Field([], description="Devices to leave out, written like `match`.")
-    unit: Annotated[Literal["node", "hardware", "iommu-group", "usb-set"], AnyCase] | None = Field(
+    unit: UnitKind | None = Field(
         None, description="One node, all matching nodes of one device, or a kind of passthrough."
     )
     shares: Shares = Field(1, description="How many containers may have one unit at a time.")
@@ -157,26 +175,33 @@ class NativeResource(Offered):
     def is_passthrough(self) -> bool:
         return self.unit in ("iommu-group", "usb-set")
 
+    @property
+    def is_of_functions(self) -> bool:
+        is_meant = self.unit is None and any(each.means_functions for each in self.match)
+        return is_meant or self.unit == "pci-function"
+
     def why_no_volumes(self) -> str:
         if self.shares > 1:
             return "its 'shares' give a disk to several pods"
-        has_more = self.is_passthrough or self.extra_nodes or self.mounts
+        has_more = self.is_passthrough or self.is_of_functions or self.extra_nodes or self.mounts
         return super().why_no_volumes() if has_more else ""
 
     @model_validator(mode="after")
     def _fits_its_unit(self) -> Self:
+        if self.is_of_functions:
+            self._refuse(self.model_fields_set & _NOT_FOR_FUNCTIONS, "a PCI function")
+            if any(m.path or m.link or m.subsystem not in (None, "pci") for m in self.match):
+                raise ValueError("it matches both PCI functions and nodes; split it in two")
         if not self.is_passthrough:
             return self
-        fields = type(self).model_fields
-        if unfit := sorted(
-            fields[key].alias or key for key in self.model_fields_set - _FOR_ANY_UNIT
-        ):
-            raise ValueError(
-                f"'unit: {self.unit}' settles what a pod gets; remove {', '.join(unfit)}"
-            )
+        self._refuse(self.model_fields_set - _FOR_ANY_UNIT, f"'unit: {self.unit}'")
         if parse_template(self.name).fields:
             raise ValueError(f"'unit: {self.unit}' takes a name without values in it")
         return self
+
+    def _refuse(self, keys: set[str], unit: str) -> None:
+        if unfit := sorted(type(self).model_fields[key].alias or key for key in keys):
+            raise ValueError(f"{unit} settles what a pod gets; remove {', '.join(unfit)}")
 
 
 class NativeConfig(Config):

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 from discovery.config.patterns import Pattern
 from discovery.hardware.devices import STORAGE_SUBSYSTEMS, Device
+from discovery.hardware.functions import LIVE_LINK_STATES
 
 # "resetting" and "blocked" pass within moments, and I/O waits for them.
 _DEAD_STATES = ("dead", "deleting", "connecting", "offline", "transport-offline")
-# Tunnels and some drivers never leave "unknown".
-_LIVE_LINK_STATES = ("up", "unknown")
 
 ATTRIBUTES = frozenset(
     {("net", "operstate"), *((subsystem, "state") for subsystem in STORAGE_SUBSYSTEMS)}
@@ -21,9 +20,9 @@ def can_change_silently(device: Device) -> bool:
     )
 
 
-def problem_of(device: Device, healthy_when: Mapping[str, Pattern]) -> str:
-    if device.subsystem == "net":
-        if (state := device.attributes.get("operstate") or "unknown") not in _LIVE_LINK_STATES:
+def problem_of(device: Device, healthy_when: Mapping[str, Pattern], *, needs_link: bool) -> str:
+    if device.subsystem == "net" and needs_link:
+        if (state := device.attributes.get("operstate") or "unknown") not in LIVE_LINK_STATES:
             return f"the link of {device.name} is {state}"
     elif device.subsystem in STORAGE_SUBSYSTEMS:
         state = device.attributes.get("state", "")

@@ -23,7 +23,7 @@ from discovery.kinds.native.selection import (
     subsystems_of,
 )
 from discovery.kinds.native.templates import Template, parse_template
-from discovery.rules import ids
+from discovery.rules import functions, ids
 from discovery.rules.conditions import attributes_in
 from discovery.rules.context import Context
 from discovery.rules.exclusions import is_excluded
@@ -52,7 +52,21 @@ def rules(config: NativeConfig, context: Context) -> Iterator[Rule]:
             rule = replace(rule, needs=rule.needs | needs_to_exclude(entry.exclude))
         else:
             rule = _NodeUnits(entry, domain, selection, numa_hints=hints).rule(*named)
+        if entry.is_of_functions or _asks_for_a_pf(entry):
+            needs = rule.needs | (functions.NEEDS if entry.is_of_functions else functions.RELATIVES)
+            # What tells of a VF lies with other devices, which must be shown beside it.
+            rule = replace(rule, needs=needs, wants=lambda _: True, group_of=lambda _: "")
         yield replace(rule, expected_units=entry.expect)
+
+
+def _asks_for_a_pf(entry: NativeResource) -> bool:
+    has_field = any(key in ("pf", "vf") for key in _fields_of(entry))
+    return has_field or any(each.names_vfs for each in (*entry.match, *entry.exclude))
+
+
+def _fields_of(entry: NativeResource) -> list[str]:
+    texts = (entry.name, entry.container_path or "", *entry.env, *entry.env.values())
+    return [key for text in texts for key in parse_template(text).fields]
 
 
 class _NodeUnits:
@@ -82,18 +96,20 @@ class _NodeUnits:
             selectors=selection.selectors,
             exclusions=selection.exclusions,
             placement=Resource.PACK if self._entry.placement == "pack" else Resource.SPREAD,
-            lists_paths=True,
+            lists_paths=not self._entry.is_of_functions,
+            guard_starts=not self._entry.is_of_functions,
         )
 
     def _needs(self) -> Needs:
         entry = self._entry
-        templates = (self._name, self._container_path, *(t for pair in self._env for t in pair))
-        keys = [key for template in templates for key in template.fields]
+        keys = _fields_of(entry)
         names = {key.removeprefix("attributes.") for key in keys if key.startswith("attributes.")}
         globs = {match.path for match in entry.match if match.path is not None}
         globs |= {escape_glob(node.path) for node in entry.extra_nodes}
         return needs_to_exclude(entry.exclude) | Needs(
-            subsystems=frozenset(each for match in entry.match for each in subsystems_of(match)),
+            subsystems=frozenset(
+                each for match in self._selection.matches for each in subsystems_of(match)
+            ),
             attributes=health.ATTRIBUTES
             | attributes_in([*self._selection.selectors, *self._selection.exclusions])
             | {("", name) for name in (*names, *entry.healthy_when)},
@@ -122,38 +138,65 @@ class _NodeUnits:
             groups.setdefault(anchor or len(groups), []).append(each)
             if device and (self._healthy_when or health.can_change_silently(device)):
                 yield Poll(device.syspath)
+        of_functions = self._entry.is_of_functions and functions.FunctionUnits(
+            hardware, allows_link_down=self._entry.allow_link_down, numa_hints=self._numa_hints
+        )
         for members in groups.values():
             try:
                 name = _filled(self._name, members, lambda value: value.replace(":", "-"))
-                unit = self._unit(members, hardware)
+                if of_functions and (function := members[0].device):
+                    yield from of_functions.polls(function)
+                    unit = of_functions.unit(function, of_functions.all_accesses(function))
+                else:
+                    unit = self._unit(members)
+                unit = self._with_extras(unit, members, hardware)
                 yield Proposal(f"{self._domain}/{name}", unit, order_of_arrival(members[0]))
             except _MissingValue as missing:
                 yield Notice("a device is left out", str(missing), title)
 
-    def _unit(self, selected: list[Selected], hardware: Hardware) -> Unit:
-        devices = [each.device for each in selected if each.device]
-        extra_nodes, extra_members, problem = self._extra_nodes(hardware)
-        problems = (health.problem_of(device, self._healthy_when) for device in devices)
+    def _unit(self, selected: list[Selected]) -> Unit:
+        first = next((each.device for each in selected if each.device), None)
 
         def named(text: str, *, by_port: bool = False) -> Alias:
             name = ids.unit_name(text)
-            nodes = [self._node(each, selected, by_port=by_port) for each in selected if each.path]
-            return Alias(name, ids.share_ids(name, self._entry.shares), (*nodes, *extra_nodes))
+            nodes = (self._node(each, selected, by_port=by_port) for each in selected if each.path)
+            return Alias(name, ids.share_ids(name, self._entry.shares), tuple(nodes))
 
         name, sibling, place = _names(selected[0])
         plain, longer = named(name), "-".join(filter(None, (name, sibling)))
-        members = [
+        members = (
             member._replace(path=_host_path(each)) if member.role is Role.OWN else member
             for each in selected
             for member in each.members
-        ]
+        )
         return Unit(
             name=plain.name,
             ids=plain.ids,
-            members=(*members, *extra_members),
-            problem=next(filter(None, problems), problem),
-            numa_node=devices[0].numa_node if devices and self._numa_hints else None,
+            members=tuple(members),
+            numa_node=first.numa_node if first and self._numa_hints else None,
             nodes=plain.nodes,
+            as_sibling=named(longer) if sibling else None,
+            as_twin=named(f"{longer}@{place}", by_port=True) if place else None,
+        )
+
+    def _with_extras(self, unit: Unit, selected: list[Selected], hardware: Hardware) -> Unit:
+        """What the entry adds to any unit."""
+        nodes, members, problem = self._extra_nodes(hardware)
+        problems = (
+            health.problem_of(
+                device, self._healthy_when, needs_link=not self._entry.allow_link_down
+            )
+            for device in filter(None, (each.device for each in selected))
+        )
+
+        def extended(alias: Alias | None) -> Alias | None:
+            return alias and replace(alias, nodes=(*alias.nodes, *nodes))
+
+        return replace(
+            unit,
+            members=(*unit.members, *members),
+            problem=unit.problem or next(filter(None, problems), problem),
+            nodes=(*unit.nodes, *nodes),
             mounts=tuple(
                 Mount(mount.path, mount.container_path or mount.path, mount.read_only)
                 for mount in self._entry.mounts
@@ -162,8 +205,8 @@ class _NodeUnits:
                 _filled(name, selected, _as_variable): _filled(value, selected, required=False)
                 for name, value in self._env
             },
-            as_sibling=named(longer) if sibling else None,
-            as_twin=named(f"{longer}@{place}", by_port=True) if place else None,
+            as_sibling=extended(unit.as_sibling),
+            as_twin=extended(unit.as_twin),
         )
 
     def _node(self, one: Selected, selected: list[Selected], *, by_port: bool) -> Node:

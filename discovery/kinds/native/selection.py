@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from discovery.config.patterns import Pattern
+from discovery.config.pci_values import is_among, parse_numbers
 from discovery.hardware.devices import ANY_WITH_A_NODE, Device, FileKind
 from discovery.hardware.footprints import Member, members_at
+from discovery.hardware.functions import pf_names
 from discovery.hardware.ports import coarse_port
 from discovery.hardware.sysfs import in_natural_order
 from discovery.hardware.view import Hardware, Needs
@@ -58,8 +60,7 @@ def needs_to_exclude(matches: list[Match]) -> Needs:
 def _means_whole(match: Match, unit: str | None) -> bool:
     """A USB ID alone means all of it. Apart, its tty and its bus node would go to two pods."""
     names_hardware = match.usb or match.pci or match.serial or match.port
-    names_nodes = match.subsystem or match.name or match.path or match.link
-    return unit == "hardware" if unit else bool(names_hardware and not names_nodes)
+    return unit == "hardware" if unit else bool(names_hardware and not match.names_nodes)
 
 
 def selector_of(match: Match) -> Selector:
@@ -77,6 +78,11 @@ def selector_of(match: Match) -> Selector:
             yield Condition("link", match.link, lambda device: device.links, accepts)
         if match.path is not None:
             yield path_is(match.path)
+        if match.pf is not None:
+            yield Condition("pf", match.pf, pf_names, Pattern(match.pf).matches_whole)
+        if match.vf is not None:
+            numbers = parse_numbers(match.vf)
+            yield Condition("vf", match.vf, lambda d: [d.vf], lambda vf: is_among(vf, numbers))
         yield from (value_is(f"properties.{k}", v) for k, v in match.properties.items())
         yield from (value_is(f"attributes.{k}", v) for k, v in match.attributes.items())
 
@@ -94,11 +100,15 @@ def _widened(exclusion: Selector) -> Selector:
 
 class Selection:
     def __init__(self, entry: NativeResource) -> None:
-        self.selectors = [selector_of(match) for match in entry.match]
+        self._nodeless = ("pci",) if entry.is_of_functions else NODELESS_SUBSYSTEMS
+        self.matches = entry.match
+        if entry.is_of_functions:
+            self.matches = [each.model_copy(update={"subsystem": "pci"}) for each in entry.match]
+        self.selectors = [selector_of(match) for match in self.matches]
         self.exclusions = [_widened(selector_of(match)) for match in entry.exclude]
         self._by_path: list[tuple[str, Selector, bool]] = []
         self._by_values: list[tuple[list[str], Selector, bool]] = []
-        for match, selector in zip(entry.match, self.selectors, strict=True):
+        for match, selector in zip(self.matches, self.selectors, strict=True):
             whole = _means_whole(match, entry.unit)
             if match.path is None:
                 self._by_values.append((subsystems_of(match), selector, whole))
@@ -132,9 +142,7 @@ class Selection:
     def by_values(self, device: Device) -> Selected | None:
         """By its values alone, whatever paths lead to it."""
         for subsystems, selector, whole in self._by_values:
-            may_lack_node = (
-                device.subsystem in NODELESS_SUBSYSTEMS and device.subsystem in subsystems
-            )
+            may_lack_node = device.subsystem in self._nodeless and device.subsystem in subsystems
             if (device.node or may_lack_node) and selects(selector, device):
                 return Selected((Member(device, device.node),), whole)
         return None

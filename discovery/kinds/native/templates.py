@@ -12,7 +12,7 @@ from discovery.kinds.native.renumbering import RENUMBERED
 
 FIELDS = (
     *("name", "subsystem", "driver", "serial", "port", "label", "vendor", "product"),
-    *("function", RENUMBERED),
+    *("function", "pciAddress", "pf", "vf", RENUMBERED),
 )
 _FAMILIES = ("properties.", "attributes.")
 

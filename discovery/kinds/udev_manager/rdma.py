@@ -4,30 +4,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from discovery.hardware.devices import Device
-from discovery.hardware.footprints import Member, Role, members_at
+from discovery.hardware.footprints import Member, Role
 from discovery.hardware.view import Hardware, Needs
 from discovery.kinds.udev_manager.config import NetworkRdma
 from discovery.kinds.udev_manager.network import Interfaces, link_problem
+from discovery.rules import rdma
 from discovery.rules.context import Context
 from discovery.rules.rule import Finding, Poll, Proposal, Rule
 from discovery.rules.unit import Node, Unit
 
-_CONNECTION_MANAGER = "/dev/infiniband/rdma_cm"
-_NODE_SUBSYSTEMS = ("infiniband_cm", "infiniband_mad", "infiniband_verbs")
-_NODE_ORDER = ("ucm", "issm", "umad", "uverbs")
 _ARPHRD_INFINIBAND = "32"
-# The nodes that the kernel has made for an adapter lie beside it, announced or not.
-_NODES_BESIDE = tuple(f"../../{subsystem}/*/ibdev" for subsystem in _NODE_SUBSYSTEMS)
-
 _ATTRIBUTES = {
     "net": ("operstate", "type", "address", "physfn"),
-    "infiniband": ("node_guid", "ports/*/gids/0", "ports/*/gid_attrs/ndevs/*", *_NODES_BESIDE),
-    **dict.fromkeys(_NODE_SUBSYSTEMS, ("ibdev", "port")),
+    "infiniband": ("node_guid", "ports/*/gids/0", "ports/*/gid_attrs/ndevs/*"),
 }
-_NEEDS = Needs(
+_NEEDS = rdma.NEEDS | Needs(
     subsystems=frozenset(_ATTRIBUTES),
     attributes=frozenset((kind, name) for kind, names in _ATTRIBUTES.items() for name in names),
-    globs=frozenset({_CONNECTION_MANAGER}),
 )
 
 
@@ -38,7 +31,7 @@ def rdma_rule(entry: NetworkRdma, context: Context) -> Rule:
         devices = hardware.devices.values()
         adapters = sorted((d for d in devices if d.subsystem == "infiniband"), key=lambda d: d.name)
         # Nodes name their adapter, and get no event when it is renamed.
-        yield from (Poll(d.syspath) for d in devices if d.subsystem in _NODE_SUBSYSTEMS)
+        yield from (Poll(d.syspath) for d in devices if d.subsystem in rdma.NODE_SUBSYSTEMS)
         for resource, interface in interfaces.matching(hardware):
             device_type = "vf" if interface.attributes.get("physfn") else "pf"
             if entry.device_type not in ("", device_type):
@@ -64,23 +57,15 @@ def _with_nodes(unit: Unit, adapter: Device, port: str, hardware: Hardware) -> U
     announced = [
         device
         for device in hardware.devices.values()
-        if device.subsystem in _NODE_SUBSYSTEMS and device.attributes.get("ibdev") == adapter.name
+        if device.subsystem in rdma.NODE_SUBSYSTEMS
+        and device.attributes.get("ibdev") == adapter.name
     ]
-    by_kind = {
-        device.name.rstrip("0123456789"): device
-        for device in announced
-        if device.node and device.attributes.get("port", port) == port
-    }
+    by_kind = rdma.nodes_by_kind(announced, port)
     # Ports and VLANs of one adapter share its nodes.
-    of_port = (by_kind[kind] for kind in _NODE_ORDER if kind in by_kind)
-    nodes = [Member(device, device.node, role=Role.COMMON) for device in of_port]
-    for match in hardware.matches[_CONNECTION_MANAGER]:
-        nodes += members_at(match, hardware.devices, Role.COMMON)
-    problem = unit.problem
-    # A pod that was admitted now would lack them for life.
-    if late := _node_names(adapter) - {device.name for device in announced}:
-        problem = problem or f"{min(late)} of {adapter.name} is not ready"
-    elif "uverbs" not in by_kind:
+    nodes = [Member(device, device.node, role=Role.COMMON) for device in by_kind.values()]
+    nodes += rdma.connection_manager(hardware)
+    problem = unit.problem or rdma.lateness(adapter, announced)
+    if "uverbs" not in by_kind:
         problem = problem or f"{adapter.name} has no uverbs node; is ib_uverbs loaded?"
     return replace(
         unit,
@@ -88,14 +73,6 @@ def _with_nodes(unit: Unit, adapter: Device, port: str, hardware: Hardware) -> U
         members=(*unit.members, *nodes),
         nodes=tuple(Node(each.path, each.path, "rw") for each in nodes),
     )
-
-
-def _node_names(adapter: Device) -> set[str]:
-    return {
-        name.split("/")[-2]
-        for name, value in adapter.attributes.items()
-        if name.endswith("/ibdev") and value == adapter.name
-    }
 
 
 def _adapter_of(interface: Device, adapters: list[Device]) -> tuple[Device, str] | None:
