@@ -149,6 +149,7 @@ spec:
             - {name: init, mountPath: /host/proc/1, readOnly: true}
             - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
             - {name: cdi, mountPath: /var/run/cdi}
+            - {name: device-info, mountPath: /var/run/k8s.cni.cncf.io/devinfo/dp}
       volumes:
         # As a folder, which the kubelet updates in place. devherd reloads it.
         - name: config
@@ -180,6 +181,9 @@ spec:
         # Where the runtime reads what containers get through CDI.
         - name: cdi
           hostPath: {path: "/var/run/cdi", type: DirectoryOrCreate}
+        # Where Multus reads about the network devices that pods get.
+        - name: device-info
+          hostPath: {path: /var/run/k8s.cni.cncf.io/devinfo/dp, type: DirectoryOrCreate}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -29,6 +29,11 @@ VOLUMES = {
     "devices": [{"name": "disks", "groups": [{"paths": [{"path": "/dev/sd*"}]}]}],
 }
 EVERY_DIALECT = {
+    "resourceList": [
+        {"resourceName": "vf_a", "selectors": {"vendors": ["8086"]}},
+        {"resourceName": "vf_b", "resourcePrefix": "b.io", "selectors": [{"isRdma": True}]},
+    ],
+    "configList": [{"resourceName": "hca", "rdmaHcaMax": 2, "devices": ["ib0"]}],
     "domain": "example.com",
     "api": "dra",
     "resources": [
@@ -97,7 +102,7 @@ def test_by_default_the_pod_has_no_privilege(render):
         == f"{Budget(helpers=[CLUSTER_CLIENT]).needed_mib(8)}Mi"
     )
     writable = {each["name"] for each in container["volumeMounts"] if not each.get("readOnly")}
-    assert writable == {"runtime", "state", "device-plugins", "cdi"}
+    assert writable == {"runtime", "state", "device-plugins", "cdi", "device-info"}
 
 
 def rights(objects):
@@ -196,7 +201,7 @@ def test_the_device_classes_are_those_of_the_command(render, service, domain):
         for each in (rendered, printed)
     )
     assert ours == theirs
-    assert len(ours) == 14
+    assert len(ours) == 17
     extended = {spec.get("extendedResourceName") for _, spec in ours.values()}
     assert {*listed, "nvidia.com/gpu.shared", None} <= extended
     assert "*" not in str(extended)

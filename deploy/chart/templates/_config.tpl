@@ -40,6 +40,12 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
     {{- $offers = append $offers (dict "selector" $entry.nodeselector "api" $entry.api "family" (printf "%s/%s" $domain (replace "%s" $name $form))) }}
   {{- end }}
 {{- end }}
+{{- range $key, $prefix := dict "resourcelist" ($config.resourceprefix | default "intel.com") "configlist" "rdma" }}
+  {{- range get $config $key | default list }}
+    {{- $entry := include "devherd.folded" . | fromJson }}
+    {{- $offers = append $offers (dict "selector" $entry.nodeselector "api" $entry.api "family" (printf "%s/%s" ($entry.resourceprefix | default $prefix) $entry.resourcename)) }}
+  {{- end }}
+{{- end }}
 {{- if hasKey $config "gpus" }}
   {{- $gpus := include "devherd.folded" $config.gpus | fromJson }}
   {{- $shares := or $gpus.shares (dig "gpu" (dig "nvidia.com/gpu" 0 ($gpus.sharesof | default dict)) ($gpus.sharesof | default dict)) }}

@@ -133,6 +133,7 @@ spec:
             - {name: init, mountPath: /host/proc/1, readOnly: true}
             - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
             - {name: cdi, mountPath: /var/run/cdi}
+            - {name: device-info, mountPath: /var/run/k8s.cni.cncf.io/devinfo/dp}
             {{- if $dra }}
             - {name: plugins-registry, mountPath: "{{ $root }}/plugins_registry"}
             {{- end }}
@@ -180,6 +181,9 @@ spec:
         # Where the runtime reads what containers get through CDI.
         - name: cdi
           hostPath: {path: {{ quote .Values.dra.cdiDirectory }}, type: DirectoryOrCreate}
+        # Where Multus reads about the network devices that pods get.
+        - name: device-info
+          hostPath: {path: /var/run/k8s.cni.cncf.io/devinfo/dp, type: DirectoryOrCreate}
         {{- if $dra }}
         # Where the kubelet finds the DRA driver.
         - name: plugins-registry

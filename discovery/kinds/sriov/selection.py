@@ -70,10 +70,14 @@ def _acpi_index(function: Device) -> list[str]:
 
 
 def _p_key(function: Device) -> list[str]:
-    if link_types(function) == ["ether"]:
-        return [""]  # RoCE has a table of keys too, which means nothing.
+    """RoCE has a table of keys too, which means nothing."""
+    if _is_rdma(function) == ["false"] or link_types(function) == ["ether"]:
+        return [""]
     return [each.attributes.get(P_KEY, "") for each in below(function, "infiniband")[:1]]
 
 
 def _is_rdma(function: Device) -> list[str]:
-    return ["true"] if below(function, "infiniband") else []
+    """Nodes with no adapter are arriving, or the adapter is in another namespace."""
+    if below(function, "infiniband"):
+        return ["true"]
+    return [] if below(function, "infiniband_verbs") else ["false"]
