@@ -9,9 +9,9 @@ from discovery.config.problems import Problem
 
 # What the formats that one file can mix, and udev, call one thing.
 _SYNONYMS = (
-    ("shares", "count", "replicas", "resourceCount"),
+    ("shares", "count", "replicas", "resourceCount", "nummaxdevices"),
     ("containerPath", "mountPath"),
-    ("match", "matcher", "selector"),
+    ("match", "matcher", "selector", "devicematch"),
     ("usb", "vendor", "product", "idVendor", "idProduct"),
     ("attributes", "attr", "attrs"),
     ("label", "partlabel"),
@@ -64,6 +64,9 @@ def wrapping_of(document: Value) -> Problem | None:
         return Problem(kind.position, f"this is a ConfigMap, not a config; {text}")
     if kind and isinstance(kind.data, str) and value_of(document, "apiVersion"):
         return Problem(kind.position, f"this is a Kubernetes {kind.data}, not a config")
+    if match := value_of(document, "devicematch"):
+        text = "'devicematch' belongs in a list; write '- ' before it, and indent 'nummaxdevices'"
+        return Problem(match.position, text)
     for key in ("config", "configText"):
         if inner := value_of(document, key):
             text = f"these look like Helm values, not a config; give only what is under '{key}'"

@@ -1,11 +1,18 @@
-"""Path patterns in Go's syntax: `*`, `?`, `[a-z]`, `[^a-z]` and `\\`, each within one name."""
+"""Path patterns.
+
+A glob has Go's syntax: `*`, `?`, `[a-z]`, `[^a-z]` and `\\`, each within one name. A search is a
+regular expression for the paths below a directory, and can stand wherever `Needs` has a glob.
+"""
 
 import functools
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import re2
+
+from discovery.config.patterns import Pattern
 
 _CLASS_ITEM = r"(?:\\.|[^\\\]-])"
 _TOKEN = re.compile(
@@ -14,6 +21,17 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _RANGE = re.compile(rf"({_CLASS_ITEM})(?:-({_CLASS_ITEM}))?", re.DOTALL)
+
+# In RE2's syntax, what is not structure is an atom: one character or one word boundary.
+_REGEX_TOKEN = re.compile(
+    r"\\Q(?P<quoted>.*?)(?:\\E|\Z)"
+    r"|(?P<structure>\(\?P?<\w+>|\(\?[a-zA-Z-]*[:)]|\{(?:0|[1-9]\d*)(?:,(?:0|[1-9]\d*)?)?\}"
+    r"|\\[Az]|[()|*+?^$])"
+    r"|\[\^?+\]?+(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]"
+    r"|\\[pPx]\{[^}]*\}|\\[pP].|\\x..|\\[0-7]{1,3}|\\.|.",
+    re.DOTALL,
+)
+_FIXED_START = re.compile(r"\^((?:[A-Za-z0-9_/-](?![*?{(\\]))*)[^|]*")
 
 
 @dataclass(frozen=True)
@@ -75,3 +93,52 @@ def _escaped(char: str) -> str:
 def escape_glob(path: str) -> str:
     """The glob that matches this path alone."""
     return re.sub(r"[*?\[\\]", r"\\\g<0>", path)
+
+
+class Search:
+    """The paths below `root` in which a regular expression is found. They are given without it."""
+
+    def __init__(self, root: str, pattern: str) -> None:
+        self.root = root
+        self.prefix = fixed_start(pattern)  # It spares most paths the regex.
+        self._pattern = Pattern(pattern)
+        # The text may end at any point of a match.
+        self._starts = loosened(pattern, lambda atom: rf"(?:{atom}|\z)")
+
+    def matches(self, path: str) -> bool:
+        return path.startswith(self.prefix) and self._pattern.search(path) is not None
+
+    def may_match_below(self, directory: str) -> bool:
+        start = f"{directory}/"
+        is_on_the_way = start.startswith(self.prefix) or self.prefix.startswith(start)
+        return is_on_the_way and self._starts.search(start) is not None
+
+
+def search_glob(root: str, pattern: str) -> str:
+    return f"{root}\0{pattern}"
+
+
+@functools.lru_cache(maxsize=1024)
+def parse_search(glob: str) -> Search | None:
+    """None for an ordinary glob."""
+    root, is_search, pattern = glob.partition("\0")
+    return Search(root, pattern) if is_search else None
+
+
+def fixed_start(pattern: str) -> str:
+    """What every text starts with in which a regular expression is found. It may be empty."""
+    return fixed[1] if (fixed := _FIXED_START.fullmatch(pattern)) else ""
+
+
+def loosened(pattern: str, change: Callable[[str], str]) -> Pattern:
+    """A valid regular expression, with each atom changed into something that matches more."""
+
+    def changed(token: re.Match[str]) -> str:
+        if token["quoted"] is not None:
+            return "".join(change(_escaped(char)) for char in token["quoted"])
+        return token["structure"] or change(token[0])
+
+    try:
+        return Pattern(_REGEX_TOKEN.sub(changed, pattern))
+    except ValueError:  # It has outgrown RE2's limit.
+        return Pattern("")

@@ -1,8 +1,8 @@
-"""Expanding globs, and saying which directories could change the result."""
+"""Expanding globs and searches, and saying which directories could change the result."""
 
 import os
 import stat
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,13 +11,16 @@ from chassis.files import list_directory
 from chassis.process.watching import Interests, NameFilter
 from chassis.text import from_device
 from discovery.hardware.devices import FileKind, PathMatch
-from discovery.hardware.globs import Component, parse_glob
+from discovery.hardware.globs import Component, Search, parse_glob, parse_search
 from discovery.hardware.index import Index
 from discovery.hardware.sysfs import read_attribute
 
 _MOST_LINKS = 40  # as the kernel
 # A container runtime leaves these out when it hands over a directory.
 _NOT_WALKED = ("pts", "shm", "fd", "mqueue", ".lxc", ".lxd-mounts", ".udev")
+# Programs make files in these all the time, so a search leaves out those that it does not name.
+_BUSY = ("pts", "shm", "mqueue", "hugepages")
+_DEEPEST_SEARCH = 11  # names in a path, as smarter-device-manager
 
 _Filters = list[tuple[str, NameFilter]]  # each with its folder
 _Known = dict[tuple[str, int], PathMatch]  # as last seen, by target and inode
@@ -74,7 +77,7 @@ class PathFinder:
                 for each in before
                 for match in (each, *each.contents)
             }
-            paths = _expand(parse_glob(glob), self._filters[glob])
+            paths = _paths_of(glob, self._filters[glob])
             examined = [_examined(path, known) for path in paths]
             if glob in self._handed_over:
                 examined = [_with_contents(each, known, self._filters[glob]) for each in examined]
@@ -88,6 +91,13 @@ class PathFinder:
         return changed
 
 
+def _paths_of(glob: str, filters: _Filters) -> list[str]:
+    search = parse_search(glob)
+    paths = _search(search, "", (), filters) if search else _expand(parse_glob(glob), filters)
+    # A path that is not UTF-8 cannot be sent to the kubelet.
+    return sorted((path for path in paths if from_device(path) == path), key=os.fsencode)
+
+
 def _expand(components: tuple[Component, ...], filters: _Filters) -> list[str]:
     paths = ["/"]
     for component in components:
@@ -98,8 +108,59 @@ def _expand(components: tuple[Component, ...], filters: _Filters) -> list[str]:
             paths += [os.path.join(folder, name) for name in names if component.matches(name)]
         for path in paths:
             _follow_links(path, filters)
-    # A path that is not UTF-8 cannot be sent to the kubelet.
-    return sorted((path for path in paths if from_device(path) == path), key=os.fsencode)
+    return paths
+
+
+def _search(search: Search, start: str, above: tuple[str, ...], filters: _Filters) -> Iterator[str]:
+    """In the directory whose paths begin with `start`. `above` has the real paths on the way."""
+    folder = os.path.normpath(os.path.join(search.root, start))
+    above = (*above, os.path.realpath(folder))
+    entered = set()
+
+    def is_wanted(name: str) -> bool:
+        is_busy = not start and name in _BUSY and not search.prefix.startswith(name)
+        return not is_busy and from_device(name) == name
+
+    def leads_on(name: str) -> bool:
+        if len(above) == _DEEPEST_SEARCH or not search.may_match_below(start + name):
+            return False
+        if _is_of_a_process(path := f"{folder}/{name}") or not os.path.isdir(path):
+            return False
+        target = os.path.realpath(path)
+        return target.startswith(f"{above[0]}/") and target not in above
+
+    def matters(name: str) -> bool:
+        return is_wanted(name) and (
+            name in entered or search.matches(start + name) or leads_on(name)
+        )
+
+    filters.append((folder, matters))
+    for name, may_be_directory in _entries(folder, search.prefix[len(start) :].partition("/")[0]):
+        if not is_wanted(name):
+            continue
+        if search.matches(start + name) and not _is_of_a_process(path := f"{folder}/{name}"):
+            _follow_links(path, filters)
+            yield path
+        if may_be_directory and leads_on(name):
+            entered.add(name)
+            yield from _search(search, f"{start}{name}/", above, filters)
+
+
+def _entries(folder: str, prefix: str) -> list[tuple[str, bool]]:
+    try:
+        with os.scandir(folder) as entries:
+            wanted = (each for each in entries if each.name.startswith(prefix))
+            return [(each.name, each.is_symlink() or each.is_dir()) for each in wanted]
+    except OSError:
+        return []
+
+
+def _is_of_a_process(path: str) -> bool:
+    """As /dev/fd and /dev/stdin are: they lead somewhere else for each reader."""
+    try:
+        return os.readlink(path).startswith(("/proc/", "fd/"))
+    except OSError:
+        return False
 
 
 def _follow_links(path: str, filters: _Filters) -> None:

@@ -6,11 +6,18 @@ from chassis.settings import Settings
 from discovery.config.document import Value, entries_of, items_of, parse, value_of, with_value
 from discovery.config.problems import Position
 from discovery.config.source import ConfigText
-from discovery.kinds import generic, kubevirt, native, nvidia, udev_manager
+from discovery.kinds import generic, kubevirt, native, nvidia, smarter, udev_manager
 from discovery.kinds.kind import HelperProcess, Kind
 
 # In order of precedence. Borrowed kinds come first, so they offer what their own tools would.
-KINDS: list[Kind] = [udev_manager.KIND, generic.KIND, kubevirt.KIND, nvidia.KIND, native.KIND]
+KINDS: list[Kind] = [
+    udev_manager.KIND,
+    generic.KIND,
+    smarter.KIND,
+    kubevirt.KIND,
+    nvidia.KIND,
+    native.KIND,
+]
 
 
 def helper_processes() -> dict[str, HelperProcess]:
@@ -27,7 +34,7 @@ def helpers() -> dict[str, Helper]:
 def adapted(text: ConfigText, settings: Settings | None) -> Value:
     """The config's document, with the command line's part put in."""
     document = parse(text)
-    for kind in KINDS:
+    for kind in reversed(KINDS):  # A bare list has to be a mapping before --device joins it.
         document = kind.adapt(document, settings)
     if settings and settings.domain and document.is_mapping:
         return with_value(document, "domain", Value(settings.domain, Position("--domain")))

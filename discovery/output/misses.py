@@ -9,7 +9,7 @@ from chassis.files import list_directory
 from chassis.text import from_device
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Member
-from discovery.hardware.globs import parse_glob
+from discovery.hardware.globs import parse_glob, parse_search
 from discovery.hardware.view import Hardware
 from discovery.output.moment import Explanation, Moment
 from discovery.output.near_misses import lacks_node, near_misses, why_no_node
@@ -23,6 +23,7 @@ _MOST_NEAR_MISSES = 3
 _MOST_NEIGHBOURS = 1000
 # So many devices share these that they say little of which one was meant.
 _COMMONPLACE = ("subsystem", "devtype")
+_NAMES = ("name", "path", "devicematch")  # Every device has a value for these.
 
 
 def misses_of_device(device: Device, view: Moment, offering: Set[str]) -> list[Explanation]:
@@ -101,9 +102,7 @@ def _nearness(selector: Selector, device: Device) -> float:
         if condition.key in _COMMONPLACE or not (found := _nearest_value(condition, device)):
             return 0.0
         # To have a value at all counts: any USB device is nearer to a USB ID than a built-in one.
-        return (
-            0.3 * (condition.key not in ("name", "path")) + 0.6 * _likeness(condition, found) ** 2
-        )
+        return 0.3 * (condition.key not in _NAMES) + 0.6 * _likeness(condition, found) ** 2
 
     return sum(map(of, selector)) / len(selector)
 
@@ -120,6 +119,8 @@ def _likeness(condition: Condition, value: str) -> float:
 
 
 def _literal_directory(glob: str) -> str:
+    if search := parse_search(glob):
+        return os.path.dirname(f"{search.root}/{search.prefix}")
     literals = itertools.takewhile(bool, (each.literal for each in parse_glob(glob)[:-1]))
     return os.path.join("/", *filter(None, literals))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import re
 from collections.abc import Iterator, Sequence
 
 from chassis.text import some_of
@@ -90,6 +91,8 @@ def _slip(condition: Condition, value: str) -> str:
     if is_glob:
         advice = "this key is a glob, so write * for any text, or use 'name' or 'link'"
         return advice if _as_pattern(wanted, value) else ""
+    if condition.key == "devicematch":
+        return _slip_below_dev(condition, value)
     if wanted == value:
         return "this key is a regular expression, so put \\ before each of its special characters"
     if fnmatch.fnmatchcase(value, wanted):
@@ -97,6 +100,22 @@ def _slip(condition: Condition, value: str) -> str:
     is_stem = condition.key in ("name", "label", "link") and not wanted[-1:].isdigit()
     if is_stem and value.rstrip("0123456789") == wanted.lstrip("^"):
         return "a pattern must match the whole value, so add .*"
+    return ""
+
+
+def _slip_below_dev(condition: Condition, path: str) -> str:
+    """Of a pattern that is searched for in paths that lack their /dev/."""
+    if condition.accepts(f"/dev/{path}") and "dev" in condition.wanted:
+        return "leave out /dev/"
+    if condition.accepts(path.rpartition("/")[2]):
+        return "write its directory too"
+    if condition.accepts(re.sub(r"[^\w-]", "_", path)):
+        return "write the path, and not the resource's name"
+    bare = condition.wanted.strip("^$")
+    if bare == path.rstrip("0123456789"):
+        return "for any number, put [0-9]* before the $"
+    if "[" not in bare and fnmatch.fnmatchcase(path, bare):
+        return "this key is a regular expression, so write .* for any text and . for one character"
     return ""
 
 
