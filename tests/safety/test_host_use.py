@@ -65,11 +65,12 @@ def recorded(number, **values):
 def test_a_mounted_partition_is_withheld_in_every_dialect_and_through_both_apis(
     offered, partition, folder
 ):
-    assert reasons(offered(**every_dialect(partition))) == [None] * 4
+    assert reasons(offered(**every_dialect(partition))) == [None] * len(DIALECTS)
     with mounted(partition, folder):
         reason = f"the host has {partition.node.name} mounted at {folder}/mnt (see allowHostUse)"
         for api in ("device-plugin", "dra"):
-            assert reasons(offered(api=api, **every_dialect(partition))) == [reason] * 4
+            units = offered(api=api, **every_dialect(partition))
+            assert reasons(units) == [reason] * len(DIALECTS)
 
 
 def test_host_use_is_allowed_by_an_entry_the_top_level_or_a_flag(

@@ -167,7 +167,7 @@ def test_two_paths_to_one_lun_are_one_unit(service, offered, testbed, dialect):
     config, name = for_partition(dialect, "db_1", "/dev/sd?1")
     units = offered(**config)
     assert healthy(units) == [name]
-    if dialect != "devices":
+    if dialect not in ("devices", "smarterDevices"):
         assert [n["host_path"] for u in units.values() for n in u["nodes"]] == [
             "/dev/disk/by-partuuid/u-db_1"
         ]

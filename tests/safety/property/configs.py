@@ -11,8 +11,20 @@ from tests.safety.property.hardware import GPU
 NAMES = ("a", "b", "c")
 OPT_IN_CHANCE = 0.08
 # In the order of precedence.
-_SECTIONS = ("partitions", "batchPartitions", "devices", "permittedHostDevices", "resources")
-_BORROWED = {"partitions": "udev-manager", "batchPartitions": "udev-manager", "devices": "generic"}
+_SECTIONS = (
+    "partitions",
+    "batchPartitions",
+    "devices",
+    "smarterDevices",
+    "permittedHostDevices",
+    "resources",
+)
+_BORROWED = {
+    "partitions": "udev-manager",
+    "batchPartitions": "udev-manager",
+    "devices": "generic",
+    "smarterDevices": "smarter",
+}
 _BY_KIND = {
     "disk": {"subsystem": "block", "devtype": "disk", "name": "sd.*|nvme.*"},
     "partition": {"subsystem": "block", "devtype": "partition"},
@@ -63,6 +75,8 @@ class Entry:
     def gives(self, resource):
         if self.section == "partitions":
             return resource.startswith(f"{self.name}.example.com/")
+        if self.section == "smarterDevices":  # A config has one at most.
+            return resource.startswith("smarter-devices/")
         prefix = "batch-" * (self.section == "batchPartitions")
         return resource == f"example.com/{prefix}{self.name}"
 
@@ -75,6 +89,8 @@ class Entry:
             return {**written, **own}
         if self.section == "partitions":
             return {**written, "api": self.api, "domain": f"{self.name}.example.com"}
+        if self.section == "smarterDevices":
+            return {**written, "api": self.api, "nummaxdevices": self.shares}
         written |= {"api": self.api, "name": self.name}
         if self.section == "devices":
             return {**written, "groups": [{**e, "count": self.shares} for e in written["groups"]]}
@@ -106,10 +122,12 @@ def is_at(device, glob):
     return any(fnmatch(path, glob) for path in (device.node, *device.links))
 
 
-def new_entry(name, devices, random):
+def new_entry(name, devices, random, others):
     """One that matches some of these devices, in any dialect that can."""
     target = random.choice([each for each in devices if each.kind])
     forms = [*_native(target, devices, random), *_borrowed(target, devices, random)]
+    if any(each.section == "smarterDevices" for each in others):
+        forms = [each for each in forms if each.section != "smarterDevices"]
     return with_new_terms(replace(random.choice(forms), name=name), random)
 
 
@@ -176,6 +194,9 @@ def _borrowed(target, devices, random):
         return
     path, wants, together = _path_to(target, random)
     yield Entry("devices", {"groups": [{"paths": [{"path": path}]}]}, wants, together)
+    if len(path) < len("/dev/") + 64:  # as long as a resource's name can be
+        pattern = path.removeprefix("/dev/").replace("?", ".").replace("*", "[^/]*")
+        yield Entry("smarterDevices", {"devicematch": f"^{pattern}$"}, wants, together)
     extra = random.choice([each.node for each in devices if each.kind and each.node])
     if together == "each" and not any(wants(each) for each in devices if each.node == extra):
         second = {"path": extra, "limit": 20, "optional": random.random() < 0.5}

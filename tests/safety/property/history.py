@@ -26,7 +26,7 @@ class History:
         self._oracle, self._devherd = Oracle(self._machine), new_harness()
         self._pod_names = (f"pod{number}" for number in itertools.count())
         for name in configs.NAMES[: random.randint(2, 3)]:
-            self._oracle.entries.append(configs.new_entry(name, self._catalogue, random))
+            self._oracle.entries.append(self._new_entry(name))
 
     def play(self, steps=range(STEPS)):
         """Each step has a seed of its own, so leaving some out shortens a failing history."""
@@ -119,6 +119,10 @@ class History:
             self._note("delete", pod.name)
             self._devherd.delete(pod.name)
 
+    def _new_entry(self, name):
+        others = [each for each in self._oracle.entries if each.name != name]
+        return configs.new_entry(name, self._catalogue, self._random, others)
+
     def _edit_config(self):
         random, entries = self._random, self._oracle.entries
         index = random.randrange(len(entries))
@@ -129,11 +133,11 @@ class History:
         elif edit == "rename" and unused:
             entries[index] = replace(entries[index], name=unused[0])
         elif edit == "add" and unused:
-            entries.insert(index, configs.new_entry(unused[0], self._catalogue, random))
+            entries.insert(index, self._new_entry(unused[0]))
         elif edit == "remove" and len(entries) > 1:
             del entries[index]
         else:
-            entries[index] = configs.new_entry(entries[index].name, self._catalogue, random)
+            entries[index] = self._new_entry(entries[index].name)
 
     def _reload(self):
         self._edit_config()

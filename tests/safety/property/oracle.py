@@ -208,7 +208,8 @@ def _has(entry, device):
 
 def _is_for_directory(entry):
     """Its holder gets whatever is in the directory when a container starts."""
-    return any(f"'{each}'" in str(entry.body) for each in ("/dev/bus/usb", "/dev/vfio"))
+    spellings = ("/dev/bus/usb", "/dev/vfio", "^bus/usb$", "^vfio$")
+    return any(f"'{each}'" in str(entry.body) for each in spellings)
 
 
 def _has_grown(given, reaches):
