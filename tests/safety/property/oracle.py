@@ -88,11 +88,14 @@ class Oracle:
                 for devices in (before, self._devices)
             )
             has_rival = any(o is not pod and o.given.cells & given.cells for o in self.pods)
+            # The holder of an empty directory takes turns with whatever arrives in it.
+            has_empty_rival = any(o is not pod and _is_empty_directory(o.given) for o in self.pods)
             is_hosts = given.cells & self._machine.host_cells and not given.entry.allows_host_use
             if (
                 now != given.entry
                 or was != stays
                 or is_hosts
+                or has_empty_rival
                 or (has_rival and _may_yield(pod, self.pods))
             ):
                 pod.is_untouched = False
@@ -210,6 +213,10 @@ def _is_for_directory(entry):
     """Its holder gets whatever is in the directory when a container starts."""
     spellings = ("/dev/bus/usb", "/dev/vfio", "^bus/usb$", "^vfio$")
     return any(f"'{each}'" in str(entry.body) for each in spellings)
+
+
+def _is_empty_directory(given):
+    return _is_for_directory(given.entry) and not given.cells
 
 
 def _has_grown(given, reaches):
