@@ -115,15 +115,17 @@ def _errors_across_entries(plain: dict[str, Any], binding: Binding) -> Iterator[
         yield Problem(top, "the key 'domain' is missing; add a line such as 'domain: example.com'")
     uses: dict[str, list[tuple[Location, dict[str, Any]]]] = {}
     for location, entry in entries:
-        if isinstance(name := entry.get("name"), str):
-            identity = f"{location[0]} {entry.get('domain') or plain.get('domain')}/{name}"
+        key = "name" if "name" in entry else "resourceName"
+        if isinstance(name := entry.get(key), str):
+            prefix = "domain" if key == "name" else "resourcePrefix"
+            identity = f"{location[0]} {entry.get(prefix) or plain.get(prefix)}/{name}"
             earlier = uses.setdefault(identity, [])
             first = next((at for at, other in earlier if _can_share_a_node(entry, other)), None)
             earlier.append((location, entry))
             if first:
                 yield Problem(
-                    binding.values[(*location, "name")].position,
-                    f"{path_of(location)}.name is {quoted(name)}, as is {path_of(first)}.name; "
+                    binding.values[(*location, key)].position,
+                    f"{path_of(location)}.{key} is {quoted(name)}, as is {path_of(first)}.{key}; "
                     "rename one",
                 )
 
