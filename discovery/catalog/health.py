@@ -105,9 +105,8 @@ class HealthCheck:
         is_share &= resource == key[0] and successor.name + SURPLUS == key[1]
         if not is_share:
             problem = successor.outranked or f"its hardware is now '{successor.name}' of {resource}"
-        is_sure = heir.nodes and all(
-            g.footprint.own == grant.footprint.own for g, _ in standing.heirs
-        )
+        is_alike = all(g.footprint.own == grant.footprint.own for g, _ in standing.heirs)
+        is_sure = heir.nodes and is_alike and not standing.has_lost_a_path
         taken_over = (
             use.reason
             for use in successor.host_uses

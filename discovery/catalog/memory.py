@@ -44,6 +44,8 @@ class Standing:
     displaced: list[Grant] = field(default_factory=list)  # have its IDs, and other hardware
     # Of a departed unit: its own grants, each with whatever has the hardware now.
     heirs: list[tuple[Grant, Heir | None]] = field(default_factory=list)
+    # Of a departed unit: a holder may have been given a path to hardware that it had lost before.
+    has_lost_a_path: bool = False
     # Of an outranked unit, whose grant stays withdrawn: the nodes that it has gained since, and
     # the grant's `seen_free`.
     gained: set[str] = field(default_factory=set)

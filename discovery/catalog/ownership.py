@@ -123,6 +123,8 @@ class Ownership:
                 if key not in self._present:
                     if not grant.is_partial:
                         found[key].heirs.append((grant, self._whereabouts.heir_of(grant)))
+                    elif any(p.path and p.role is not Role.REACHED for p in grant.footprint.parts):
+                        found[key].has_lost_a_path = True
                 elif self._is_displaced(grant, unit := self._present[key][0]):
                     found[key].displaced.append(grant)
                 else:

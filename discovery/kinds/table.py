@@ -6,7 +6,16 @@ from chassis.settings import Settings
 from discovery.config.document import Value, entries_of, items_of, parse, value_of, with_value
 from discovery.config.problems import Position
 from discovery.config.source import ConfigText
-from discovery.kinds import generic, kubevirt, native, nvidia, rdma_shared, smarter, sriov, udev_manager
+from discovery.kinds import (
+    generic,
+    kubevirt,
+    native,
+    nvidia,
+    rdma_shared,
+    smarter,
+    sriov,
+    udev_manager,
+)
 from discovery.kinds.kind import HelperProcess, Kind
 
 # In order of precedence. Borrowed kinds come first, so they offer what their own tools would.

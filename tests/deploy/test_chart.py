@@ -33,6 +33,10 @@ EVERY_DIALECT = {
         {"resourceName": "vf_a", "selectors": {"vendors": ["8086"]}},
         {"resourceName": "vf_b", "resourcePrefix": "b.io", "selectors": [{"isRdma": True}]},
     ],
+    "smarterDevices": [
+        {"devicematch": pattern, "nummaxdevices": 2}
+        for pattern in ("^net/tun$", "^ttyUSB[0-9]*$", "^snd?$", "video", "nvidia-gpu")
+    ],
     "configList": [{"resourceName": "hca", "rdmaHcaMax": 2, "devices": ["ib0"]}],
     "domain": "example.com",
     "api": "dra",
@@ -146,8 +150,9 @@ def test_no_change_of_the_config_changes_the_pod(render):
         "# {{ .Values }} $(HOME)\r\ndomain: a.b\r\n"
         "devices: [{name: x, groups: [{usb: [{vendor: 0403, product: 6001}]}]}]",
         "\ufeff  domain: a.b # grüße\n  partitions:\n  - matcher: '---'\n\n\n",
+        "- devicematch: ^fuse$\n  nummaxdevices: 2\n",
     ],
-    ids=["crlf", "indented"],
+    ids=["crlf", "indented", "list"],
 )
 def test_a_configs_text_arrives_as_it_is(render, text):
     objects = render(configText=text)
@@ -201,7 +206,7 @@ def test_the_device_classes_are_those_of_the_command(render, service, domain):
         for each in (rendered, printed)
     )
     assert ours == theirs
-    assert len(ours) == 17
+    assert len(ours) == 22
     extended = {spec.get("extendedResourceName") for _, spec in ours.values()}
     assert {*listed, "nvidia.com/gpu.shared", None} <= extended
     assert "*" not in str(extended)

@@ -27,7 +27,12 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
 `volumeFamilies` likewise, and the `extendedResources` that it lists.
 */}}
 {{- define "devherd.outline" -}}
-{{- $parsed := include "devherd.configText" . | fromYaml }}
+{{- $text := include "devherd.configText" . }}
+{{- $parsed := fromYaml $text }}
+{{- /* smarter-device-manager's file is a bare list. An error comes as a list of one string. */}}
+{{- if and $parsed.Error (kindIs "map" (first (fromYamlArray $text))) }}
+  {{- $parsed = dict "smarterDevices" (fromYamlArray $text) }}
+{{- end }}
 {{- if $parsed.Error }}{{ fail (printf "the config is not valid YAML: %s" $parsed.Error) }}{{ end }}
 {{- $config := include "devherd.folded" $parsed | fromJson }}
 {{- $offers := list }}
@@ -45,6 +50,15 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
     {{- $entry := include "devherd.folded" . | fromJson }}
     {{- $offers = append $offers (dict "selector" $entry.nodeselector "api" $entry.api "family" (printf "%s/%s" ($entry.resourceprefix | default $prefix) $entry.resourcename)) }}
   {{- end }}
+{{- end }}
+{{- range $config.smarterdevices }}
+  {{- $entry := include "devherd.folded" . | fromJson }}
+  {{- $pattern := toString $entry.devicematch }}
+  {{- $start := regexReplaceAll `.[*?{(\\]$` (regexFind `^\^[A-Za-z0-9_/-]+[*?{(\\]?` $pattern) "" | trimPrefix "^" }}
+  {{- $name := printf "%s*" (ternary "" $start (contains "|" $pattern)) }}
+  {{- if and $start (eq $pattern (printf "^%s$" $start)) }}{{ $name = $start }}{{ end }}
+  {{- if eq $pattern "nvidia-gpu" }}{{ $name = "nvidia-gpu*" }}{{ end }}
+  {{- $offers = append $offers (dict "selector" $entry.nodeselector "api" $entry.api "family" (printf "smarter-devices/%s" (replace "/" "_" $name))) }}
 {{- end }}
 {{- if hasKey $config "gpus" }}
   {{- $gpus := include "devherd.folded" $config.gpus | fromJson }}

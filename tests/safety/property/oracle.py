@@ -89,7 +89,12 @@ class Oracle:
             )
             has_rival = any(o is not pod and o.given.cells & given.cells for o in self.pods)
             # The holder of an empty directory takes turns with whatever arrives in it.
-            has_empty_rival = any(o is not pod and _is_empty_directory(o.given) for o in self.pods)
+            has_empty_rival = any(
+                device.cells & given.cells and device.node.startswith(_directory_of(o.given.entry))
+                for o in self.pods
+                if o is not pod and _is_for_directory(o.given.entry) and not o.given.cells
+                for device in self._devices
+            )
             is_hosts = given.cells & self._machine.host_cells and not given.entry.allows_host_use
             if (
                 now != given.entry
@@ -215,8 +220,8 @@ def _is_for_directory(entry):
     return any(f"'{each}'" in str(entry.body) for each in spellings)
 
 
-def _is_empty_directory(given):
-    return _is_for_directory(given.entry) and not given.cells
+def _directory_of(entry):
+    return "/dev/bus/usb/" if "bus/usb" in str(entry.body) else "/dev/vfio/"
 
 
 def _has_grown(given, reaches):

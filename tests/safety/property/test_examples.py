@@ -92,6 +92,20 @@ def test_a_holder_does_not_start_on_another_disk_at_the_path_of_an_extra_node(na
     assert "delete the pod" in node.refusal()
 
 
+def test_a_holder_does_not_start_on_the_successor_of_one_of_its_devices_once_its_rule_has_gone():
+    kept, replaced = Thing("stick", "S1", 1), Thing("stick", "S2", 2)
+    sticks = [{"vendor": "0781", "product": "5581"}]
+    node = Node(kept, replaced, devices=[{"name": "a", "groups": [{"usb": sticks}]}])
+    node.admit(A)
+    node.machine.exchange(replaced, "S3")
+    node.tell()
+    node.boot(replaced, kept)
+    assert node.refusal()
+    usb = {"selectors": sticks, "resourceName": A, "externalResourceProvider": True}
+    node.reload(permittedHostDevices={"usb": [usb]})
+    assert node.refusal()
+
+
 @pytest.mark.parametrize("is_own_present", [True, False])
 def test_a_twin_that_no_rule_matched_does_not_pass_for_a_device_that_has_moved(is_own_present):
     own, twin = (Thing("adapter", "0001", port, is_twin=True) for port in (1, 2))
