@@ -15,6 +15,10 @@ from protos.bus_pb2 import Resource, Unit
 MOST_PER_SLICE = 128
 _MOST_TEXT_BYTES = 64
 _NO_NUMA_NODE = -1
+_STANDARD = "resource.kubernetes.io"
+_MULTUS = "k8s.cni.cncf.io"
+# The standard has no room for the five-digit domains behind a VMD controller.
+_PCI_BUS_ID = re.compile(r"[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _DIGEST_LENGTH = 12  # Enough for the 10,000 shares of one unit.
 
 
@@ -45,12 +49,31 @@ def device_name(resource: str, device_id: str) -> str:
 
 def attribute_text(text: str) -> str:
     """`text` within the limit. One value beyond it would get the whole slice refused."""
-    if len(data := text.encode()) <= _MOST_TEXT_BYTES:
+    if _fits(text):
         return text
-    return f"{data[: _MOST_TEXT_BYTES - 9].decode(errors='ignore')}-{digest(text)}"
+    return f"{text.encode()[: _MOST_TEXT_BYTES - 9].decode(errors='ignore')}-{digest(text)}"
 
 
 def attributes_of(resource: Resource, unit: Unit) -> dict[str, str | int]:
+    return _our_own(resource, unit) | _for_other_programs(resource, unit)
+
+
+def typed_attributes(device: OfferedDevice) -> dict[str, dict[str, str | int]]:
+    return {
+        key: {"int" if isinstance(value, int) else "string": value}
+        for key, value in attributes_of(device.resource, device.unit).items()
+    }
+
+
+def is_hidden_from_multus(resource: Resource) -> bool:
+    return not _fits(resource.name) and any(u.attributes.cni_device_id for u in resource.units)
+
+
+def _fits(text: str) -> bool:
+    return len(text.encode()) <= _MOST_TEXT_BYTES
+
+
+def _our_own(resource: Resource, unit: Unit) -> dict[str, str | int]:
     """All of them for every device, since a selector that reads a missing one is an error."""
     known = unit.attributes
     texts = {
@@ -69,12 +92,26 @@ def attributes_of(resource: Resource, unit: Unit) -> dict[str, str | int]:
     return {**{key: attribute_text(text) for key, text in texts.items()}, "numaNode": numa_node}
 
 
+def _for_other_programs(resource: Resource, unit: Unit) -> dict[str, str | int]:
+    """Only what is known, or `matchAttribute` would pair two unknowns. None is ever shortened."""
+    known = unit.attributes
+    texts = {
+        f"{_STANDARD}/pciBusID": known.pci_bus_id if _PCI_BUS_ID.match(known.pci_bus_id) else "",
+        f"{_STANDARD}/pcieRoot": known.pcie_root,
+        "mdevUUID": known.mdev_uuid,
+        f"{_MULTUS}/deviceID": known.cni_device_id,
+        f"{_MULTUS}/resourceName": known.cni_device_id and resource.name,
+    }
+    found: dict[str, str | int] = {key: text for key, text in texts.items() if text and _fits(text)}
+    # `numa_node` is the first device's. It holds for the others if they are below the same root.
+    if known.HasField("numa_node") and (known.pcie_root or not known.subsystem):
+        found[f"{_STANDARD}/numaNode"] = known.numa_node
+    return found
+
+
 def slice_entry(device: OfferedDevice, api_version: str) -> dict[str, Any]:
     facts = {
-        "attributes": {
-            key: {"int" if isinstance(value, int) else "string": value}
-            for key, value in attributes_of(device.resource, device.unit).items()
-        },
+        "attributes": typed_attributes(device),
         "capacity": {"size": {"value": quantity(device.unit.attributes.size)}},
     }
     return {"name": device.name, **({"basic": facts} if api_version == "v1beta1" else facts)}

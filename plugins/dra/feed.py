@@ -41,11 +41,13 @@ class Feed:
         if self._offered is None:
             self._offered = {
                 device.name: device
-                for name, resource in sorted(self._resources.items())
-                if resource.api == Api.DRA
-                for device in self._by_id[name].values()
+                for resource in self.dra_resources()
+                for device in self._by_id[resource.name].values()
             }
         return self._offered if driver == self.catalog.dra_driver else {}
+
+    def dra_resources(self) -> list[Resource]:
+        return [each for _, each in sorted(self._resources.items()) if each.api == Api.DRA]
 
     def find(self, resource: str, device_id: str) -> OfferedDevice | None:
         return self._by_id.get(resource, {}).get(device_id)

@@ -15,6 +15,7 @@ from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
 from plugins.cluster.host import serve_beside
 from plugins.dra.damping import QUIET
+from plugins.dra.devices import is_hidden_from_multus
 from plugins.dra.driver import Driver
 from plugins.dra.shared import Shared
 from plugins.dra.waiting_pods import WaitingPods
@@ -92,6 +93,10 @@ class _Host:
             *(
                 f"{resource}: '{unit}' keeps failing; it is offered after {QUIET:g} s of health"
                 for resource, unit in feed.damper.held_until
+            ),
+            *(
+                f"{resource.name}: Multus cannot find its devices; use a name of at most 64 bytes"
+                for resource in filter(is_hidden_from_multus, feed.dra_resources())
             ),
         ]
         return DriverReport(

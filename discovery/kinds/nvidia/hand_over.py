@@ -9,6 +9,7 @@ from discovery.hardware.globs import escape_glob
 from discovery.hardware.view import Hardware
 from discovery.kinds.nvidia.config import Gpus
 from discovery.kinds.nvidia.readings import Gpu, MigDevice
+from discovery.rules.attributes import pcie_root_of
 from discovery.rules.shares import Shares
 from discovery.rules.unit import Attributes, Mount, Node, Unit
 
@@ -83,6 +84,8 @@ class HandOver:
                 model=part.profile if part else "",
                 pci_address=gpu.address,
                 numa_node=gpu.numa_node,
+                pci_bus_id="" if part else gpu.address,
+                pcie_root=pcie_root_of(gpu.syspath),
             ),
             members=tuple(members),
         )

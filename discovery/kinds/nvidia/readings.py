@@ -19,6 +19,7 @@ class Gpu:
     minor: int
     address: str  # PCI, as sysfs writes it
     numa_node: int | None = None
+    syspath: str = ""
     mig_enabled: bool = False
     mig_devices: tuple[MigDevice, ...] = ()
     reports_xids: bool = True

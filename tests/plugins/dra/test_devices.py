@@ -37,13 +37,16 @@ def test_attributes_are_always_all_there_and_hostile_text_fits_the_limits(node, 
         "pciAddress": "0000:81:00.0",
         "numaNode": 1,
         "size": "2Mi",
+        "resource.kubernetes.io/pcieRoot": "pci0000:80",
+        "resource.kubernetes.io/numaNode": 1,
     }
     radio = {"subsystem": "tty", "vendor": "10c4", "product": "ea60", "serial": "A1"}
     assert (radio | {"label": "", "numaNode": -1}).items() <= found["radio"].items()
     assert found["foreign"]["label"] == "données-ü盘"
     assert found["hostile"]["serial"]
     # CEL fails on a missing attribute, and does not just pass the device over.
-    assert all(each.keys() == found["disk"].keys() for each in found.values())
+    ours = {name for name in found["disk"] if "/" not in name}
+    assert all(each.keys() >= ours for each in found.values())
 
 
 def test_an_entry_follows_its_disk_and_never_leads_to_another(node, new_disk, udevd):

@@ -1,5 +1,6 @@
 """What the kernel tells of GPUs without NVML."""
 
+import os
 import re
 
 from chassis.files import list_directory
@@ -19,6 +20,11 @@ def bound_functions() -> list[str]:
 def numa_node(address: str) -> int | None:
     value = read_attribute(f"/sys/bus/pci/devices/{address}", "numa_node") or ""
     return int(value) if value.isdecimal() else None  # -1 means none.
+
+
+def syspath(address: str) -> str:
+    link = f"/sys/bus/pci/devices/{address}"
+    return os.path.realpath(link) if os.path.exists(link) else ""
 
 
 def capability_minors(minor: int, gpu_instance: int, compute_instance: int) -> tuple[int, ...]:

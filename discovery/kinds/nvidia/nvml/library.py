@@ -169,6 +169,7 @@ def _read_gpu(handle: Any, index: int) -> Gpu:
         minor=minor,
         address=address,
         numa_node=kernel.numa_node(address),
+        syspath=kernel.syspath(address),
         mig_enabled=mig_enabled,
         mig_devices=tuple(_read_mig_devices(handle, minor)) if mig_enabled else (),
     )
