@@ -23,6 +23,7 @@ class ClaimedDevice:
     serial: str = ""  # all that a record without identities tells of that
     hardware: tuple[str, ...] = ()  # 0.1.0 had this in place of identities, and needs the key
     admin: bool = False  # for monitoring, beside whoever has the device
+    subrequest: str = ""  # which of the request's alternatives it met
 
     def __post_init__(self) -> None:
         if resource_fault(self.resource):
@@ -41,6 +42,8 @@ class PreparedClaim:
     name: str
     devices: tuple[ClaimedDevice, ...]
     pods: tuple[str, ...] = ()  # the UIDs of those that it was reserved for
+    # What its pod calls it, if it came from a template. None if an earlier release wrote this.
+    pod_claim: str | None = None
 
     @property
     def owners(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Writing CDI specs. A spec that may lead to other hardware is never left in place."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from chassis.files import write_atomically
@@ -40,11 +40,13 @@ def set_file(path: Path, content: bytes | None) -> None:
             raise
 
 
-def set_files(contents: Mapping[Path, bytes | None]) -> None:
+def set_files(
+    contents: Mapping[Path, bytes | None], set_one: Callable[[Path, bytes | None], None] = set_file
+) -> None:
     failure = None
     for path, content in contents.items():
         try:
-            set_file(path, content)
+            set_one(path, content)
         except OSError as error:  # The next may be the one that leads to other hardware.
             failure = error
     if failure:

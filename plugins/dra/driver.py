@@ -10,6 +10,7 @@ from loguru import logger
 from chassis.kubelet.runtime import NodeInfo
 from plugins.dra.cdi_files import CdiFiles
 from plugins.dra.health import problems_by_device
+from plugins.dra.old_claims import keep_completing
 from plugins.dra.preparing import Preparer
 from plugins.dra.registration import Registration
 from plugins.dra.service import Service
@@ -43,6 +44,7 @@ class Driver:
                 self._start(self._files.keep_true())
                 self._start(self.registration.stay_registered())
                 self._start(self.slices.keep_published())
+                self._start(keep_completing(self.name, self._shared))
                 await self.preparer.drop_abandoned(lambda: not self.registration.disconnected)
 
     def _start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from chassis.names import MAX_NAME, Api, dns_name
 from chassis.settings import Settings
 from chassis.state.claims import ClaimedDevice, PreparedClaim
 from plugins.cdi.edits import Edits, Spec, edits_for, spec_of, why_unusable
+from plugins.dra import metadata
 from plugins.dra.devices import OfferedDevice
 from plugins.dra.feed import Feed
 from plugins.hand_over import hand_over
@@ -17,6 +19,7 @@ from plugins.starts import AFRESH
 class ClaimEdits:
     spec: Spec | None  # None if no device is left
     lacking: dict[ClaimedDevice, str]  # why each has no entry
+    metadata: dict[Path, bytes]  # the files that the spec mounts
 
 
 def cdi_id(claim: PreparedClaim, device: ClaimedDevice) -> str:
@@ -48,6 +51,7 @@ def edits_of(
     """By claim UID. They are worked out together, as one container can have several."""
     lacking: dict[str, dict[ClaimedDevice, str]] = {claim.uid: {} for claim in claims}
     edits: dict[str, dict[ClaimedDevice, Edits]] = {}
+    files: dict[str, dict[Path, bytes]] = {}
     for claim in claims:
         requests: dict[str, dict[ClaimedDevice, OfferedDevice]] = {}
         for device in claim.devices:
@@ -59,14 +63,29 @@ def edits_of(
         edits[claim.uid] = {
             d: each for devices in requests.values() for d, each in _of_request(devices)
         }
+        files[claim.uid] = {
+            metadata.host_path(claim, name, settings): metadata.content_of(
+                claim, name, requests.get(name, {}), settings.node_name
+            )
+            for name in {device.request for device in claim.devices if claim.pod_claim is not None}
+        }
         _add_second_paths([(device.request, each) for device, each in edits[claim.uid].items()])
     for namespace in {claim.namespace for claim in claims}:
         together = [claim for claim in claims if claim.namespace == namespace]
         _add_second_paths([(c.name, each) for c in together for each in edits[c.uid].values()])
-    return {c.uid: ClaimEdits(_spec(c, edits[c.uid]), lacking[c.uid]) for c in claims}
+    return {
+        c.uid: ClaimEdits(_spec(c, edits[c.uid], settings), lacking[c.uid], files[c.uid])
+        for c in claims
+    }
 
 
-def _spec(claim: PreparedClaim, edits: dict[ClaimedDevice, Edits]) -> Spec | None:
+def _spec(
+    claim: PreparedClaim, edits: dict[ClaimedDevice, Edits], settings: Settings
+) -> Spec | None:
+    # Only now, or the replicas of one template would get second paths for their metadata files.
+    if claim.pod_claim is not None:
+        for device, each in edits.items():
+            each["mounts"].append(metadata.mount_of(claim, device.request, settings))
     entries = {_entry_name(claim, d): (d.resource, each) for d, each in edits.items()}
     return spec_of(f"{claim.driver}/device", entries)
 

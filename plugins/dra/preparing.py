@@ -7,16 +7,19 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from http import HTTPStatus
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from loguru import logger
 
 from chassis.state.claims import ClaimedDevice, PreparedClaim
 from chassis.state.starts import StartNote, leave_note, note_name
-from plugins.cluster.client import ApiFailure, Object
+from plugins.cluster.client import ApiFailure
+from plugins.dra.allocation import Allocation, fetch_allocation, request_of
 from plugins.dra.cdi_files import CdiFiles
 from plugins.dra.claim_store import ClaimStoreFailure
 from plugins.dra.edits import cdi_id
+from plugins.dra.metadata_files import MetadataFailure
+from plugins.dra.old_claims import complete_record
 from plugins.dra.shared import Shared
 from plugins.hand_over import Refusal, check_count
 from plugins.starts import nodes_given_now
@@ -33,12 +36,6 @@ _MOST_REFUSALS = 256
 _AUDIT_EVERY = 60.0
 # A pod that was deleted by force outlives its claim, but not by minutes.
 _AUDITS_UNTIL_ABANDONED = 3
-
-
-class _Allocation(NamedTuple):
-    results: list[Object]  # those of our driver
-    pods: tuple[str, ...]  # UIDs
-    has_parameters: bool  # for our driver, in the claim or in its class
 
 
 class Preparer:
@@ -113,8 +110,11 @@ class Preparer:
         allocation = await self._allocated(asked)
         async with self._store.locked():
             known = self._store.claims.get(key)
-            if known and (allocation is None or _is_same(known, allocation)):
-                self._write(known)
+            if known and (allocation is None or allocation.is_that_of(known)):
+                if allocation:
+                    with contextlib.suppress(ClaimStoreFailure):  # Its pod has done without so far.
+                        await complete_record(self._store, key, allocation)
+                self._write(known := self._store.claims[key])
                 return known
             if allocation is None:  # The other instance has just unprepared it.
                 raise Refusal(_NO_API)
@@ -130,7 +130,7 @@ class Preparer:
             self._note_start(claim)
             return claim
 
-    async def _allocated(self, asked: dra_pb2.Claim) -> _Allocation | None:
+    async def _allocated(self, asked: dra_pb2.Claim) -> Allocation | None:
         """Our part of the claim's allocation. None in an outage, if our record has to do."""
         delays = list(_RETRY_DELAYS)
         while True:
@@ -148,20 +148,10 @@ class Preparer:
                 delay = max(delays.pop(0), failure.retry_after)
                 await asyncio.sleep(min(delay, _LONGEST_RETRY_DELAY))
 
-    async def _fetch(self, namespace: str, name: str, uid: str) -> _Allocation:
-        found = await self._api.claim(self._driver, namespace, name)
-        if found is None or found["metadata"]["uid"] != uid:
-            raise Refusal(f"claim {namespace}/{name} was deleted or replaced; recreate the pod")
-        if not (allocation := (found.get("status") or {}).get("allocation")):
-            raise Refusal(f"claim {namespace}/{name} is not allocated; recreate the pod")
-        devices = allocation.get("devices") or {}
-        results = [each for each in devices.get("results") or () if each["driver"] == self._driver]
-        opaque = (each.get("opaque") or {} for each in devices.get("config") or ())
-        has_parameters = any(each.get("driver") == self._driver for each in opaque)
-        pods = (each["uid"] for each in found["status"].get("reservedFor") or ())
-        return _Allocation(results, tuple(pods), has_parameters)
+    async def _fetch(self, namespace: str, name: str, uid: str) -> Allocation:
+        return await fetch_allocation(self._api, self._driver, namespace, name, uid)
 
-    def _admitted(self, asked: dra_pb2.Claim, allocation: _Allocation) -> PreparedClaim:
+    def _admitted(self, asked: dra_pb2.Claim, allocation: Allocation) -> PreparedClaim:
         if allocation.has_parameters:  # Ignored, they would let a pod start without what it asked.
             raise Refusal(
                 f"{self._driver} takes no opaque config; remove it from the claim or its class"
@@ -176,7 +166,7 @@ class Preparer:
             if found is None:
                 raise Refusal(f"this node does not offer {result['device']}; recreate the claim")
             device = ClaimedDevice(
-                request=_request_of(result),
+                request=request_of(result),
                 name=found.name,
                 resource=found.resource.name,
                 id=found.id,
@@ -196,7 +186,7 @@ class Preparer:
             except Refusal:
                 self.allocations[device.resource, "refused"] += 1
                 raise
-        return replace(claim, devices=tuple(dict.fromkeys(devices)))
+        return allocation.completed(replace(claim, devices=tuple(dict.fromkeys(devices))))
 
     def _check_free(self, device: ClaimedDevice, claim: PreparedClaim) -> None:
         for other in self._store.claims.values():
@@ -248,7 +238,7 @@ class Preparer:
 
     async def _has_ended(self, claim: PreparedClaim) -> bool:
         try:
-            return not _is_same(claim, await self._fetch(claim.namespace, claim.name, claim.uid))
+            return not (await self._fetch(claim.namespace, claim.name, claim.uid)).is_that_of(claim)
         except Refusal:
             return True
         except ApiFailure:
@@ -259,17 +249,9 @@ def _log_of(asked: dra_pb2.Claim) -> "Logger":
     return logger.bind(claim=f"{asked.namespace}/{asked.name}", claim_uid=asked.uid)
 
 
-def _request_of(result: Object) -> str:
-    """A container names a request, never one of its alternatives."""
-    return str(result["request"]).partition("/")[0]
-
-
-def _is_same(known: PreparedClaim, allocation: _Allocation) -> bool:
-    allocated = {(_request_of(result), result["device"]) for result in allocation.results}
-    return allocated == {(device.request, device.name) for device in known.devices}
-
-
 def _sentence(error: Exception) -> str:
+    if isinstance(error, MetadataFailure):
+        return f"devherd cannot write a metadata file to plugins_registry ({error.strerror})"
     if isinstance(error, OSError):
         return f"devherd cannot write its CDI file ({error.strerror}); check --cdi-dir on the node"
     if isinstance(error, ClaimStoreFailure):

@@ -32,7 +32,7 @@ def result(device, request="main", **fields):
     return {"request": request, "driver": DRIVER, "pool": NODE, "device": device, **fields}
 
 
-def allocate(api, name, *results, uid=None):
+def allocate(api, name, *results, uid=None, pod_claim=None):
     """A claim as the kubelet names it. A result may be just a device's name."""
     claim = Claim(namespace="default", name=name, uid=uid or str(uuid.uuid4()))
     results = [result(each) if isinstance(each, str) else each for each in results]
@@ -42,6 +42,9 @@ def allocate(api, name, *results, uid=None):
         "spec": {"devices": {}},
         "status": {"allocation": {"devices": {"results": results}}} if results else {},
     }
+    if pod_claim:  # As for one that was made from a template.
+        annotations = {"resource.kubernetes.io/pod-claim-name": pod_claim}
+        api.claims[claim.namespace, name]["metadata"]["annotations"] = annotations
     return claim
 
 

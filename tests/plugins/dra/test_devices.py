@@ -93,7 +93,7 @@ def test_variables_and_mounts_come_along_at_the_lowest_version(node, sticks, fol
     edits = cdi.entries(node.service.cdi_dir)[cdi_ids(answer)[0]]
     assert [(n["path"], n["permissions"]) for n in edits["deviceNodes"]] == [("/dev/cow", "r")]
     assert {"MOO=loud", "EXAMPLE_COM_COW_PATHS=/dev/cow"} <= set(edits["env"])
-    [mount] = edits["mounts"]
+    mount, _metadata = edits["mounts"]
     assert (mount["hostPath"], mount["containerPath"]) == (str(folder), "/data")
     assert "ro" in mount["options"]
     node.prepare(node.claim("null", names["null"], uid="abcdef"))
