@@ -82,8 +82,9 @@ def edits_of(
 def _spec(
     claim: PreparedClaim, edits: dict[ClaimedDevice, Edits], settings: Settings
 ) -> Spec | None:
+    mounts = (mount for each in edits.values() for mount in each["mounts"])
     # Only now, or the replicas of one template would get second paths for their metadata files.
-    if claim.pod_claim is not None:
+    if claim.pod_claim is not None and not any(map(metadata.is_blocked_by, mounts)):
         for device, each in edits.items():
             each["mounts"].append(metadata.mount_of(claim, device.request, settings))
     entries = {_entry_name(claim, d): (d.resource, each) for d, each in edits.items()}

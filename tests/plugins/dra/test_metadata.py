@@ -74,6 +74,14 @@ def test_each_request_has_a_file_where_kubernetes_says_until_it_is_unprepared(no
     assert not on_host(node)
 
 
+def test_a_rule_that_mounts_run_read_only_gets_no_file_below_that(node, sticks, folder):
+    """The runtime could not make the mount point, and no container would start."""
+    unit = sticks.plug("cow0")
+    node.start(sticks.rule("cow", mounts=[{"path": str(folder), "containerPath": "/run"}]))
+    answer = node.prepare(node.claim("mine", node.wait_for_units(unit)[unit]))
+    assert list(mounted(node.service.cdi_dir, answer)) == ["/run"]
+
+
 def test_the_file_follows_its_device_also_in_a_running_container_and_through_a_reboot(
     node, service, testbed, api
 ):
