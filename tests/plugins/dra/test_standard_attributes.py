@@ -1,10 +1,12 @@
 """The attributes that other drivers, KubeVirt and Multus go by."""
 
+import json
+
 import pytest
 
 from plugins.dra.devices import attributes_of, is_hidden_from_multus
 from protos.bus_pb2 import Attributes, Resource, Unit
-from tests.rigs import gadgets
+from tests.rigs import cdi, gadgets
 from tests.rigs.gpus import Driver
 
 BUS_ID, ROOT, NUMA = (f"resource.kubernetes.io/{n}" for n in ("pciBusID", "pcieRoot", "numaNode"))
@@ -101,3 +103,23 @@ def test_multus_gets_a_resources_whole_name_or_none(length, fits):
     assert for_others(attributes_of(resource, other)) == {}
     assert is_hidden_from_multus(resource) != fits
     assert not is_hidden_from_multus(Resource(name=name, units=[other]))
+
+
+def test_a_claimed_vf_has_what_multus_and_its_program_read(node, service, testbed):
+    testbed.load("igb-sriov")
+    vfs, variable = ["0000:81:10.0", "0000:81:10.2"], "PCIDEVICE_INTEL_COM_NET"
+    entry = {"resourceName": "net", "selectors": {"pfNames": ["enp129s0#0-1"]}}
+    names = node.start(resourceList=[entry]).wait_for_units(*vfs)
+    assert for_others(node.pool()[names[vfs[0]]]) == {
+        "k8s.cni.cncf.io/deviceID": vfs[0],
+        "k8s.cni.cncf.io/resourceName": "intel.com/net",
+        BUS_ID: vfs[0],
+        ROOT: "pci0000:80",
+        NUMA: 1,
+    }
+    node.prepare(node.claim("both", *names.values()))
+    for edits in cdi.entries(service.cdi_dir).values():
+        variables = dict(each.split("=", 1) for each in edits["env"])
+        assert variables[variable] == ",".join(vfs)
+        assert list(json.loads(variables[f"{variable}_INFO"])) == vfs
+    assert len(cdi.entries(service.cdi_dir)) == len(list(service.device_info_dir.iterdir())) == 2
