@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Iterable, Mapping
 
 from protos.bus_pb2 import Resource, Unit
 from protos.deviceplugin_pb2 import ContainerAllocateResponse
@@ -16,8 +17,10 @@ def check_count(resource: Resource, ids: int) -> None:
         raise Refusal(f"a container may have at most {most} of {resource.name}, not {ids}")
 
 
-def hand_over(resource: Resource, units: list[Unit], taken: set[str]) -> ContainerAllocateResponse:
-    """`taken` has the container's paths that are in use, and gains ours."""
+def hand_over(
+    resource: Resource, units: list[Unit], taken: set[str], ids: int
+) -> ContainerAllocateResponse:
+    """`taken` has the container's paths that are in use, and gains ours. `ids` is a count."""
     answer = ContainerAllocateResponse()
     nodes = ((n.host_path, n.container_path, n.permissions) for u in units for n in u.nodes)
     for host_path, wanted, permissions in dict.fromkeys(nodes):
@@ -34,7 +37,10 @@ def hand_over(resource: Resource, units: list[Unit], taken: set[str]) -> Contain
     if resource.paths_variable:
         paths = (device.container_path for device in answer.devices)
         answer.envs[resource.paths_variable] = ",".join(paths)
-    answer.envs.update(_merged_variables(units) | _merged_objects(units))
+    answer.envs.update(_joined(unit.env for unit in units) | _merged_objects(units))
+    for name, portion in (each for unit in units for each in unit.portions.items()):
+        answer.envs[name] = portion.form.format(ids * portion.whole // portion.parts)
+    answer.annotations.update(_joined(unit.annotations for unit in units))
     _add_second_paths(resource, answer, taken)
     return answer
 
@@ -59,11 +65,11 @@ def _free_path(path: str, taken: set[str]) -> str:
     return free
 
 
-def _merged_variables(units: list[Unit]) -> dict[str, str]:
-    """A variable that several units set holds all their values, joined by commas."""
+def _joined(of_each_unit: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """A name that several units set holds all their values, joined by commas."""
     values: dict[str, list[str]] = {}
-    for unit in units:
-        for name, value in unit.env.items():
+    for mapping in of_each_unit:
+        for name, value in mapping.items():
             values.setdefault(name, []).append(value)
     return {name: ",".join(dict.fromkeys(each)) for name, each in values.items()}
 

@@ -257,6 +257,67 @@ class Unit(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     @_typing.final
+    class PortionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Portion: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Portion | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class AnnotationsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ClosenessEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
     class KernelNodesEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
@@ -285,11 +346,15 @@ class Unit(_message.Message):
     MOUNTS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
     JSON_ENV_FIELD_NUMBER: _builtins.int
+    PORTIONS_FIELD_NUMBER: _builtins.int
+    ANNOTATIONS_FIELD_NUMBER: _builtins.int
     CDI_DEVICES_FIELD_NUMBER: _builtins.int
+    CLOSENESS_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     VOLUME_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
     IDENTITIES_FIELD_NUMBER: _builtins.int
+    GPU_INDEX_FIELD_NUMBER: _builtins.int
     KERNEL_NODES_FIELD_NUMBER: _builtins.int
     OVERLAPPING_FIELD_NUMBER: _builtins.int
     FIRST_HOLDERS_FIELD_NUMBER: _builtins.int
@@ -302,6 +367,8 @@ class Unit(_message.Message):
     """The rest is for the check before a container starts.
     why no holder may start; Unhealthy alone does not stop one
     """
+    gpu_index: _builtins.str
+    """A stored answer that names a GPU by its index may name no other."""
     cdi_refusal: _builtins.str
     """why no container may start that gets it through CDI"""
     @_builtins.property
@@ -319,7 +386,17 @@ class Unit(_message.Message):
         """Each is an object, merged with those of other units."""
 
     @_builtins.property
+    def portions(self) -> _containers.MessageMap[_builtins.str, Global___Portion]:
+        """variables whose value grows with the IDs asked for"""
+
+    @_builtins.property
+    def annotations(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
     def cdi_devices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def closeness(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """how well it is connected to other units, by their names"""
+
     @_builtins.property
     def attributes(self) -> Global___Attributes:
         """only through DRA"""
@@ -355,11 +432,15 @@ class Unit(_message.Message):
         mounts: _abc.Iterable[Global___Mount] | None = ...,
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         json_env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        portions: _abc.Mapping[_builtins.str, Global___Portion] | None = ...,
+        annotations: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         cdi_devices: _abc.Iterable[_builtins.str] | None = ...,
+        closeness: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         attributes: Global___Attributes | None = ...,
         volume: Global___WantedVolume | None = ...,
         refusal: _builtins.str = ...,
         identities: _abc.Iterable[_builtins.str] | None = ...,
+        gpu_index: _builtins.str = ...,
         kernel_nodes: _abc.Mapping[_builtins.str, Global___KernelNode] | None = ...,
         overlapping: _abc.Iterable[Global___Ids] | None = ...,
         first_holders: _abc.Iterable[_builtins.str] | None = ...,
@@ -367,13 +448,40 @@ class Unit(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "numa_node", b"numa_node", "volume", b"volume"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "cdi_refusal", b"cdi_refusal", "env", b"env", "first_holders", b"first_holders", "identities", b"identities", "ids", b"ids", "json_env", b"json_env", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "problem", b"problem", "refusal", b"refusal", "volume", b"volume"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node", "annotations", b"annotations", "attributes", b"attributes", "cdi_devices", b"cdi_devices", "cdi_refusal", b"cdi_refusal", "closeness", b"closeness", "env", b"env", "first_holders", b"first_holders", "gpu_index", b"gpu_index", "identities", b"identities", "ids", b"ids", "json_env", b"json_env", "kernel_nodes", b"kernel_nodes", "mounts", b"mounts", "name", b"name", "nodes", b"nodes", "numa_node", b"numa_node", "overlapping", b"overlapping", "portions", b"portions", "problem", b"problem", "refusal", b"refusal", "volume", b"volume"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__numa_node: _TypeAlias = _typing.Literal["numa_node"]  # noqa: Y015
     _WhichOneofArgType__numa_node: _TypeAlias = _typing.Literal["_numa_node", b"_numa_node"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__numa_node) -> _WhichOneofReturnType__numa_node | None: ...
 
 Global___Unit: _TypeAlias = Unit  # noqa: Y015
+
+@_typing.final
+class Portion(_message.Message):
+    """For n IDs, `form` with n * whole / parts, rounded down, in place of its {}."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FORM_FIELD_NUMBER: _builtins.int
+    WHOLE_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
+    form: _builtins.str
+    whole: _builtins.int
+    parts: _builtins.int
+    def __init__(
+        self,
+        *,
+        form: _builtins.str = ...,
+        whole: _builtins.int = ...,
+        parts: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["form", b"form", "parts", b"parts", "whole", b"whole"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Portion: _TypeAlias = Portion  # noqa: Y015
 
 @_typing.final
 class KernelNode(_message.Message):

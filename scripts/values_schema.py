@@ -72,6 +72,8 @@ def values_schema() -> tuple[Schema, list[str]]:
             enabled=_SWITCH,
             runtimeClassName=_TEXT,
             libraryDirectory={"type": "string", "pattern": "^(/|$)"},
+            monitorMig=_SWITCH,
+            mpsDirectory={"type": "string", "pattern": '^(/[^"\\\\]*)?$'},
         ),
         podMonitor=_section(
             enabled=_SWITCH,

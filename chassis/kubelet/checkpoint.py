@@ -8,6 +8,7 @@ import contextlib
 import functools
 import mmap
 import os
+import re
 import time
 import zlib
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ FILE_NAME = "kubelet_internal_checkpoint"
 # On an answer that names a CDI spec of ours, with its identities as a JSON list.
 IDENTITIES_ANNOTATION = "devherd/identities"
 _CLOCK_TICK = 0.02  # Two writings within one can leave the same times and inode.
+_GPU_INDEX = re.compile(r"(?:.*/gpu=|/var/run/nvidia-container-devices/)?(\d+(?::\d+)?)")
 _NULL = msgspec.Raw(b"null")
 
 
@@ -40,11 +42,13 @@ class StoredAllocation:
     container: str = ""
     # If its answer names a CDI spec of ours: what its IDs led to then.
     cdi_identities: tuple[str, ...] | None = None
+    gpu_indexes: frozenset[str] = frozenset()  # by which its answer names GPUs to a runtime
 
 
 class _Reach(NamedTuple):
     host_paths: frozenset[str]
     cdi_identities: tuple[str, ...] | None
+    gpu_indexes: frozenset[str]
 
 
 class _Entry(msgspec.Struct):
@@ -126,16 +130,32 @@ class _Allocations:
         for entry in data.PodDeviceEntries or ():
             if (reach := known.get(key := (entry.PodUID, zlib.crc32(entry.AllocResp)))) is None:
                 reach = _reach_of(entry.answer)
-            self._reaches[key] = paths, identities = alike.setdefault(reach, reach)
+            self._reaches[key] = reach = alike.setdefault(reach, reach)
             yield StoredAllocation(
-                entry.PodUID, entry.ResourceName, entry.ids, paths, entry.ContainerName, identities
+                entry.PodUID,
+                entry.ResourceName,
+                entry.ids,
+                container=entry.ContainerName,
+                **reach._asdict(),
             )
 
 
 def _reach_of(answer: ContainerAllocateResponse) -> _Reach:
     listed = answer.annotations.get(IDENTITIES_ANNOTATION)
     identities = msgspec.json.decode(listed, type=tuple[str, ...]) if listed else None
-    return _Reach(frozenset(device.host_path for device in answer.devices), identities)
+    paths = frozenset(device.host_path for device in answer.devices)
+    return _Reach(paths, identities, _gpu_indexes_in(answer))
+
+
+def _gpu_indexes_in(answer: ContainerAllocateResponse) -> frozenset[str]:
+    """In any of the four ways in which NVIDIA's runtime is told of devices."""
+    lists = (answer.envs.get("NVIDIA_VISIBLE_DEVICES", ""), *answer.annotations.values())
+    names = (
+        *(name for each in lists for name in each.split(",")),
+        *(device.name for device in answer.cdi_devices),
+        *(mount.container_path for mount in answer.mounts),
+    )
+    return frozenset(found[1] for name in names if (found := _GPU_INDEX.fullmatch(name)))
 
 
 _allocations_in = functools.lru_cache(maxsize=1)(_Allocations)

@@ -1,6 +1,7 @@
 """`devherd clear-fault [GPU]`: forget one GPU's faults or all, with or without the service."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from chassis.errors import UsageError, UserError
@@ -8,7 +9,7 @@ from chassis.files import connect_error
 from chassis.settings import Settings
 from chassis.state.file import UnusableState
 from chassis.text import some_of
-from discovery.kinds.nvidia.nvml.faults import FaultFile
+from discovery.kinds.nvidia.nvml.faults import FaultFile, Faults
 from discovery.kinds.nvidia.nvml.report import read_nvml_report
 from discovery.kinds.nvidia.readings import Gpu
 
@@ -24,20 +25,31 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
         # The service's reading comes last: indexes can shift after a fault.
         known = file.read() | {gpu.uuid: gpu for gpu in (report and report.reading.gpus) or ()}
         chosen = _chosen(name, list(known.values()))
-        cleared = []
+        cleared: list[tuple[Gpu, list[str]]] = []
         if chosen & file.read().keys():
             with file.editing() as faults:
-                cleared = [faults.pop(uuid) for uuid in sorted(chosen & faults.keys())]
+                cleared = [_clear(uuid, name, faults) for uuid in sorted(chosen & faults.keys())]
     except UnusableState as error:
         raise UserError(f"{error}; delete it to clear all") from error
     except OSError as error:
         raise UserError(f"cannot change {file.path}: {error.strerror}") from error
-    for gpu in cleared:
-        what = [*(f"Xid {xid}" for xid in gpu.xids), *["fallen off the bus"] * gpu.lost]
+    cleared = [(gpu, what) for gpu, what in cleared if what]
+    for gpu, what in cleared:
         print(f"cleared {gpu.node_name} ({gpu.uuid}): {', '.join(what)}")
     if not cleared:
         print(f"{name} has no fault." if name else "No GPU has a fault.")
     return 0
+
+
+def _clear(uuid: str, name: str | None, faults: Faults) -> tuple[Gpu, list[str]]:
+    """The name of one MIG device leaves the faults of the others."""
+    gpu = faults.pop(uuid)
+    parts = gpu.parts_called(name or "")
+    others = {part.uuid for part in gpu.mig_devices if part not in parts}
+    left = replace(gpu.without_faults(), mig_xids=tuple(e for e in gpu.mig_xids if e[0] in others))
+    if left.mig_xids or left.known_signs:
+        faults[uuid] = left
+    return gpu, [each.removeprefix("the GPU has ") for each in gpu.faults_of(parts)]
 
 
 def _chosen(name: str | None, gpus: list[Gpu]) -> set[str]:

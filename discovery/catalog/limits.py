@@ -10,8 +10,8 @@ from discovery.config.schema import MAX_RESOURCES
 from discovery.rules.rule import Candidate
 from discovery.rules.unit import Notice, Unit
 
-# Tags and lengths, "Unhealthy" and a NUMA hint.
-_BYTES_BESIDE_AN_ID = 23
+_BYTES_BESIDE_AN_ID = 15  # tags, lengths and "Unhealthy"
+_BYTES_OF_A_NUMA_HINT = 7
 
 
 def refusal(resource: str, candidates: list[Candidate], placed: Set[str]) -> Notice | None:
@@ -31,10 +31,13 @@ def fitting(
     if not units:
         return []
     listed = {device_id for record in known.units.values() for device_id in record.unit.ids}
-    room = MAX_LIST_BYTES - _list_bytes(listed)
+    with_known = (*units, *(record.unit for record in known.units.values()))
+    has_hints = any(unit.numa_node is not None for unit in with_known)
+    beside = _BYTES_BESIDE_AN_ID + _BYTES_OF_A_NUMA_HINT * has_hints
+    room = MAX_LIST_BYTES - _list_bytes(listed, beside)
     taken = []
     for unit in sorted(units, key=lambda unit: (unit.name not in known.units, unit.name)):
-        if (growth := _list_bytes(set(unit.ids) - listed)) <= room:
+        if (growth := _list_bytes(set(unit.ids) - listed, beside)) <= room:
             taken.append(unit)
             room -= growth
     if left_out := len(units) - len(taken):
@@ -43,5 +46,5 @@ def fitting(
     return taken
 
 
-def _list_bytes(ids: Set[str]) -> int:
-    return len("".join(ids).encode()) + _BYTES_BESIDE_AN_ID * len(ids)
+def _list_bytes(ids: Set[str], beside_each: int) -> int:
+    return len("".join(ids).encode()) + beside_each * len(ids)

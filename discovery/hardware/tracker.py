@@ -47,6 +47,7 @@ class Tracker:
     def reconfigure(self, needs: Needs, followers: Mapping[str, str], scan_every: float) -> None:
         """`followers` names, by role, what reads each helper's report."""
         self._scan_every, self._may_need_cdi = scan_every, needs.cdi
+        self._questions = needs.questions
         self.scanner.adopt(needs)
         self._followers = {
             role: self._followers.get(role) or pkgutil.resolve_name(name)(self._settings)
@@ -80,7 +81,8 @@ class Tracker:
         if scanner.paths_outdated:
             scanner.refresh_paths(lambda: self.watcher.watch(scanner.paths.interests))
         scanner.poll_if_due(now)
-        scanner.take_reports({role: each.latest() for role, each in self._followers.items()})
+        followers = self._followers.items()
+        scanner.take_reports({role: each.latest(self._questions) for role, each in followers})
         if self._may_need_cdi:
             scanner.take_cdi_support(self._runtime.latest(now))
         drift = scanner.inventory.drift

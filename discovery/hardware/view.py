@@ -1,6 +1,6 @@
 """What rules ask to have read, and what they are then shown."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from chassis.kubelet.runtime import CdiSupport
@@ -21,6 +21,7 @@ class Needs:
     udevd: bool = False  # Without it the rule loses labels, properties or lasting links.
     cdi: bool = False  # Pods may get its units through CDI.
     volumes: bool = False  # Its units are PersistentVolumes.
+    questions: frozenset[Hashable] = frozenset()  # for the follower of its kind's helper
     relatives: bool = False  # It is shown devices as `functions.related` gives them.
 
     def __or__(self, other: "Needs") -> "Needs":

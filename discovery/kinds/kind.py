@@ -16,9 +16,10 @@ ONE_PER_ENTRY: Sure = items_of
 class HelperProcess:
     """For a library that can hang. The keeper runs it while the config has a rule of its kind.
 
-    Discovery makes its `follower` with the `Settings`. It calls `latest()` at every turn of the
-    loop, so that must not wait, and rules find the result in `Hardware.reports[role]`. Commands
-    call `for_command()` instead, when the helper may not be running.
+    Discovery makes its `follower` with the `Settings`. It calls `latest(questions)` at every turn
+    of the loop, with those in the rules' `Needs`, so that must not wait. Rules find the result in
+    `Hardware.reports[role]`. Commands call `for_command(questions)` instead, when the helper may
+    not be running.
     """
 
     helper: Helper

@@ -29,7 +29,9 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
         guard_starts=listing.guards_starts,
         placement=rule.placement,
         paths_variable=variable_name(f"{name.replace('/', '_')}_PATHS") if rule.lists_paths else "",
-        most_per_container=rule.most_per_container(name),
+        most_per_container=max(
+            (unit.most_per_container for unit in listing.units if not unit.problem), default=0
+        ),
         api=rule.policy.api,
         family=rule.family_of(name),
         uses_cdi=rule.policy.uses_cdi,
@@ -45,7 +47,11 @@ def resource_message(name: str, listing: Listing) -> bus_pb2.Resource:
             mounts=[bus_pb2.Mount(**vars(mount)) for mount in unit.mounts],
             env=unit.env,
             json_env=unit.json_env,
+            portions={name: vars(each) for name, each in unit.portions.items()},
+            annotations=unit.annotations,
             cdi_devices=unit.cdi_devices,
+            closeness=unit.closeness,
+            gpu_index=unit.gpu_index,
             refusal=unit.refusal,
             cdi_refusal=unit.cdi_refusal,
             identities=sorted({each.name for each in unit.footprint.own if each.is_lasting}),

@@ -22,7 +22,7 @@ def describe_resource(resource: Resource, rule: str) -> dict[str, Any]:
 def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
     """With the answer that the plugin's own code gives for it, when it is healthy."""
     alone = Resource(paths_variable=resource.paths_variable)
-    answer = hand_over(alone, [unit] if unit.ids and resource.api != Api.VOLUME else [], set())
+    answer = hand_over(alone, [unit] if unit.ids and resource.api != Api.VOLUME else [], set(), 1)
     return {
         "name": unit.name,
         "ids": list(unit.ids),
@@ -32,6 +32,7 @@ def _describe_unit(resource: Resource, unit: Unit) -> dict[str, Any]:
         "nodes": [_fields(each, "permissions") for each in answer.devices],
         "mounts": [_fields(each, "read_only") for each in answer.mounts],
         "cdi_devices": [device.name for device in answer.cdi_devices],
+        "annotations": dict(sorted(answer.annotations.items())),
         "env": dict(sorted(answer.envs.items())),
         "dra": _describe_for_claims(resource, unit) if resource.api == Api.DRA else None,
         "volume": _describe_volume(unit.volume) if unit.volume.links else None,

@@ -43,8 +43,9 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     reader = UdevReader(open_context(), store.records)
     scanner = Scanner(reader, settings.kubelet_root)
     scanner.adopt(rules.needs | (also or Needs()))
-    followers = {role: pkgutil.resolve_name(name) for role, name in rules.followers.items()}
-    scanner.take_reports({role: make(settings).for_command() for role, make in followers.items()})
+    followers = {role: pkgutil.resolve_name(n)(settings) for role, n in rules.followers.items()}
+    questions = rules.needs.questions
+    scanner.take_reports({role: each.for_command(questions) for role, each in followers.items()})
     if rules.needs.cdi:
         scanner.take_cdi_support(cdi_support(read_node_info(settings.runtime_dir)))
     scanner.scan_once()

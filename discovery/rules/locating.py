@@ -56,7 +56,7 @@ def located(rule: Rule, findings: Iterable[Finding], hardware: Hardware) -> Iter
         )
         if policy.api is Api.VOLUME:
             unit = as_volume(finding.resource, unit, own, hardware.volumes())
-        elif policy.uses_cdi or policy.api is Api.DRA or unit.cdi_devices:
+        elif policy.uses_cdi or policy.api is Api.DRA or unit.names_cdi_devices:
             support = hardware.cdi_support
             if trouble := support.trouble(is_vouched_for=policy.uses_cdi):
                 unit = replace(unit, problem=unit.problem or trouble, cdi_refusal=support.why_off)

@@ -89,7 +89,6 @@ class Rule:
     guard_starts: bool = True  # even while no unit has hardware that could be mistaken for other
     placement: Resource.Placement.ValueType = Resource.ANY
     lists_paths: bool = False
-    most_per_container: Callable[[str], int] = lambda _: 0
 
     @property
     def fixed_resource(self) -> str | None:

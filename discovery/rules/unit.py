@@ -25,6 +25,15 @@ class Mount:
 
 
 @dataclass(frozen=True)
+class Portion:
+    """See the bus's."""
+
+    form: str
+    whole: int
+    parts: int
+
+
+@dataclass(frozen=True)
 class Attributes:
     """What a ResourceClaim can select a unit by."""
 
@@ -80,9 +89,16 @@ class Unit:
     nodes: tuple[Node, ...] = ()
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    json_env: Mapping[str, str] = field(default_factory=dict)  # see the bus's `Unit`
-    device_info: str = ""  # the text of the file that Multus reads for it
+    # The bus's `Unit` explains these.
+    json_env: Mapping[str, str] = field(default_factory=dict)
+    portions: Mapping[str, Portion] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
     cdi_devices: tuple[str, ...] = ()
+    closeness: Mapping[str, int] = field(default_factory=dict)
+    gpu_index: str = ""
+
+    most_per_container: int = 0  # IDs of its resource; 0 for any number
+    device_info: str = ""  # the text of the file that Multus reads for it
     attributes: Attributes | None = None
     # The IDs are only a proposal: if the unit is known, it keeps those that it had.
     keeps_ids: bool = False
@@ -105,6 +121,10 @@ class Unit:
     refusal: str = ""
     overlapping: tuple[tuple[str, tuple[str, ...]], ...] = ()  # IDs, each with their resource
     first_holders: tuple[str, ...] = ()
+
+    @property
+    def names_cdi_devices(self) -> bool:
+        return bool(self.cdi_devices) or any(k.startswith("cdi.k8s.io/") for k in self.annotations)
 
     def is_among(self, names_and_ids: Set[str]) -> bool:
         names = (each.name for each in (self, self.as_sibling, self.as_twin) if each)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from chassis.kubelet.api import device_list
+from plugins.device.topology import closest
 from plugins.hand_over import Refusal, check_count, hand_over
 from protos.bus_pb2 import Ids, Resource, Unit
 from protos.deviceplugin_pb2 import ContainerAllocateResponse, ContainerPreferredAllocationRequest
@@ -38,7 +39,7 @@ class Offer:
                 raise Refusal(
                     f"device {device_id!r} of {self.resource.name} is unhealthy: {unit.problem}"
                 )
-        return hand_over(self.resource, units, set())
+        return hand_over(self.resource, units, set(), len(ids))
 
     def prefer(
         self, request: ContainerPreferredAllocationRequest, follow: Ids | None = None
@@ -51,6 +52,9 @@ class Offer:
             [device_id for device_id in reversed(unit.ids) if device_id in available]
             for unit in self.resource.units
         ]
+
+        if any(unit.closeness for unit in self.resource.units):
+            return self._closest(chosen, free, request.allocation_size)
 
         def rank(index: int) -> tuple[int, ...]:
             overlapping = self.resource.units[index].overlapping
@@ -70,6 +74,15 @@ class Offer:
             if free[index]:
                 heapq.heappush(queue, rank(index))
         return chosen
+
+    def _closest(self, chosen: list[str], free: list[list[str]], size: int) -> list[str]:
+        """Of units that have one ID each."""
+        units = self.resource.units
+        closeness = [[one.closeness.get(other.name, 0) for other in units] for one in units]
+        usable = [index for index, unit in enumerate(units) if free[index] and not unit.problem]
+        given = [self._unit_index[each] for each in chosen if each in self._unit_index]
+        more = closest(closeness, usable, given, size - len(chosen))
+        return [*chosen, *(free[index][0] for index in more)]
 
 
 def _meet(ours: Ids, theirs: Ids | None) -> bool:

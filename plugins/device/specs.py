@@ -125,7 +125,7 @@ class Specs:
 
 def _spec(offer: Offer, name: str, allocation: Allocation) -> bytes | None:
     units = offer.units_of(allocation.ids)
-    edits = edits_for(hand_over(offer.resource, units, set()), units)
+    edits = edits_for(hand_over(offer.resource, units, set(), len(allocation.ids)), units)
     return encoded(spec_of(KIND, {name: (offer.resource.name, edits)}))
 
 

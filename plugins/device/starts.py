@@ -22,9 +22,12 @@ def check_start(offer: Offer, ids: frozenset[str], specs: Specs, settings: Setti
         f"device {some_of(sorted(ids))} of {resource}",
         host_paths=paths if stored else {node.host_path for unit in units for node in unit.nodes},
         pods={each.pod_uid for each in stored},
-        through_cdi=any(unit.cdi_devices for unit in units),
+        through_cdi=any(unit.cdi_devices or unit.annotations for unit in units),
     )
     refusal = refusal_of(answer, units, settings)
+    indexes = {unit.gpu_index for unit in units if unit.gpu_index}
+    if indexes and (shifted := {i for each in stored for i in each.gpu_indexes} - indexes):
+        refusal = refusal or f"index {min(shifted)} no longer leads to {answer.title}; {AFRESH}"
     for identities in {each.cdi_identities for each in stored}:
         if identities is not None and not refusal:
             refusal = specs.prepare_start(offer, Allocation(ids, identities), {*answer.pods})

@@ -100,7 +100,7 @@ def _of_request(
         found = {device: each for device, each in devices.items() if device.resource == name}
         units = {each.unit.name: each.unit for each in found.values()}
         resource = next(iter(found.values())).resource
-        whole = hand_over(resource, [units[unit] for unit in sorted(units)], taken)
+        whole = hand_over(resource, [units[unit] for unit in sorted(units)], taken, len(found))
         for device, each in found.items():
             yield device, edits_for(whole, [each.unit])
 

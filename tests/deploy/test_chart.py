@@ -303,6 +303,35 @@ def test_gpus_need_privilege_only_without_nvidias_runtime(render):
     assert host_paths(objects)["nvidia"] == "/opt/lib"
 
 
+@pytest.mark.parametrize(
+    ("config", "values", "monitors"),
+    [({"mig": "Mixed"}, {}, True), ({}, {"monitorMig": True}, True), ({"mig": "none"}, {}, False)],
+)
+def test_mig_gets_what_nvml_needs_to_show_it(render, config, values, monitors):
+    objects = render(config={"gpus": config}, gpus={"enabled": True, **values})
+    (container,) = pod_of(objects)["containers"]
+    assert ({"name": "NVIDIA_MIG_MONITOR_DEVICES", "value": "all"} in container["env"]) == monitors
+    security = container["securityContext"]
+    assert security["capabilities"] == {
+        "drop": ["ALL"],
+        **({"add": ["SYS_ADMIN"]} if monitors else {}),
+    }
+    assert ("allowPrivilegeEscalation" in security) != monitors
+    assert host_paths(objects)["static-cdi"] == "/etc/cdi"
+
+
+def test_mps_gets_the_daemons_folder_and_its_program(render):
+    shared = {"mps": True, "shares": 2}
+    objects = render(config={"gpus": shared}, gpus={"enabled": True})
+    paths, (container,) = host_paths(objects), pod_of(objects)["containers"]
+    assert (paths["mps"], paths["mps-memory"]) == ("/run/nvidia/mps", "/run/nvidia/mps/shm")
+    assert {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"} in container["env"]
+    gke = {"enabled": True, "libraryDirectory": "/home/kubernetes/bin/nvidia/lib64"}
+    paths = host_paths(render(config={"gpus": {**shared, "handOver": "gke"}}, gpus=gke))
+    assert (paths["mps"], "mps-memory" in paths) == ("/tmp/nvidia-mps", False)
+    assert paths["nvidia-programs"] == "/home/kubernetes/bin/nvidia/bin"
+
+
 def test_names_labels_and_the_image_can_be_chosen(render):
     on = {"enabled": True}
     objects = render(

@@ -1,5 +1,6 @@
 """Both hand-overs, checked against nvidia-smi and used through CUDA."""
 
+import json
 import os
 import stat
 import subprocess
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.real_gpu.answers import answers_in, fakes_answers_for
 from tests.rigs.gpus import GPU
 
 CLIENT = Path(__file__).with_name("cuda_client.py")
+RECORDING = Path(__file__).parents[2] / "build/nvml-answers.json"
 NVIDIA_MAJOR = 195
 
 
@@ -65,3 +68,13 @@ def test_gkes_nodes_are_all_that_cuda_needs(service, kubelet, cards, folder):
     for pod, card in pods:
         pairs = [f"{device.host_path}:{device.container_path}" for device in pod.answer.devices]
         assert gpu_seen_by_cuda(dev, *pairs) == card.uuid
+
+
+def test_the_fake_can_answer_as_the_first_gpu_does(cards, folder):
+    """Copy the file to tests/recordings/nvml-MODEL.json, and `make test` holds the fake to it."""
+    real = answers_in({})
+    RECORDING.parent.mkdir(exist_ok=True)
+    RECORDING.write_text(json.dumps(real, indent=1) + "\n")
+    if cards[0].is_split:
+        pytest.skip("the answers are recorded, but only those of a whole GPU can be compared")
+    assert fakes_answers_for(real, folder / "driver") == real

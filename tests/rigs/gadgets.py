@@ -109,11 +109,13 @@ def mediated_device(address, uuid, type_name, group):
     return ["\n".join(lines), *vfio_group(group)]
 
 
-def gpu(address, vendor, number, numa_node=-1):
+def gpu(address, vendor, number, numa_node=-1, *, driver=None):
     parent = f"/devices/pci0000:00/{address}"
     nodes = {f"card{number}": number, f"renderD{128 + number}": 128 + number}
     return [
-        described(parent, "pci", vendor=f"0x{vendor}", device="0x1234", numa_node=numa_node),
+        described(
+            parent, "pci", vendor=f"0x{vendor}", device="0x1234", numa_node=numa_node, driver=driver
+        ),
         *(
             described(f"{parent}/drm/{name}", "drm", node=(f"dri/{name}", f"226:{minor}"))
             for name, minor in nodes.items()

@@ -24,7 +24,8 @@
 {{/*
 What the chart has to know of the config, as JSON: `driver`, whether it `hasPlugins`, and the
 `draFamilies` of its DRA resources, in which * stands for a part that devices give, the
-`volumeFamilies` likewise, and the `extendedResources` that it lists.
+`volumeFamilies` likewise, the `extendedResources` that it lists, and of its GPUs `usesMig`, `isGke` and
+`mpsDirectory`.
 */}}
 {{- define "devherd.outline" -}}
 {{- $text := include "devherd.configText" . }}
@@ -60,8 +61,12 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
   {{- if eq $pattern "nvidia-gpu" }}{{ $name = "nvidia-gpu*" }}{{ end }}
   {{- $offers = append $offers (dict "selector" $entry.nodeselector "api" $entry.api "family" (printf "smarter-devices/%s" (replace "/" "_" $name))) }}
 {{- end }}
+{{- $gpus := include "devherd.folded" $config.gpus | fromJson }}
+{{- $usesMig := has (toString $gpus.mig | lower) (list "single" "mixed") }}
+{{- $isGke := or (eq (toString $gpus.handover | lower) "gke") (not (empty $gpus.gkeconfig)) }}
+{{- $mpsRoot := $gpus.mpsroot | default (ternary "/tmp/nvidia-mps" "/run/nvidia/mps" $isGke) }}
+{{- $mpsDirectory := ternary $mpsRoot "" (eq (toString $gpus.mps | lower) "true") }}
 {{- if hasKey $config "gpus" }}
-  {{- $gpus := include "devherd.folded" $config.gpus | fromJson }}
   {{- $shares := or $gpus.shares (dig "gpu" (dig "nvidia.com/gpu" 0 ($gpus.sharesof | default dict)) ($gpus.sharesof | default dict)) }}
   {{- $offers = append $offers (dict "selector" $gpus.nodeselector "api" $gpus.api "family" (ternary "nvidia.com/gpu.shared" "nvidia.com/gpu" (not (empty (and $gpus.renameshared $shares))))) }}
   {{- if eq (toString $gpus.mig | lower) "mixed" }}
@@ -110,5 +115,5 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
   {{- if not $isGiven }}{{ fail (printf "extendedResources has %s, which no entry with 'api: dra' gives" $name) }}{{ end }}
 {{- end }}
 {{- $byDomain := include "devherd.dnsName" (dict "text" (printf "devherd.%s" ($config.domain | default "local")) "limit" 63) }}
-{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) "volumeFamilies" (uniq $ofVolumes) "extendedResources" $listed | toJson }}
+{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) "volumeFamilies" (uniq $ofVolumes) "extendedResources" $listed "usesMig" $usesMig "mpsDirectory" $mpsDirectory "isGke" $isGke | toJson }}
 {{- end }}

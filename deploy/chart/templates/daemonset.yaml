@@ -10,7 +10,10 @@
 {{- $features := and (.Values.nodeFeatureDiscovery).enabled (.Values.nodeFeatureDiscovery.directory | default "/etc/kubernetes/node-feature-discovery/features.d") }}
 {{- $root := clean .Values.kubelet.root }}
 {{- $gpuLibrary := and .Values.gpus.enabled .Values.gpus.libraryDirectory }}
-{{- $gpuRuntime := and .Values.gpus.enabled (not $gpuLibrary) -}}
+{{- $gpuRuntime := and .Values.gpus.enabled (not $gpuLibrary) }}
+{{- $mig := and $gpuRuntime (or .Values.gpus.monitorMig $outline.usesMig) }}
+{{- $mps := and .Values.gpus.enabled (.Values.gpus.mpsDirectory | default $outline.mpsDirectory) }}
+{{- $mpsMemory := and $mps (not $outline.isGke) -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -85,7 +88,10 @@ spec:
             {{- end }}
             {{- if $gpuRuntime }}
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: {{ if $mps }}"compute,utility"{{ else }}utility{{ end }}}
+            {{- if $mig }}
+            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+            {{- end }}
             {{- else if $gpuLibrary }}
             - {name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}
             {{- end }}
@@ -119,6 +125,10 @@ spec:
           securityContext:
             {{- if $gpuLibrary }}
             {{- set (omit .Values.securityContext "allowPrivilegeEscalation") "privileged" true | toYaml | nindent 12 }}
+            {{- else if $mig }}
+            {{- $security := omit .Values.securityContext "allowPrivilegeEscalation" }}
+            {{- $added := append (dig "capabilities" "add" list $security) "SYS_ADMIN" | uniq }}
+            {{- set $security "capabilities" (merge (dict "add" $added) ($security.capabilities | default dict)) | toYaml | nindent 12 }}
             {{- else }}
             {{- toYaml .Values.securityContext | nindent 12 }}
             {{- end }}
@@ -142,6 +152,18 @@ spec:
             {{- end }}
             {{- if $gpuLibrary }}
             - {name: nvidia, mountPath: /usr/local/nvidia/lib64, readOnly: true}
+            {{- end }}
+            {{- if .Values.gpus.enabled }}
+            - {name: static-cdi, mountPath: /etc/cdi, readOnly: true}
+            {{- end }}
+            {{- if $mps }}
+            - {name: mps, mountPath: {{ quote $mps }}}
+            {{- if $mpsMemory }}
+            - {name: mps-memory, mountPath: /dev/shm, mountPropagation: HostToContainer}
+            {{- end }}
+            {{- if $gpuLibrary }}
+            - {name: nvidia-programs, mountPath: /usr/local/nvidia/bin, readOnly: true}
+            {{- end }}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
@@ -197,5 +219,23 @@ spec:
         {{- if $gpuLibrary }}
         - name: nvidia
           hostPath: {path: {{ quote $gpuLibrary }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if .Values.gpus.enabled }}
+        # To see whether a spec has each GPU's CDI name.
+        - name: static-cdi
+          hostPath: {path: /etc/cdi, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $mps }}
+        # To ask the MPS control daemon whether it is there.
+        - name: mps
+          hostPath: {path: {{ quote $mps }}, type: DirectoryOrCreate}
+        {{- if $mpsMemory }}
+        - name: mps-memory
+          hostPath: {path: "{{ clean $mps }}/shm", type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $gpuLibrary }}
+        - name: nvidia-programs
+          hostPath: {path: "{{ clean $gpuLibrary | dir }}/bin", type: DirectoryOrCreate}
+        {{- end }}
         {{- end }}
         {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

@@ -7,11 +7,22 @@ from pydantic import Field, ModelWrapValidatorHandler, ValidationInfo, model_val
 from discovery.config.reading import Reading
 from discovery.config.schema import Config
 from discovery.config.section import ExtraMount, Offered
-from discovery.config.values import AbsolutePath, AnyCase, FilePath, Shares
+from discovery.config.values import AbsolutePath, AnyCase, FilePath
 from discovery.kinds.nvidia import values
 from discovery.kinds.nvidia.files import GkeFile, NvidiaFile
+from discovery.kinds.nvidia.readings import APPLICATION_XIDS
 
-_NVIDIA_ONLY = ("list_as", "cdi_kind", "pass_nodes", "rename_shared")
+_NVIDIA_ONLY = (
+    "list_as",
+    "cdi_kind",
+    "pass_nodes",
+    "rename_shared",
+    "id_strategy",
+    "annotation_prefix",
+)
+_VariableName = Annotated[
+    str, values.matching(r"[A-Za-z_]\w*", "a variable's name has letters, digits and _")
+]
 _CdiKind = Annotated[
     str, values.matching(r"[\w.-]+/[\w.-]+", "write vendor/class, as in nvidia.com/gpu")
 ]
@@ -35,8 +46,10 @@ class Gpus(Offered):
     mig_profile: values.MigProfile | None = Field(
         None, alias="migProfile", description="With `mig: single`, offer only this profile."
     )
-    shares: Shares | None = Field(None, description="How many containers may time-share a device.")
-    shares_of: dict[values.GpuResource, Shares] = Field(
+    shares: values.Shares | None = Field(
+        None, description="How many containers may share a device."
+    )
+    shares_of: dict[values.GpuResource, values.Shares] = Field(
         {}, alias="sharesOf", description="The same, for single resources."
     )
     rename_shared: bool = Field(
@@ -51,18 +64,31 @@ class Gpus(Offered):
     list_as: values.Ways = Field(
         ["envvar"], alias="listAs", description="How the runtime is told of the devices."
     )
-    cdi_kind: _CdiKind = Field("k8s.device-plugin.nvidia.com/gpu", alias="cdiKind")
+    id_strategy: Annotated[Literal["uuid", "index"], AnyCase] = Field(
+        "uuid", alias="identifyBy", description="What the runtime is told of each device."
+    )
+    cdi_kind: _CdiKind | None = Field(
+        None, alias="cdiKind", description="By default, whichever of NVIDIA's two a spec has."
+    )
+    annotation_prefix: values.AnnotationPrefix = Field("cdi.k8s.io/", alias="cdiAnnotationPrefix")
+    env: dict[_VariableName, str] = Field({}, description="Further variables for the container.")
     pass_nodes: bool = Field(
         False, alias="passNodes", description="Give the device nodes too, as GKE's way always does."
     )
     dev_root: AbsolutePath = Field("/", alias="devRoot", description="The folder that holds dev/.")
     mounts: list[ExtraMount] | None = Field(None, description="In place of GKE's driver mounts.")
     ignored_xids: list[values.Xid] = Field(
-        list(values.APPLICATION_XIDS),
+        list(APPLICATION_XIDS),
         alias="ignoredXids",
-        description="Any other values.Xid is a fault.",
+        description="Any other Xid is a fault.",
     )
-    mps: values.NoMps = None
+    mps: bool = Field(False, description="Share through MPS, and not by taking turns.")
+    mps_root: AbsolutePath | None = Field(
+        None, alias="mpsRoot", description="The MPS daemon's folder on the host."
+    )
+
+    def shares_for(self, resource: str) -> int | None:
+        return self.shares_of.get(resource, self.shares)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -97,8 +123,18 @@ class Gpus(Offered):
             and self.shares_of.keys() - {values.WHOLE_GPU}
         ):
             return "sharesOf", f"without 'mig: mixed' there is only {values.WHOLE_GPU}"
-        if self.hand_over != "gke":
-            return None
+        if self.mps and not self.shares_for(values.WHOLE_GPU):
+            return "mps", f"say how many containers share each {values.WHOLE_GPU} in 'shares'"
+        return self._unfit_for_gke() if self.hand_over == "gke" else self._unfit_for_nvidia()
+
+    def _unfit_for_nvidia(self) -> tuple[str, str] | None:
+        if self.mps and self.mig == "mixed":
+            return "mig", "NVIDIA's MPS daemon does not work with 'mixed'; write 'none'"
+        if self.mps and not 1 < (self.shares_for(values.WHOLE_GPU) or 0) <= values.MOST_MPS_CLIENTS:
+            return "shares", f"MPS takes 2 to {values.MOST_MPS_CLIENTS} containers on a GPU"
+        return None
+
+    def _unfit_for_gke(self) -> tuple[str, str] | None:
         if self.mig == "mixed":
             return "mig", f"GKE's hand-over has only {values.WHOLE_GPU}; write 'mig: single'"
         for name in _NVIDIA_ONLY:

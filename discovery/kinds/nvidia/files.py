@@ -10,21 +10,14 @@ from discovery.config.reading import NamedFile
 from discovery.config.section import BorrowedSection
 from discovery.config.values import AbsolutePath
 from discovery.kinds.nvidia import values
+from discovery.kinds.nvidia.readings import APPLICATION_XIDS
 
-# The IDs of more would not fit in one device list.
-_MOST_REPLICAS = 50_000
-_Clients = Annotated[int, Field(ge=0, le=_MOST_REPLICAS)]
+_Clients = Annotated[int, Field(ge=0, le=values.MOST_SHARES)]
 _EmptyIsAbsent = BeforeValidator(lambda value: None if value == "" else value)
 
 
-def _not_mps(value: object) -> object:
-    return values.refuse_mps() if str(value).lower() == "mps" else value
-
-
 class _GkeSharing(BorrowedSection):
-    strategy: Annotated[Literal["time-sharing", ""], BeforeValidator(_not_mps)] = Field(
-        "", alias="GPUSharingStrategy"
-    )
+    strategy: Literal["time-sharing", "mps", ""] = Field("", alias="GPUSharingStrategy")
     clients: _Clients = Field(0, alias="MaxSharedClientsPerGPU")
 
     @model_validator(mode="after")
@@ -43,28 +36,29 @@ class GkeFile(BorrowedSection):
     critical_xids: list[values.Xid] = Field([], alias="HealthCriticalXid")
 
     def as_gpus(self) -> dict[str, Any]:
+        is_mps = self.sharing is not None and self.sharing.strategy == "mps"
         return {
             "hand_over": "gke",
+            "mps": is_mps and not self.time_shared_clients,
             "mig": "single" if self.partition_size else "none",
             "mig_profile": self.partition_size,
             # The deprecated key wins, as it does at GKE.
             "shares": self.time_shared_clients or (self.sharing and self.sharing.clients) or None,
-            "ignored_xids": [
-                xid for xid in values.APPLICATION_XIDS if xid not in self.critical_xids
-            ],
+            "ignored_xids": [xid for xid in APPLICATION_XIDS if xid not in self.critical_xids],
         }
 
 
 class _Replicated(BorrowedSection):
     name: values.GpuResource
-    replicas: int = Field(ge=2, le=_MOST_REPLICAS)
+    replicas: int = Field(ge=2, le=values.MOST_SHARES)
     devices: Any = "all"
+    rename: str = ""
 
 
-class _TimeSlicing(BorrowedSection):
+class _Replication(BorrowedSection):
     resources: list[_Replicated] = []
     rename: bool = Field(False, alias="renameByDefault")
-    one_each: bool = Field(False, alias="failRequestsGreaterThanOne")
+    one_each: bool | None = Field(None, alias="failRequestsGreaterThanOne")
 
     @model_validator(mode="after")
     def _each_once(self) -> Self:
@@ -75,14 +69,15 @@ class _TimeSlicing(BorrowedSection):
 
 
 class _Sharing(BorrowedSection):
-    time_slicing: _TimeSlicing | None = Field(None, alias="timeSlicing")
-    mps: values.NoMps = None
+    time_slicing: _Replication | None = Field(None, alias="timeSlicing")
+    mps: _Replication | None = None
 
 
 class _PluginFlags(BorrowedSection):
     pass_nodes: bool = Field(False, alias="passDeviceSpecs")
     list_as: values.Ways = Field(["envvar"], alias="deviceListStrategy")
     id_strategy: Literal["uuid", "index"] = Field("uuid", alias="deviceIDStrategy")
+    annotation_prefix: values.AnnotationPrefix = Field("cdi.k8s.io/", alias="cdiAnnotationPrefix")
     policy: Literal["distributed", "packed"] = Field(
         "distributed", alias="sharedDevicesAllocationPolicy"
     )
@@ -96,7 +91,10 @@ class _Flags(BorrowedSection):
     )
     dev_root: Annotated[AbsolutePath | None, _EmptyIsAbsent] = Field(None, alias="nvidiaDevRoot")
     plugin: _PluginFlags | None = None
-    mps_root: str = Field("", alias="mpsRoot")
+    mps_root: Annotated[AbsolutePath | None, _EmptyIsAbsent] = Field(None, alias="mpsRoot")
+    gds: bool = Field(False, alias="gdsEnabled")
+    mofed: bool = Field(False, alias="mofedEnabled")
+    gdrcopy: bool = Field(False, alias="gdrcopyEnabled")
 
 
 class NvidiaFile(NamedFile):
@@ -105,31 +103,45 @@ class NvidiaFile(NamedFile):
     sharing: _Sharing | None = None
 
     def ignored(self) -> Iterator[tuple[Location, str]]:
-        if self.flags and self.flags.mps_root:
-            yield ("flags", "mpsRoot"), "it is ignored, as MPS is not supported"
-        if self.flags and self.flags.plugin and self.flags.plugin.id_strategy == "index":
-            why = "containers get UUIDs, as an index can lead to another GPU after a reboot"
-            yield ("flags", "plugin", "deviceIDStrategy"), why
-        slicing = self.sharing.time_slicing if self.sharing else None
-        for index, each in enumerate(slicing.resources if slicing else ()):
+        key, replication = self._replication()
+        if key == "mps" and self.sharing and self.sharing.time_slicing:
+            yield ("sharing", "timeSlicing"), "it is ignored, as in NVIDIA's plugin; MPS is used"
+        for index, each in enumerate(replication.resources if replication else ()):
+            place, start = (
+                ("sharing", key, "resources", index),
+                "it is ignored, as in NVIDIA's plugin",
+            )
             if each.devices != "all":
-                why = "it is ignored, as in NVIDIA's plugin; all of the resource's GPUs are shared"
-                yield ("sharing", "timeSlicing", "resources", index, "devices"), why
+                yield (*place, "devices"), f"{start}; all of the resource's GPUs are shared"
+            if each.rename:
+                yield (*place, "rename"), f"{start}; only renameByDefault changes a name"
+
+    def _replication(self) -> tuple[str, _Replication | None]:
+        if self.sharing and self.sharing.mps and self.sharing.mps.resources:
+            return "mps", self.sharing.mps
+        return "timeSlicing", self.sharing.time_slicing if self.sharing else None
 
     def as_gpus(self) -> dict[str, Any]:
         keys: dict[str, Any] = {}
         if flags := self.flags:
             keys |= {"mig": flags.mig, "dev_root": flags.dev_root or flags.driver_root or "/"}
+            features = {"GDS": flags.gds, "MOFED": flags.mofed, "GDRCOPY": flags.gdrcopy}
+            keys["env"] = {f"NVIDIA_{name}": "enabled" for name, on in features.items() if on}
+            keys["mps_root"] = flags.mps_root
         if plugin := flags and flags.plugin:
             keys |= {
                 "pass_nodes": plugin.pass_nodes,
                 "list_as": plugin.list_as,
+                "id_strategy": plugin.id_strategy,
+                "annotation_prefix": plugin.annotation_prefix,
                 "placement": "pack" if plugin.policy == "packed" else "spread",
             }
-        if slicing := self.sharing and self.sharing.time_slicing:
+        key, replication = self._replication()
+        if replication:
             keys |= {
-                "shares_of": {each.name: each.replicas for each in slicing.resources},
-                "rename_shared": slicing.rename,
-                "one_share_each": slicing.one_each,
+                "mps": key == "mps",
+                "shares_of": {each.name: each.replicas for each in replication.resources},
+                "rename_shared": replication.rename,
+                "one_share_each": replication.one_each,
             }
         return keys

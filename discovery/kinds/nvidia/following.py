@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Hashable, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +13,10 @@ import msgspec
 from chassis.files import connect_error
 from chassis.settings import Settings
 from discovery.kinds.nvidia import NVML
+from discovery.kinds.nvidia.cdi_specs import CdiSpecs
+from discovery.kinds.nvidia.mps import MpsDaemon
 from discovery.kinds.nvidia.nvml.report import NvmlReport, read_nvml_report
-from discovery.kinds.nvidia.readings import GpuReading
+from discovery.kinds.nvidia.readings import CDI_NAMES, GpuReading, MpsPipes
 
 _SILENT_AFTER = 6.0
 _PROBE_LIMIT = 20.0
@@ -28,8 +31,31 @@ class HelperReports:
         self._state_dir = settings.state_dir
         self._signature: tuple[int, int] | None = None
         self._report: NvmlReport | None = None
+        self._specs = CdiSpecs(settings.cdi_dir)
+        self._daemons: dict[MpsPipes, MpsDaemon] = {}
 
-    def latest(self) -> GpuReading:
+    def latest(self, questions: Set[Hashable]) -> GpuReading:
+        return self._with_answers(self._reported(), questions, MpsDaemon.trouble)
+
+    def for_command(self, questions: Set[Hashable]) -> GpuReading:
+        """What the running service knows, else one reading of our own."""
+        is_running = connect_error(self._runtime.requests) is None
+        has_report = is_running and read_nvml_report(self._runtime)
+        reading = self._reported() if has_report else probe(self._state_dir)
+        return self._with_answers(reading, questions, MpsDaemon.wait_for_trouble)
+
+    def _with_answers(
+        self, reading: GpuReading, questions: Set[Hashable], ask: Callable[[MpsDaemon], str | None]
+    ) -> GpuReading:
+        if CDI_NAMES in questions:
+            reading = replace(reading, cdi_names=self._specs.names(time.monotonic()))
+        wanted = (each for each in questions if isinstance(each, MpsPipes))
+        self._daemons = {each: self._daemons.get(each) or MpsDaemon(each) for each in wanted}
+        for daemon in self._daemons.values():
+            reading = replace(reading, mps_trouble=ask(daemon))
+        return reading
+
+    def _reported(self) -> GpuReading:
         with contextlib.suppress(OSError):
             status = self._runtime.report(NVML).stat()
             if (signature := (status.st_ino, status.st_ctime_ns)) != self._signature:
@@ -44,12 +70,6 @@ class HelperReports:
             silence = f"NVML has stopped answering, so GPUs are listed as last seen; {_SEE_LOG}"
             return replace(reading, warnings=(*reading.warnings, silence))
         return reading
-
-    def for_command(self) -> GpuReading:
-        """What the running service knows, else one reading of our own."""
-        if connect_error(self._runtime.requests) is None and read_nvml_report(self._runtime):
-            return self.latest()
-        return probe(self._state_dir)
 
 
 def probe(state_dir: Path, limit: float = _PROBE_LIMIT) -> GpuReading:

@@ -1,8 +1,10 @@
 """The two ways in which a pod gets a GPU: NVIDIA's plugin's, and GKE's."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from dataclasses import replace
 
+from chassis.names import Api, digest
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Member, Role
 from discovery.hardware.globs import escape_glob
@@ -16,6 +18,12 @@ from discovery.rules.unit import Attributes, Mount, Node, Unit
 _NVIDIA = "10de"
 _VARIABLE = "NVIDIA_VISIBLE_DEVICES"
 _MOUNTED_LIST = "/var/run/nvidia-container-devices"
+# The container toolkit's, and that of NVIDIA's plugin, whose spec is gone after a reboot.
+_CDI_KINDS = ("nvidia.com/gpu", "k8s.device-plugin.nvidia.com/gpu")
+_TO_MAKE_A_SPEC = (
+    "run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml` on the node, "
+    "and let devherd see /etc/cdi"
+)
 _CONTROL = "/dev/nvidiactl"
 _UVM = "/dev/nvidia-uvm"
 _CONTROL_NODES = (_CONTROL, _UVM, "/dev/nvidia-uvm-tools", "/dev/nvidia-modeset")
@@ -26,8 +34,12 @@ _GKE_MOUNTS = (
 
 
 class HandOver:
-    def __init__(self, entry: Gpus) -> None:
+    def __init__(self, entry: Gpus, api: Api) -> None:
         self._entry = entry
+        self._ways = set() if entry.hand_over == "gke" else set(entry.list_as)
+        if api is Api.DRA and "cdi-annotations" in self._ways:  # A driver cannot annotate.
+            self._ways = self._ways - {"cdi-annotations"} | {"cdi-cri"}
+        self.needs_cdi_spec = bool(self._ways & {"cdi-cri", "cdi-annotations"})
         self.is_gke = entry.hand_over == "gke"
         self._root = posixpath.normpath(entry.dev_root).rstrip("/")
         root = escape_glob(self._root)
@@ -50,17 +62,14 @@ class HandOver:
         name, share_mark = uuid, "::"
         if self.is_gke:
             name, share_mark = gpu.node_name + (f"/gi{part.gpu_instance}" if part else ""), "/vgpu"
-        parent = f"/dev/{gpu.node_name}"
+        parent = [] if gpu.minor is None else [f"/dev/{gpu.node_name}"]
         minors = part.capability_minors if part else ()
-        own = [parent, *(f"/dev/nvidia-caps/nvidia-cap{minor}" for minor in minors)]
+        own = [*parent, *(f"/dev/nvidia-caps/nvidia-cap{minor}" for minor in minors)]
         nodes, problem = self._nodes(own, present)
         if nodes and part and not minors:
-            problem = "its nodes are not listed in /proc/driver/nvidia/capabilities"
-        ways = () if self.is_gke else self._entry.list_as
-        env, mounts = {_VARIABLE: uuid} if "envvar" in ways else {}, self._mounts
-        if "volume-mounts" in ways:
-            env = {_VARIABLE: _MOUNTED_LIST}
-            mounts += (Mount("/dev/null", f"{_MOUNTED_LIST}/{uuid}", read_only=False),)
+            problem = "its nodes are not listed in /proc/driver/nvidia-caps/mig-minors"
+        if self.is_gke and not parent:
+            problem = "it has no device node of its own; use 'handOver: nvidia'"
 
         def target(path: str) -> str:
             return present.get(path, self._root + path)
@@ -74,11 +83,11 @@ class HandOver:
             problem=problem,
             numa_node=gpu.numa_node,
             nodes=nodes,
-            mounts=mounts,
-            env=env,
-            cdi_devices=(f"{self._entry.cdi_kind}={uuid}",) if "cdi-cri" in ways else (),
+            mounts=self._mounts,
+            env=self._entry.env,
+            gpu_index=f"{gpu.index}:{part.slot}" if part else str(gpu.index),
             attributes=Attributes(
-                subsystem="pci",
+                subsystem="pci" if gpu.address else "",
                 vendor=_NVIDIA,
                 serial=uuid,
                 model=part.profile if part else "",
@@ -90,11 +99,35 @@ class HandOver:
             members=tuple(members),
         )
 
+    def announced(self, unit: Unit, uuid: str, resource: str, cdi_names: Set[str]) -> Unit:
+        """With what tells NVIDIA's runtime of it."""
+        ways, name = self._ways, unit.gpu_index if self._entry.id_strategy == "index" else uuid
+        if "volume-mounts" in ways:
+            listed = Mount("/dev/null", f"{_MOUNTED_LIST}/{name}", read_only=False)
+            env = {**unit.env, _VARIABLE: _MOUNTED_LIST}
+            unit = replace(unit, env=env, mounts=(*unit.mounts, listed))
+        elif "envvar" in ways:
+            unit = replace(unit, env={**unit.env, _VARIABLE: name})
+        if not self.needs_cdi_spec:
+            return unit
+        kinds = (self._entry.cdi_kind,) if self._entry.cdi_kind else _CDI_KINDS
+        wanted = [f"{kind}={name}" for kind in kinds]
+        device = next((each for each in wanted if each in cdi_names), wanted[0])
+        problem = "" if device in cdi_names else f"no CDI spec has {device}; {_TO_MAKE_A_SPEC}"
+        # The kubelet keeps one value for a key, and a container may have several resources.
+        key = f"{self._entry.annotation_prefix}nvidia-device-plugin_{digest(resource)}"
+        return replace(
+            unit,
+            problem=unit.problem or problem,
+            cdi_devices=(device,) if "cdi-cri" in ways else (),
+            annotations={key: device} if "cdi-annotations" in ways else {},
+        )
+
     def _nodes(self, own: list[str], present: Mapping[str, str]) -> tuple[tuple[Node, ...], str]:
         if not (self.is_gke or self._entry.pass_nodes):
             return (), ""
         # NVIDIA's runtime loads nvidia-uvm when it is needed. With GKE's way nothing would.
-        needed = [*own, _CONTROL, *([_UVM] if self.is_gke else [])]
+        needed = [*own, *[_CONTROL] * bool(own), *[_UVM] * self.is_gke]
         missing = [self._root + path for path in needed if path not in present]
         paths = dict.fromkeys([*needed, *(path for path in _CONTROL_NODES if path in present)])
         nodes = tuple(Node(self._root + p, p, "mrw" if self.is_gke else "rw") for p in paths)

@@ -1,24 +1,20 @@
 """The values that the `gpus` section has in common with GKE's and NVIDIA's files."""
 
 import re
-from typing import Annotated, Literal, NoReturn
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
-from pydantic.json_schema import SkipJsonSchema
 
 from discovery.config.values import AnyCase, as_list
 
 DOMAIN = "nvidia.com"
 WHOLE_GPU = f"{DOMAIN}/gpu"
 MIG_PREFIX = f"{DOMAIN}/mig-"
-# These tell of a program's mistake, not of the GPU's health.
-APPLICATION_XIDS = (13, 31, 43, 45, 68, 109)
+MOST_MPS_CLIENTS = 48
+# No more of even the shortest IDs fit in one device list. The catalog knows how many do.
+MOST_SHARES = 150_000
 
 _PROFILE = r"(\d+c\.)?\d+g\.\d+gb[a-z.+-]{0,16}"
-
-
-def refuse_mps(_: object = None) -> NoReturn:
-    raise ValueError("MPS is not supported; remove it, or use time-sharing")
 
 
 def matching(pattern: str, advice: str) -> AfterValidator:
@@ -34,7 +30,7 @@ def _in_domain(name: str) -> str:
     return name if "/" in name else f"{DOMAIN}/{name}"
 
 
-NoMps = SkipJsonSchema[Annotated[None, BeforeValidator(refuse_mps)]]
+Shares = Annotated[int, Field(ge=1, le=MOST_SHARES)]
 Xid = Annotated[int, Field(ge=0, le=9999)]
 MigStrategy = Annotated[Literal["none", "single", "mixed"], AnyCase]
 MigProfile = Annotated[str, matching(_PROFILE, "write a MIG profile, such as 1g.5gb")]
@@ -46,9 +42,12 @@ GpuResource = Annotated[
         f"name {WHOLE_GPU}, or a MIG resource such as {MIG_PREFIX}1g.5gb",
     ),
 ]
-_Way = Literal["envvar", "volume-mounts", "cdi-cri"]
+_Way = Literal["envvar", "volume-mounts", "cdi-cri", "cdi-annotations"]
 Ways = Annotated[
     list[_Way],
     Field(min_length=1),
     BeforeValidator(as_list, json_schema_input_type=_Way | list[_Way]),
+]
+AnnotationPrefix = Annotated[
+    str, matching(r"[a-z0-9.-]+/", "write a domain and a slash, such as cdi.k8s.io/")
 ]

@@ -71,7 +71,7 @@ class Faces:
     def __init__(self, settings):
         self._runtime = settings.runtime_dir
 
-    def latest(self):
+    def latest(self, questions):
         return read_report(self._runtime, "roller").get("content", {}).get("faces")
 
     for_command = latest

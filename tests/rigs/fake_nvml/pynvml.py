@@ -1,12 +1,14 @@
 """The real nvidia-ml-py over a fake libnvidia-ml, for a process with this folder on PYTHONPATH.
 
 Only the C functions are ours, so every name, signature, constant and error is the real one. They
-answer from the files that `tests.rigs.gpus` writes in $FAKE_NVML.
+answer from the files that `tests.rigs.gpus` writes in $FAKE_NVML, and fail where nvml.h says that
+the real ones do.
 """
 
 import ctypes
 import importlib.metadata
 import importlib.util
+import itertools
 import json
 import os
 import sys
@@ -20,6 +22,7 @@ _SPEC.loader.exec_module(real)
 
 FOLDER = Path(os.environ["FAKE_NVML"])
 _SLOTS = 7
+_NO_INSTANCE = 0xFFFFFFFF
 
 
 def _state():
@@ -51,9 +54,22 @@ def _point(reference, pointer):
     ctypes.pointer(reference._obj)[0] = pointer
 
 
+def _told(handle, key):
+    """A GPU does not support the question if it has None for an answer."""
+    value = _device(handle)[key]
+    return _fail("NOT_SUPPORTED") if value is None else value
+
+
+def _monitored(handle):
+    """A GPU in MIG mode tells these things only to a process with that capability."""
+    if _device(handle)["mig"] is not None and not _state()["may_monitor_mig"]:
+        _fail("NO_PERMISSION")
+    return _device(handle)
+
+
 def _number(key):
     def get(self, handle, out):
-        out._obj.value = _device(handle)[key]
+        out._obj.value = _told(handle, key)
 
     return get
 
@@ -90,23 +106,82 @@ class Functions:
         _point(out, _handle(index.value))
 
     def nvmlDeviceGetPciInfo_v3(self, handle, out):
-        out._obj.busId = _device(handle)["bus_id"]
+        out._obj.busId = _told(handle, "bus_id")
 
     def nvmlDeviceGetMemoryInfo(self, handle, out):
-        _device(handle)
+        _monitored(handle)
+        out._obj.total = _told(handle, "memory")
+
+    def nvmlDeviceGetCudaComputeCapability(self, handle, major, minor):
+        major._obj.value, minor._obj.value = _told(handle, "capability")
+
+    def nvmlDeviceGetTopologyCommonAncestor(self, one, other, out):
+        """`place` has its NUMA node, its host bridge and its switch."""
+        pairs = zip(_told(one, "place"), _told(other, "place"), strict=True)
+        shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        level = ("SYSTEM", "NODE", "HOSTBRIDGE", "SINGLE")[shared]
+        out._obj.value = getattr(real, f"NVML_TOPOLOGY_{level}")
+
+    def nvmlDeviceGetNvLinkState(self, handle, link, out):
+        if link >= len(_told(handle, "nvlinks")):
+            _fail("INVALID_ARGUMENT")
+        out._obj.value = _told(handle, "nvlinks")[link] is not None
+
+    def nvmlDeviceGetNvLinkRemotePciInfo_v2(self, handle, link, out):
+        out._obj.busId = _told(handle, "nvlinks")[link] or _fail("NOT_SUPPORTED")
+
+    def nvmlDeviceGetFieldValues(self, handle, count, out):
+        """Each field has an error of its own."""
+        action = _device(handle)["recovery_action"]
+        for field in out._obj:
+            if field.fieldId == real.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION and action is not None:
+                field.valueType, field.value.uiVal = real.NVML_VALUE_TYPE_UNSIGNED_INT, action
+            else:
+                field.nvmlReturn, field.value.uiVal = real.NVML_ERROR_NOT_SUPPORTED, 0xDEAD
+
+    def nvmlDeviceGetRemappedRows(self, handle, *outs):
+        if _device(handle)["mig"]:
+            _fail("NOT_SUPPORTED")
+        for out, value in zip(outs, _told(handle, "remapped_rows"), strict=True):
+            out._obj.value = value
+
+    def nvmlDeviceGetTotalEccErrors(self, handle, kind, counter, out):
+        """`ecc_errors` has the corrected and the uncorrected, each volatile and aggregate."""
+        out._obj.value = _told(handle, "ecc_errors")[kind.value][counter.value]
 
     def nvmlDeviceGetMigMode(self, handle, current, pending):
-        if _device(handle)["mig"] is None:
-            _fail("NOT_SUPPORTED")
-        current._obj.value = pending._obj.value = real.NVML_DEVICE_MIG_ENABLE
+        _told(handle, "profiles")
+        current._obj.value = pending._obj.value = _device(handle)["mig"] is not None
 
     def nvmlDeviceGetMaxMigDeviceCount(self, handle, out):
-        out._obj.value = _SLOTS
+        out._obj.value = 0 if _device(handle)["mig"] is None else _SLOTS
 
     def nvmlDeviceGetMigDeviceHandleByIndex(self, handle, slot, out):
-        if not dict(enumerate(_device(handle)["mig"])).get(slot.value):
+        if slot.value >= len(_device(handle)["mig"]):  # Drivers differ in which of these they say.
+            _fail("INVALID_ARGUMENT")
+        if not _device(handle)["mig"][slot.value]:
             _fail("NOT_FOUND")
         _point(out, _handle(_place(handle)[0], slot.value))
+
+    def nvmlDeviceGetAttributes_v2(self, handle, out):
+        for name, value in _device(handle)["attributes"].items():
+            setattr(out._obj, name, value)
+
+    def nvmlDeviceGetGpuInstanceById(self, handle, number, out):
+        slots = (n for n, e in enumerate(_monitored(handle)["mig"]) if e and e["gi"] == number)
+        if (slot := next(slots, None)) is None:
+            _fail("NOT_FOUND")
+        _point(out, ctypes.cast(_handle(_place(handle)[0], slot), real.c_nvmlGpuInstance_t))
+
+    def nvmlGpuInstanceGetInfo(self, instance, out):
+        out._obj.id, out._obj.profileId = _device(instance)["gi"], _device(instance)["profile_id"]
+
+    def nvmlDeviceGetGpuInstanceProfileInfo(self, handle, profile, out):
+        if profile >= real.NVML_GPU_INSTANCE_PROFILE_3_SLICE_GFX:  # It is newer than the driver.
+            _fail("INVALID_ARGUMENT")
+        names = _monitored(handle)["profiles"].items()
+        ids = {getattr(real, f"NVML_GPU_INSTANCE_PROFILE_{name}"): id for name, id in names}
+        out._obj.id = ids[profile] if profile in ids else _fail("NOT_SUPPORTED")
 
     def nvmlEventSetCreate(self, out):
         _point(out, ctypes.cast(1, real.c_nvmlEventSet_t))
@@ -122,11 +197,13 @@ class Functions:
 
     def nvmlEventSetWait_v2(self, events, out, milliseconds):
         for file in sorted(FOLDER.glob("*.xid")):
-            index, xid = json.loads(file.read_text())
+            index, xid, *instances = json.loads(file.read_text())
             if index is None or index in self.listening:
                 file.unlink()
                 event = out._obj
                 event.eventType, event.eventData = real.nvmlEventTypeXidCriticalError, xid
+                named = (_NO_INSTANCE if each is None else each for each in instances)
+                event.gpuInstanceId, event.computeInstanceId = named
                 event.device = _handle(98 if index is None else index)
                 return
         time.sleep(milliseconds.value / 1000)

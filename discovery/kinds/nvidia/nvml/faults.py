@@ -31,12 +31,29 @@ class _Stored:
 def with_faults_of(other: Gpu | None, gpu: Gpu) -> Gpu:
     if other is None:
         return gpu
-    xids = tuple(dict.fromkeys((*other.xids, *gpu.xids)))
-    return replace(gpu, xids=xids, lost=gpu.lost or other.lost)
+    return replace(
+        gpu,
+        xids=tuple(dict.fromkeys((*other.xids, *gpu.xids))),
+        mig_xids=tuple(dict.fromkeys((*other.mig_xids, *gpu.mig_xids))),
+        lost=gpu.lost or other.lost,
+        signs=tuple(dict.fromkeys((*other.signs, *gpu.signs))),
+        known_signs=other.known_signs if gpu.known_signs is None else gpu.known_signs,
+    )
+
+
+def with_signs(gpu: Gpu, signs: tuple[str, ...], faults: Faults) -> Gpu | None:
+    """Its new signs as a fault. None if NVML shows what it did before."""
+    known = (faults[gpu.uuid].known_signs if gpu.uuid in faults else None) or ()
+    new = tuple(each for each in signs if each not in known)
+    return None if signs == known else replace(gpu, signs=new, known_signs=signs)
 
 
 def merged(older: Faults, newer: Faults) -> Faults:
     return older | {uuid: with_faults_of(older.get(uuid), gpu) for uuid, gpu in newer.items()}
+
+
+def _bare(gpu: Gpu) -> Gpu:
+    return replace(gpu.without_faults(), known_signs=None)
 
 
 class FaultFile:
@@ -86,7 +103,7 @@ class FaultStore:
         """Whether that is news. It is in force at once, and in the file after `save`."""
         self.read()  # The same fault may have been cleared a moment ago.
         before = self.faults.get(gpu.uuid)
-        if before and set(gpu.xids) <= set(before.xids) and (before.lost or not gpu.lost):
+        if before and with_faults_of(before, gpu) == with_faults_of(before, _bare(gpu)):
             return False
         self.unsaved = merged(self.unsaved, {gpu.uuid: gpu})
         return True

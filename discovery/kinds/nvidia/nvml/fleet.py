@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from discovery.kinds.nvidia.nvml.faults import Faults, with_faults_of
-from discovery.kinds.nvidia.nvml.library import Scan
+from discovery.kinds.nvidia.nvml.library import Scan, Xid
 from discovery.kinds.nvidia.readings import Gpu, GpuReading
 
 
@@ -14,10 +14,18 @@ class Fleet:
         self._trouble = earlier.trouble
         self._strangers: list[str] = []
 
-    def concerned_by(self, uuid: str | None) -> list[Gpu]:
-        """An Xid that names no GPU of ours could be any one's."""
+    def struck_by(self, xid: Xid) -> list[Gpu]:
+        """Each with that fault. An Xid that names no GPU of ours could be any one's."""
         gpus = self._gpus or []
-        return [gpu for gpu in gpus if gpu.uuid == uuid] or gpus
+        for gpu in (each for each in gpus if each.uuid == xid.uuid):
+            parts = tuple(
+                (part.uuid, xid.number)
+                for part in gpu.mig_devices
+                if part.gpu_instance == xid.gpu_instance
+                and xid.compute_instance in (None, part.compute_instance)
+            )
+            return [replace(gpu, mig_xids=parts) if parts else replace(gpu, xids=(xid.number,))]
+        return [replace(gpu, xids=(xid.number,)) for gpu in gpus]
 
     def take(self, scan: Scan, faults: Faults) -> list[Gpu]:
         """Returns those that have fallen off the bus."""
@@ -49,10 +57,11 @@ class Fleet:
             gpu
             for gpu in faults.values()
             if gpu.lost
-            and not any(gpu.uuid == each.uuid or gpu.minor == each.minor for each in gpus)
+            and not any(gpu.uuid == e.uuid or gpu.node_name == e.node_name for e in gpus)
         ]
-        return GpuReading(tuple(sorted(gpus, key=lambda gpu: gpu.minor)), self._trouble, warnings)
+        gpus.sort(key=lambda gpu: gpu.index if gpu.minor is None else gpu.minor)
+        return GpuReading(tuple(gpus), self._trouble, warnings)
 
 
 def _without_faults(gpus: Iterable[Gpu]) -> list[Gpu]:
-    return [replace(gpu, xids=(), lost=False) for gpu in gpus]
+    return [replace(gpu.without_faults(), known_signs=None) for gpu in gpus]

@@ -15,12 +15,12 @@ from chassis.process.reporter import Reporter
 from chassis.process.threads import reserve_threads
 from chassis.settings import Settings
 from discovery.kinds.nvidia import NVML
-from discovery.kinds.nvidia.nvml.faults import FaultFile, FaultStore
+from discovery.kinds.nvidia.nvml.faults import FaultFile, FaultStore, with_signs
 from discovery.kinds.nvidia.nvml.fleet import Fleet
 from discovery.kinds.nvidia.nvml.kernel import boot_id
 from discovery.kinds.nvidia.nvml.library import Session, Unavailable, WrongLibrary, Xid
 from discovery.kinds.nvidia.nvml.report import NvmlReport, read_nvml_report
-from discovery.kinds.nvidia.readings import GpuReading
+from discovery.kinds.nvidia.readings import APPLICATION_XIDS, Gpu, GpuReading
 
 _LISTEN_EVERY = 0.2
 _SCAN_EVERY = 1.0
@@ -55,6 +55,7 @@ class Helper:
                 await asyncio.sleep(_RETRY_AFTER)
 
     async def _follow(self, session: Session) -> None:
+        examined: set[str] = set()
         while not session.is_outdated:
             scan = session.scan()
             xid = session.next_xid()  # Before the scan counts: unheard GPUs are not Healthy.
@@ -62,7 +63,11 @@ class Helper:
                 if self._store.add(gpu):
                     logger.error("a GPU has fallen off the bus", gpu=gpu.uuid, address=gpu.address)
             if xid:
-                self._record(xid)
+                await self._record(xid, session)
+            # Only now that we listen, so that no fault falls between the two.
+            for gpu in (each for each in scan.gpus if each.uuid not in examined):
+                examined.add(gpu.uuid)
+                self._look_for_signs(gpu, session)
             await self._publish_report()
             await self._listen(session, until=time.monotonic() + _SCAN_EVERY)
 
@@ -70,16 +75,31 @@ class Helper:
         while time.monotonic() < until:
             before = self._store.faults
             if xid := session.next_xid():
-                self._record(xid)
+                await self._record(xid, session)
             await self._store.save()
             if self._store.faults != before:
                 await self._publish_report()
             await asyncio.sleep(0 if xid else _LISTEN_EVERY)
 
-    def _record(self, xid: Xid) -> None:
-        for gpu in self._fleet.concerned_by(xid.uuid):
-            if self._store.add(replace(gpu, xids=(xid.number,))):
-                logger.warning("a GPU reports an Xid", gpu=gpu.uuid, xid=xid.number)
+    async def _record(self, xid: Xid, session: Session) -> None:
+        struck = self._fleet.struck_by(xid)
+        for gpu in struck:
+            if self._store.add(gpu):
+                parts = (
+                    {"mig_devices": ",".join(u for u, _ in gpu.mig_xids)} if gpu.mig_xids else {}
+                )
+                logger.warning("a GPU reports an Xid", gpu=gpu.uuid, xid=xid.number, **parts)
+        if xid.number not in APPLICATION_XIDS:
+            await self._publish_report()
+            # The signs of this one are no second fault for our successor to find.
+            for gpu in struck:
+                if news := with_signs(gpu, session.signs_of(gpu.uuid), self._store.faults):
+                    self._store.add(replace(news, signs=()))
+
+    def _look_for_signs(self, gpu: Gpu, session: Session) -> None:
+        news = with_signs(gpu, session.signs_of(gpu.uuid), self._store.faults)
+        if news and self._store.add(news) and news.signs:
+            logger.error("a GPU has had a fault", gpu=gpu.uuid, reason=", ".join(news.signs))
 
     async def _publish_report(self) -> None:
         await self._store.save()

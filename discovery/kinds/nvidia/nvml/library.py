@@ -3,20 +3,25 @@
 import contextlib
 import ctypes
 import os
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import pynvml
 
 from discovery.kinds.nvidia.nvml import kernel
-from discovery.kinds.nvidia.readings import Gpu, MigDevice
+from discovery.kinds.nvidia.nvml.mig import mig_devices_of
+from discovery.kinds.nvidia.nvml.signs import signs_of
+from discovery.kinds.nvidia.nvml.topology import Closeness, closeness_of
+from discovery.kinds.nvidia.readings import Gpu
+
+T = TypeVar("T")
 
 _LIBRARY = "libnvidia-ml.so.1"
 _GKE_LIBRARIES = "/usr/local/nvidia/lib64"
 _EVENT_WAIT_MS = 10
-_MIG_PROFILE = re.compile(r"\bMIG (\S+)$")
+_NO_INSTANCE = 0xFFFFFFFF
+_TO_MONITOR_MIG = "give devherd NVIDIA_MIG_MONITOR_DEVICES=all and SYS_ADMIN (gpus.monitorMig)"
 
 
 class Unavailable(Exception):
@@ -31,6 +36,9 @@ class WrongLibrary(Unavailable):
 class Xid:
     number: int
     uuid: str | None  # None if the driver does not say whose it is
+    # Of the MIG devices that it is confined to, as far as the driver says.
+    gpu_instance: int | None = None
+    compute_instance: int | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,8 @@ class Session:
         self._events: Any = None
         self._watched: dict[str, bool] = {}  # whether it reports Xids, by UUID
         self._uuids: dict[int | None, str] = {}  # by handle: a lost GPU no longer tells its own
+        self._handles: dict[str, Any] = {}  # by UUID
+        self._closeness: Closeness = {}
         _load_library()
         with _as_unavailable():
             pynvml.nvmlInit()
@@ -82,7 +92,15 @@ class Session:
             except pynvml.NVMLError as error:
                 is_lost = error.value == pynvml.NVML_ERROR_GPU_IS_LOST
                 scan.unreadable[index] = Unreadable(str(error), is_lost)
+        if self._closeness.keys() != self._handles.keys():
+            self._closeness = closeness_of(self._handles)
+        scan.gpus = [
+            replace(g, closeness=tuple(self._closeness[g.uuid].items())) for g in scan.gpus
+        ]
         return scan
+
+    def signs_of(self, uuid: str) -> tuple[str, ...]:
+        return signs_of(self._handles[uuid]) if uuid in self._handles else ()
 
     def next_xid(self) -> Xid | None:
         if self._events is None or not any(self._watched.values()):
@@ -97,10 +115,12 @@ class Session:
                 return None
         if event.eventType != pynvml.nvmlEventTypeXidCriticalError:
             return None
-        return Xid(event.eventData, self._uuid_of(event.device))
+        instances = (event.gpuInstanceId, event.computeInstanceId)
+        named = (None if each == _NO_INSTANCE else each for each in instances)
+        return Xid(event.eventData, self._uuid_of(event.device), *named)
 
     def _listened_to(self, handle: Any, gpu: Gpu) -> Gpu:
-        self._uuids[_address_of(handle)] = gpu.uuid
+        self._uuids[_address_of(handle)], self._handles[gpu.uuid] = gpu.uuid, handle
         if self._events is not None and gpu.uuid not in self._watched:
             try:
                 kind = pynvml.nvmlEventTypeXidCriticalError
@@ -154,40 +174,39 @@ def _address_of(handle: Any) -> int | None:
 
 def _read_gpu(handle: Any, index: int) -> Gpu:
     # NVML writes eight digits of the domain, in capitals; sysfs at least four.
-    domain, _, rest = pynvml.nvmlDeviceGetPciInfo(handle).busId.lower().partition(":")
-    address = f"{int(domain, 16):04x}:{rest}"
-    minor = pynvml.nvmlDeviceGetMinorNumber(handle)
-    # The other answers can come from NVML's memory, and so outlast the GPU.
-    with contextlib.suppress(pynvml.NVMLError_NotSupported, pynvml.NVMLError_NoPermission):
-        pynvml.nvmlDeviceGetMemoryInfo(handle)
-    mig_enabled = False
-    with contextlib.suppress(pynvml.NVMLError_NotSupported, pynvml.NVMLError_FunctionNotFound):
-        mig_enabled = pynvml.nvmlDeviceGetMigMode(handle)[0] == pynvml.NVML_DEVICE_MIG_ENABLE
-    return Gpu(
+    bus_id = _if_told(lambda: pynvml.nvmlDeviceGetPciInfo(handle).busId, "")
+    domain, _, rest = bus_id.lower().partition(":")
+    address = f"{int(domain, 16):04x}:{rest}" if rest else ""
+    mig_mode = _if_told(lambda: pynvml.nvmlDeviceGetMigMode(handle)[0], None)
+    gpu = Gpu(
         uuid=pynvml.nvmlDeviceGetUUID(handle),
         index=index,
-        minor=minor,
+        minor=_if_told(lambda: pynvml.nvmlDeviceGetMinorNumber(handle), None),
         address=address,
         numa_node=kernel.numa_node(address),
         syspath=kernel.syspath(address),
-        mig_enabled=mig_enabled,
-        mig_devices=tuple(_read_mig_devices(handle, minor)) if mig_enabled else (),
+        # The other answers can come from NVML's memory, and so outlast the GPU.
+        memory=_if_told(lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).total, 0),
+        capability=_if_told(lambda: pynvml.nvmlDeviceGetCudaComputeCapability(handle), (0, 0)),
+        mig_enabled=mig_mode == pynvml.NVML_DEVICE_MIG_ENABLE,
     )
+    try:
+        parts = tuple(mig_devices_of(handle, gpu.minor)) if gpu.mig_enabled else ()
+    except pynvml.NVMLError_GpuIsLost:
+        raise
+    except pynvml.NVMLError as error:
+        advice = f"; {_TO_MONITOR_MIG}" * (error.value == pynvml.NVML_ERROR_NO_PERMISSION)
+        return replace(gpu, mig_trouble=f"NVML cannot read its MIG devices: {error}{advice}")
+    return replace(gpu, mig_devices=parts)
 
 
-def _read_mig_devices(parent: Any, minor: int) -> Iterator[MigDevice]:
-    for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(parent)):
-        try:
-            handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(parent, slot)
-        except pynvml.NVMLError_NotFound:  # Slots are not filled in order.
-            continue
-        profile = _MIG_PROFILE.search(pynvml.nvmlDeviceGetName(handle))
-        gpu_instance = pynvml.nvmlDeviceGetGpuInstanceId(handle)
-        compute_instance = pynvml.nvmlDeviceGetComputeInstanceId(handle)
-        yield MigDevice(
-            uuid=pynvml.nvmlDeviceGetUUID(handle),
-            profile=profile[1] if profile else "unknown",
-            gpu_instance=gpu_instance,
-            compute_instance=compute_instance,
-            capability_minors=kernel.capability_minors(minor, gpu_instance, compute_instance),
-        )
+def _if_told(ask: Callable[[], T], otherwise: T) -> T:
+    """For what some GPUs or drivers lack, or keep from us."""
+    try:
+        return ask()
+    except (
+        pynvml.NVMLError_NotSupported,
+        pynvml.NVMLError_NoPermission,
+        pynvml.NVMLError_FunctionNotFound,
+    ):
+        return otherwise

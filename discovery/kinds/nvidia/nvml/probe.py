@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from chassis.state.file import UnusableState
-from discovery.kinds.nvidia.nvml.faults import FaultFile, merged
+from discovery.kinds.nvidia.nvml.faults import FaultFile, merged, with_signs
 from discovery.kinds.nvidia.nvml.fleet import Fleet
 from discovery.kinds.nvidia.nvml.library import Session, Unavailable
 from discovery.kinds.nvidia.readings import GpuReading
@@ -24,8 +24,9 @@ def read_once(state_dir: Path) -> GpuReading:
         warning = f"earlier faults are not known: {error}"
     try:
         with contextlib.closing(Session()) as session:
-            lost = fleet.take(session.scan(), faults)
-        faults = merged(faults, {gpu.uuid: gpu for gpu in lost})
+            lost = fleet.take(scan := session.scan(), faults)
+            signs = [with_signs(gpu, session.signs_of(gpu.uuid), faults) for gpu in scan.gpus]
+        faults = merged(faults, {gpu.uuid: gpu for gpu in (*lost, *signs) if gpu})
     except Unavailable as error:
         fleet.fail(str(error))
     return fleet.reading(faults, warning)

@@ -18,8 +18,10 @@ EXAMPLES = sorted({path.parent for path in ROOT.glob("examples/*/config.yaml")} 
 SCHEMA = json.loads((ROOT / "docs/config.schema.json").read_text())
 
 CONTAINER_PATHS = {
+    "amd-gpu": "/dev/dri/card2 /dev/dri/renderD130 /dev/kfd",
     "fuse": "/dev/fuse",
     "graphics": "/dev/dri/card0 /dev/dri/renderD128",
+    "intel-gpu": "/dev/dri/card0 /dev/dri/renderD128",
     "kvm": "/dev/kvm /dev/vhost-net",
     "raw-nvme": "/dev/disks/NVME0001-1",
     "sdr-twins": "/dev/bus/usb/001/004 /dev/bus/usb/001/005",
@@ -39,7 +41,13 @@ def test_the_pod_gets_its_device(service, kubelet, testbed, example):
     testbed.load("misc-nodes")
     testbed.load("nvme-gpt")
     testbed.add(gadgets.serial_adapter(1, 0) + gadgets.webcam(2, 0))
-    testbed.add(gadgets.gpu("0000:00:02.0", "8086", 0) + gadgets.gpu("0000:03:00.0", "10de", 1))
+    testbed.add(
+        gadgets.gpu("0000:00:02.0", "8086", 0, driver="i915")
+        + gadgets.gpu("0000:03:00.0", "10de", 1)
+    )
+    if example.name == "amd-gpu":
+        testbed.add(gadgets.gpu("0000:04:00.0", "1002", 2, driver="amdgpu"))
+        testbed.add([gadgets.described("/devices/virtual/kfd/kfd", "kfd", node=("kfd", "236:0"))])
     for port in (3, 4):
         testbed.add(gadgets.usb_device(port, "0bda:2838", "00000001"))
     config = example / "config.yaml"

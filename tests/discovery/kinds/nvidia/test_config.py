@@ -19,15 +19,18 @@ def load(section, named=""):
 
 
 GKE, NVIDIA = "{gkeConfig: /f}", "{nvidiaConfig: /f}"
-NO_MPS = "MPS is not supported"
+MPS = "sharing:\n  mps: {{resources: [{{name: gpu, replicas: {}}}]}}"
 
 
 @pytest.mark.parametrize(
     ("section", "named", "place", "words"),
     [
-        ("{mps: true}", "", "c.yaml:1:13", NO_MPS),
-        (GKE, '{"GPUSharingConfig": {"GPUSharingStrategy": "mps"}}', "/f:1:45", NO_MPS),
-        (NVIDIA, "sharing:\n  mps: {resources: []}", "/f:2:8", NO_MPS),
+        ("{mps: true}", "", "c.yaml:1:13", "in 'shares'"),
+        ("{mps: true, shares: 1}", "", "c.yaml:1:27", "takes 2 to 48"),
+        ("{mps: true, shares: 2, mig: mixed}", "", "c.yaml:1:35", "does not work with 'mixed'"),
+        (GKE, '{"GPUSharingConfig": {"GPUSharingStrategy": "mps"}}', "/f:1:22", "give both"),
+        (NVIDIA, MPS.format(49), "c.yaml:1:7", "takes 2 to 48"),
+        (NVIDIA, MPS.format(1), "/f:2:43", "write 2 or more"),
         ("", "", "c.yaml:1:6", "write 'gpus: {}'"),
         ("{sharesOf: {mig-1g.5gb: 2}}", "", "c.yaml:1:18", "without 'mig: mixed'"),
         ("{sharez: 2}", "", "c.yaml:1:8", "did you mean 'shares'"),
@@ -42,7 +45,7 @@ NO_MPS = "MPS is not supported"
         (GKE, '{"GPUPartitionSize": "big"}', "/f:1:22", "such as 1g.5gb"),
         (GKE, '{"GPUSharingConfig": {"MaxSharedClientsPerGPU": 2}}', "/f:1:22", "give both"),
         ("{nvidiaConfig: f}", "", "c.yaml:1:22", "write an absolute path"),
-        (NVIDIA, "flags: {plugin: {deviceListStrategy: cdi-annotations}}", "/f:1:38", "cdi-cri"),
+        (NVIDIA, "flags: {plugin: {deviceListStrategy: cdi}}", "/f:1:38", "cdi-annotations"),
     ],
 )
 def test_an_error_names_its_place_and_its_fix(section, named, place, words):
@@ -57,14 +60,14 @@ def test_what_nvidias_plugin_takes_loads_with_a_warning(tmp_path):
     (tmp_path / "c.yaml").write_text("gpus: {nvidiaConfig: nvidia.yaml}")
     (tmp_path / "nvidia.yaml").write_text(
         "flags: {mpsRoot: /run/mps, plugin: {deviceIDStrategy: index}}\n"
-        "sharing: {timeSlicing: {resources: [{name: gpu, replicas: 12000, devices: [0]}]}}"
+        "sharing: {timeSlicing: {resources: "
+        "[{name: gpu, replicas: 60000, devices: [0], rename: a}]}}"
     )
     loaded = load_config(read_config(f"{tmp_path}/c.yaml"))
-    assert loaded.config.gpus.shares_of == {"nvidia.com/gpu": 12000}
+    assert loaded.config.gpus.shares_of == {"nvidia.com/gpu": 60000}
     assert [each.text.split()[0] for each in loaded.warnings] == [
-        "flags.mpsRoot",
-        "flags.plugin.deviceIDStrategy",
         "sharing.timeSlicing.resources[0].devices",
+        "sharing.timeSlicing.resources[0].rename",
     ]
 
 
@@ -91,9 +94,11 @@ def test_gkes_deprecated_key_wins_and_its_critical_xids_are_not_ignored():
 
 
 def test_our_keys_override_the_file_and_its_unread_keys_are_told_of():
-    loaded = load("{nvidiaConfig: /f, mig: none}", "flags: {migStrategy: mixed, gdsEnabled: true}")
+    loaded = load(
+        "{nvidiaConfig: /f, mig: none}", "flags: {migStrategy: mixed, gfd: {oneshot: true}}"
+    )
     assert loaded.config.gpus.mig == "none"
-    assert ["/f:1:29: unknown key 'gdsEnabled'" in str(each) for each in loaded.warnings] == [True]
+    assert ["/f:1:29: unknown key 'gfd'" in str(each) for each in loaded.warnings] == [True]
 
 
 def test_the_example_loads_and_passes_the_editors_schema():

@@ -50,7 +50,10 @@ def test_nvidias_file_gives_mixed_mig_time_slicing_cdi_and_nodes(
             resources: [{name: nvidia.com/gpu, replicas: 2}]
         """
     )
-    service = configure(nvidiaConfig=str(file)).start()
+    kind = "k8s.device-plugin.nvidia.com/gpu"
+    service = configure(nvidiaConfig=str(file))
+    driver.write_cdi_spec(service.cdi_dir / "plugin.json", kind, whole, small, media, large)
+    service.start()
     kubelet.wait_for_list(f"{GPU}.shared", [f"{whole}::0", f"{whole}::1"])
     for profile, uuid in (("1g.5gb", small), ("1g.5gb.me", media), ("3g.20gb", large)):
         kubelet.wait_for_list(f"nvidia.com/mig-{profile}", [uuid])
@@ -58,7 +61,7 @@ def test_nvidias_file_gives_mixed_mig_time_slicing_cdi_and_nodes(
         kubelet.admit("greedy", f"{GPU}.shared", 2)
     assert kubelet.admit("sharer", f"{GPU}.shared").answer.envs["NVIDIA_VISIBLE_DEVICES"] == whole
     pod = kubelet.admit("pod", "nvidia.com/mig-1g.5gb")
-    assert [d.name for d in pod.answer.cdi_devices] == [f"k8s.device-plugin.nvidia.com/gpu={small}"]
+    assert [d.name for d in pod.answer.cdi_devices] == [f"{kind}={small}"]
     own = ["nvidia1", "nvidia-caps/nvidia-cap10", "nvidia-caps/nvidia-cap11"]
     control = ["nvidiactl", "nvidia-uvm", "nvidia-uvm-tools"]
     assert nodes_of(pod, driver) == dict.fromkeys(own + control, "rw")
@@ -114,7 +117,7 @@ def test_gkes_file_gives_time_shared_mig_devices(kubelet, driver, configure, cov
     wait_until((service.state_dir / "config.json").exists, "a copy of the config")
     os.kill(service.pid("discovery"), signal.SIGKILL)
     status = service.wait_for_status(lambda s: "last good" in str(s.problems), "the kept copy")
-    assert "MPS is not supported" in str(status.problems)
+    assert "give both" in str(status.problems)
     kubelet.wait_for_list(GPU, ids)
 
 

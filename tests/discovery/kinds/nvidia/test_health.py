@@ -87,3 +87,52 @@ def test_a_fault_counts_while_its_file_cannot_be_written(service, kubelet, drive
         service.wait_for_warning(f"slow or blocked: {file.path}")
     wait_until(lambda: sick in file.read(), "the fault to be saved")
     assert not service.logs(message="process exited")
+
+
+def test_an_xid_that_names_one_mig_device_marks_only_that(service, kubelet, driver, configure):
+    driver.add()
+    first, second, third = driver.split(0, "1g.5gb", "1g.5gb", "1g.5gb")
+    configure(mig="single").start()
+    connection = kubelet.wait_for_list(GPU, [first, second, third])
+    driver.xid(0, 94, gi=2, ci=0)
+    driver.xid(0, 94, gi=3)
+    kubelet.wait_for_list(GPU, [first], [second, third])
+    wait_for_reason(service, second, "Xid 94; reboot, or mend it and run `devherd clear-fault MIG-")
+    service.stop()
+    service.start()
+    kubelet.wait_for_new_connection(connection)
+    kubelet.wait_for_list(GPU, [first], [second, third])
+    assert service.cli("clear-fault", second).stdout.endswith(": Xid 94\n")
+    kubelet.wait_for_list(GPU, [first, second], [third])
+    driver.xid(0, 94, gi=9, ci=0)  # We know of no such instance, so it could be any.
+    kubelet.wait_for_list(GPU, unhealthy=[first, second, third])
+
+
+def test_a_fault_that_nobody_heard_is_found_once(service, kubelet, driver, configure):
+    def restart_helper():
+        os.kill(old := service.pid("nvml"), signal.SIGKILL)
+        service.wait_for_new_pid("nvml", old)
+
+    signs = {
+        "the driver asks for a reset": {"recovery_action": 1},
+        "a row of its memory could not be remapped": {"remapped_rows": (0, 9, 0, 1)},
+        "2 uncorrected memory errors": {"ecc_errors": ((0, 0), (2, 2))},
+    }
+    sick = [driver.add(**state) for state in signs.values()]
+    harmless = {"remapped_rows": (3, 1, 1, 0), "ecc_errors": ((7, 7), (0, 5))}
+    well = [driver.add(**harmless, recovery_action=None), driver.add()]
+    configure().start()
+    assert len(kubelet.wait_for_list(GPU, well, sick).lists) == 1
+    for uuid, sign in zip(sick, signs, strict=True):
+        wait_for_reason(service, uuid, sign)
+
+    driver.set_gpu(3, ecc_errors=((0, 0), (1, 6)))
+    driver.xid(3, 48)
+    wait_until(
+        lambda: (f := FaultFile(service.state_dir).read().get(well[0])) and f.known_signs, "it"
+    )
+    service.cli("clear-fault")
+    kubelet.wait_for_list(GPU, sick + well)
+    driver.set_gpu(4, recovery_action=2)
+    restart_helper()
+    kubelet.wait_for_list(GPU, [*sick, well[0]], well[1:])

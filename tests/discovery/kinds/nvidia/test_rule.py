@@ -20,11 +20,11 @@ def evaluate(section, *gpus):
     rules = RuleSet.of(load_config(ConfigText("c", f"gpus: {section}")).config)
     findings = rules.evaluate(Hardware({}, {}, reports={"nvml": GpuReading(gpus)}))
     units = {name: [c.unit for c in each] for name, each in findings.candidates.items()}
-    return units, sorted(map(str, findings.review.notices)), rules.rules[0]
+    return units, sorted(map(str, findings.review.notices))
 
 
 def test_single_offers_mig_devices_in_place_of_their_gpus():
-    units, notices, _ = evaluate("{mig: single}", gpu(0, "3g.20gb", "3g.20gb"))
+    units, notices = evaluate("{mig: single}", gpu(0, "3g.20gb", "3g.20gb"))
     assert [(u.ids, u.problem) for u in units[GPU]] == [(("MIG-00",), ""), (("MIG-01",), "")]
     assert notices == []
 
@@ -36,13 +36,13 @@ def test_single_without_mig_offers_whole_gpus():
 
 
 def test_single_withholds_devices_that_are_not_alike():
-    units, _, _ = evaluate("{mig: single}", gpu(0, "3g.20gb"), gpu(1))
+    units, _ = evaluate("{mig: single}", gpu(0, "3g.20gb"), gpu(1))
     assert ["3g.20gb and whole GPUs" in unit.problem for unit in units[GPU]] == [True, True]
 
 
 def test_a_profile_leaves_out_the_rest_and_says_so():
     section = "{mig: single, migProfile: 1g.5gb}"
-    units, notices, _ = evaluate(section, gpu(0, "1g.5gb", "3g.20gb"), gpu(1))
+    units, notices = evaluate(section, gpu(0, "1g.5gb", "3g.20gb"), gpu(1))
     assert [(unit.name, unit.problem) for unit in units[GPU]] == [("MIG-00", "")]
     assert [notice.partition(": ")[2] for notice in notices] == [
         "nvidia0 has 1g.5gb, 3g.20gb; 1 offered",
@@ -52,8 +52,8 @@ def test_a_profile_leaves_out_the_rest_and_says_so():
 
 def test_only_a_shared_resource_is_held_to_one_each():
     section = "{mig: mixed, sharesOf: {mig-1g.5gb: 2}, oneShareEach: true}"
-    units, _, rule = evaluate(section, gpu(0), gpu(1, "1g.5gb"))
-    limits = {name: rule.most_per_container(name) for name in units}
+    units, _ = evaluate(section, gpu(0), gpu(1, "1g.5gb"))
+    limits = {name: unit.most_per_container for name, (unit,) in units.items()}
     assert limits == {GPU: 0, "nvidia.com/mig-1g.5gb": 1}
 
 
