@@ -110,16 +110,9 @@ class Hardware:
     def nvme(self, image, serial, *, numa_node=0):
         return self.plug("nvme", self._slot(numa_node), drive=self._drive(image), serial=serial)
 
-    def multipath_controller(self, *, numa_node=0, virtual_functions=0):
-        options = {"subsys": "multipath", "serial": "MULTI0001"}
-        if count := virtual_functions:
-            options |= {
-                "sriov_max_vfs": count,
-                "max_ioqpairs": 2 * count + 2,
-                "msix_qsize": count + 2,
-            }
-            options |= {"sriov_vq_flexible": 2 * count, "sriov_vi_flexible": count}
-        return self.plug("nvme", self._slot(numa_node), **options)
+    def multipath_controller(self, *, numa_node=0):
+        """Without VFs: QEMU 10.0 aborts when an NVMe controller that can have them is unplugged."""
+        return self.plug("nvme", self._slot(numa_node), subsys="multipath", serial="MULTI0001")
 
     def virtio_disk(self, image, serial, *, numa_node=0):
         drive = self._drive(image)
@@ -158,20 +151,12 @@ class Hardware:
 
     def nic(self, name, *, speed=10_000):
         """Returns once its interface has this name and is up. Its cable stays inside QEMU."""
-        number = next(_numbers)
-        cable, address = f"cable-{uuid.uuid4().hex[:8]}", f"52:54:00:00:00:{number % 256:02x}"
-        self._monitor.call("netdev_add", {"type": "hubport", "id": cable, "hubid": 0})
-        options = {"netdev": cable, "mac": address, "romfile": "", "speed": speed, "duplex": "full"}
-        device = self.plug("virtio-net-pci", self._slot(0), **options)
+        return self._card("virtio-net-pci", name, 0, speed=speed, duplex="full")
 
-        def interface():
-            links = json.loads(run("ip", "-json", "link"))
-            return next((link["ifname"] for link in links if link["address"] == address), None)
-
-        wait_until(interface, f"an interface with the address {address}")
-        settle()  # udevd may rename it.
-        run("ip", "link", "set", interface(), "name", name, "up")
-        return device
+    def sriov_nic(self, name, *, numa_node=0):
+        """An Intel 82576, 8086:10c9, on the same hub as each `nic`. Its VFs are 8086:10ca."""
+        run("modprobe", "--all", "igb", "igbvf")
+        return self._card("igb", name, numa_node)
 
     def set_carrier(self, nic, is_up):
         self._monitor.call("set_link", {"name": nic, "up": is_up})
@@ -194,6 +179,22 @@ class Hardware:
         wait_until(lambda: not list(Path("/sys/bus/usb/devices").glob("*-1.*")), "an empty hub")
         settle()
 
+    def _card(self, driver, name, numa_node, **options):
+        number = next(_numbers)
+        cable, address = f"cable-{uuid.uuid4().hex[:8]}", f"52:54:00:00:00:{number % 256:02x}"
+        self._monitor.call("netdev_add", {"type": "hubport", "id": cable, "hubid": 0})
+        options |= {"netdev": cable, "mac": address, "romfile": ""}
+        device = self.plug(driver, self._slot(numa_node), **options)
+
+        def interface():
+            links = json.loads(run("ip", "-json", "link"))
+            return next((link["ifname"] for link in links if link["address"] == address), None)
+
+        wait_until(interface, f"an interface with the address {address}")
+        settle()  # udevd may rename it.
+        run("ip", "link", "set", interface(), "name", name, "up")
+        return device
+
     def _slot(self, numa_node):
         slots = (f"slot{numa_node}{index}" for index in range(3))
         return next(slot for slot in slots if slot not in self._buses.values())
@@ -215,6 +216,28 @@ def nvme_function(serial):
         )
 
     return wait_until(found, f"the controller {serial}")
+
+
+def nic_function(interface):
+    return Path("/sys/class/net", interface, "device").resolve()
+
+
+def set_virtual_functions(physical, count):
+    """Returns their sysfs folders, in order."""
+    (physical / "sriov_numvfs").write_text(str(count))
+    settle()
+    return [(physical / f"virtfn{number}").resolve() for number in range(count)]
+
+
+def bind(function, driver):
+    (function / "driver_override").write_text(driver)
+    if (function / "driver").exists():
+        (function / "driver" / "unbind").write_text(function.name)
+    Path("/sys/bus/pci/drivers_probe").write_text(function.name)
+
+
+def group_of(function):
+    return (function / "iommu_group").readlink().name
 
 
 def settle():

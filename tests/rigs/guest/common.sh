@@ -6,6 +6,7 @@ RIG=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 CACHE=$(readlink -m "${DEVHERD_RIG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/devherd-rigs}")
 KERNEL=$CACHE/guest-kernel
 TOOLS=$CACHE/guest-tools
+QEMU=$CACHE/guest-qemu
 PATH=$PATH:/usr/sbin:/sbin
 
 die() {

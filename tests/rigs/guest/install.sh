@@ -4,12 +4,18 @@
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/common.sh"
 
+# new_folder FOLDER [SOURCE]
 # Makes FOLDER anew, with apt's lists in FOLDER/apt, and sets APT_OPTIONS to use them.
 # Lists of our own, as the mirrors drop a version that the machine's may still name.
+# SOURCE is a line of sources.list to use in place of the machine's.
 new_folder() {
     rm -rf "$1"
     mkdir -p "$1/apt/lists/partial"
     APT_OPTIONS=(-o Dir::State::lists="$1/apt/lists" -o Dir::Cache="$1/apt" -o APT::Sandbox::User=root)
+    if (($# > 1)); then
+        echo "$2" >"$1/apt/sources.list"
+        APT_OPTIONS+=(-o Dir::Etc::SourceList="$1/apt/sources.list" -o Dir::Etc::SourceParts=-)
+    fi
     apt-get -qq "${APT_OPTIONS[@]}" -o Acquire::Languages=none update || true
 }
 
@@ -44,7 +50,20 @@ install_tools() {
     touch "$TOOLS/installed"
 }
 
+# Debian 12's QEMU has no network card with SR-IOV. The backport runs on the same libraries.
+install_qemu() {
+    local mirror
+    # shellcheck disable=SC2016 # apt expands these itself.
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+        'Release: bookworm' 'Component: main' 'Identifier: Packages' | sed -n 1p)
+    [[ $mirror ]] || die "apt has no source for Debian 12 (bookworm main) to take a mirror from"
+    new_folder "$QEMU" "deb $mirror bookworm-backports main"
+    unpack "$QEMU" {qemu-system-{x86,common,data},seabios}/bookworm-backports
+    touch "$QEMU/installed"
+}
+
 [[ $(uname -m) == x86_64 ]] || die "needs an amd64 machine, whose programs the guest runs"
+# qemu-system-x86 is here for the libraries that it brings.
 "$RIG/../../../scripts/need-packages" \
     busybox-static cpio dmsetup e2fsprogs fdisk iproute2 kmod qemu-system-x86 udev \
     libaio1 libcryptsetup12 libdevmapper-event1.02.1 libedit2 libpopt0
@@ -54,3 +73,4 @@ exec {lock}>"$CACHE/guest.lock"
 flock "$lock"
 [[ -f $KERNEL/installed ]] || install_kernel
 [[ -f $TOOLS/installed ]] || install_tools
+[[ -f $QEMU/installed ]] || install_qemu

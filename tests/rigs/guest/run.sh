@@ -44,7 +44,8 @@ finish() {
 }
 
 (($#)) || die "usage: run.sh COMMAND..."
-[[ -f $KERNEL/installed && -f $TOOLS/installed ]] || die "it is not installed: run $RIG/install.sh"
+[[ -f $KERNEL/installed && -f $TOOLS/installed && -f $QEMU/installed ]] ||
+    die "it is not installed: run $RIG/install.sh"
 STATE=$(mktemp -d /tmp/devherd-guest.XXXXXXXX)
 qemu=
 trap finish EXIT
@@ -55,6 +56,7 @@ truncate --size 16M "$STATE"/{multipath,namespace1,namespace2}.img
 : >"$STATE/log/output.log"
 
 options=(
+    -L "$QEMU/usr/share/qemu" -L "$QEMU/usr/share/seabios"
     -accel tcg -machine q35 -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt -m 2G -smp 2,sockets=2
     -nodefaults -display none -no-reboot -serial "file:$STATE/log/console.log"
     -kernel "$KERNEL"/boot/vmlinuz-* -initrd "$STATE/initrd.cpio"
@@ -101,8 +103,10 @@ for number in 1 2; do
     )
 done
 
+# Those in its default folder belong to another build.
+export QEMU_MODULE_DIR=$QEMU/usr/lib/x86_64-linux-gnu/qemu
 # No trap sees SIGKILL, so the kernel ends QEMU then.
-setpriv --pdeathsig KILL qemu-system-x86_64 "${options[@]}" </dev/null &
+setpriv --pdeathsig KILL "$QEMU/usr/bin/qemu-system-x86_64" "${options[@]}" </dev/null &
 qemu=$!
 tail --pid "$qemu" --lines +1 --follow "$STATE/log/output.log" &
 wait
