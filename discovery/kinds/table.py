@@ -6,13 +6,14 @@ from chassis.settings import Settings
 from discovery.config.document import Value, entries_of, items_of, parse, value_of, with_value
 from discovery.config.problems import Position
 from discovery.config.source import ConfigText
-from discovery.kinds import generic, kubevirt, native, nvidia, rdma_shared, sriov, udev_manager
+from discovery.kinds import generic, kubevirt, native, nvidia, rdma_shared, smarter, sriov, udev_manager
 from discovery.kinds.kind import HelperProcess, Kind
 
 # In order of precedence. Borrowed kinds come first, so they offer what their own tools would.
 KINDS: list[Kind] = [
     udev_manager.KIND,
     generic.KIND,
+    smarter.KIND,
     kubevirt.KIND,
     sriov.KIND,
     rdma_shared.KIND,
@@ -35,14 +36,13 @@ def helpers() -> dict[str, Helper]:
 def adapted(text: ConfigText, settings: Settings | None) -> Value:
     """The config's document, with the command line's part put in."""
     document = parse(text)
-    for kind in KINDS:
+    for kind in reversed(KINDS):  # A bare list has to be a mapping before --device joins it.
         document = kind.adapt(document, settings)
     if settings and document.is_mapping:
         flags = ("domain", "--domain", settings.domain), ("cdi", "--use-cdi", settings.use_cdi)
         for key, flag, given in flags:
-            document = (
-                with_value(document, key, Value(given, Position(flag))) if given else document
-            )
+            if given:
+                document = with_value(document, key, Value(given, Position(flag)))
     return document
 
 
