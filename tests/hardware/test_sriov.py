@@ -139,7 +139,7 @@ def vfs(card, kubelet, wait_for):
 
 
 def healths(lists, address):
-    return {each.health for one in lists for each in one.devices if each.ID == address}
+    return {each.health for one in lists for each in one.devices if address == each.ID}
 
 
 def test_vfs_take_their_pfs_place_until_they_are_removed(vfs, kubelet, wait_for):

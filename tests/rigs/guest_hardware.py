@@ -223,7 +223,15 @@ def nic_function(interface):
 
 
 def set_virtual_functions(physical, count):
-    """Returns their sysfs folders, in order."""
+    """Returns their sysfs folders, in order. The PF has to be up."""
+    (interface,) = (physical / "net").iterdir()
+
+    def has_link():
+        states = [(interface / name).read_text() for name in ("carrier", "operstate")]
+        return states == ["1\n", "up\n"]
+
+    # Each change resets the link, and Linux 6.1's igb oopses if it comes up during the next.
+    wait_until(has_link, f"{interface.name} to have its link")
     (physical / "sriov_numvfs").write_text(str(count))
     settle()
     return [(physical / f"virtfn{number}").resolve() for number in range(count)]

@@ -60,7 +60,8 @@ options=(
     -accel tcg -machine q35 -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt -m 2G -smp 2,sockets=2
     -nodefaults -display none -no-reboot -serial "file:$STATE/log/console.log"
     -kernel "$KERNEL"/boot/vmlinuz-* -initrd "$STATE/initrd.cpio"
-    -append 'console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests intel_iommu=on iommu=pt'
+    # After an oops, a test could hang beyond the reach of its timeout.
+    -append 'console=ttyS0 loglevel=5 oops=panic panic=-1 mitigations=off cryptomgr.notests intel_iommu=on iommu=pt'
     -device intel-iommu,intremap=on,caching-mode=on
     # ACPI hot-plug does not reach the slots behind an expander bus.
     -global ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off
