@@ -45,6 +45,9 @@ CONFIG = {
 }
 OFFERED = {WHOLE: [], DPDK: [], NET: VFS[:3], LOCAL: VFS[3:4], NATIVE: VFS[4:]}
 PEER = "192.0.2.2"
+BOND = "type bond mode active-backup"
+# The emulated VFs refuse 802.1Q filters, so these two are made to need none.
+BRIDGE, VLAN = "type bridge vlan_default_pvid 0", "type vlan protocol 802.1ad id 7"
 
 
 def ip(command):
@@ -261,7 +264,7 @@ def test_a_native_rule_and_pf_names_follow_a_renamed_pf(vfs, kubelet, wait_for):
 
 def test_a_vf_in_a_bridge_or_a_bond_is_withheld(vfs, wait_for):
     first, second = map(interface_of, vfs[:2])
-    with link("br0", "type bridge"), link("team0", "type bond mode active-backup"):
+    with link("br0", BRIDGE), link("team0", BOND):
         ip(f"link set {first} master br0")
         ip(f"link set {second} master team0")
         reasons = {VFS[0]: f"uses {first} in br0", VFS[1]: f"uses {second} in team0"}
@@ -275,7 +278,7 @@ def test_a_vf_with_a_default_route_is_withheld(vfs, wait_for):
     names = plain, tagged, ipv6 = list(map(interface_of, vfs[:3]))
     for name in names:
         ip(f"link set {name} up")
-    with link("vlan7", f"link {tagged} type vlan id 7"):
+    with link("vlan7", f"link {tagged} {VLAN}"):
         ip(f"route add default dev {plain} metric 1")
         ip("route add default dev vlan7 metric 2")
         ip(f"-6 route add default dev {ipv6}")
@@ -290,7 +293,7 @@ def test_a_vf_with_a_default_route_is_withheld(vfs, wait_for):
 
 def test_a_pf_that_the_host_uses_is_withheld_but_leaves_its_vfs_free(vfs, wait_for):
     try:
-        with link("team0", "type bond mode active-backup"), link("br0", "type bridge"):
+        with link("team0", BOND), link("br0", BRIDGE):
             ip("link set pf0 down")
             ip("link set pf0 master team0")
             ip("route add default dev team0")
