@@ -1,6 +1,6 @@
 """What one decision hands to the next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -123,11 +123,9 @@ class Memory:
             for resource, known in self.resources.items()
         }
 
-    def listed(self, resource: str) -> set[str] | None:
+    def listed(self, resource: str) -> Set[str] | None:
         """See `Hardware.listed`."""
-        if (known := self.resources.get(resource)) is None:
-            return None
-        return {name for name, each in known.units.items() if each.gone_since is None}
+        return self.resources[resource].units.keys() if resource in self.resources else None
 
     def pairings(self, resource: str) -> list[frozenset[str]]:
         """See `Hardware.pairings`."""

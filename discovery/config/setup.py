@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from chassis.settings import Given, Settings
 from discovery.config.loading import LoadedConfig, load_config
-from discovery.config.source import ConfigText, find_config, read_config
+from discovery.config.problems import Position, Problem
+from discovery.config.source import ConfigText, find_config, other_default_configs, read_config
 
 
 @dataclass(frozen=True)
@@ -15,8 +16,13 @@ class Setup:
 
 
 def read_setup(flags: Given) -> Setup:
-    source = find_config(Settings.resolve(flags))
-    return setup_from(flags, source, read_config(source))
+    source = find_config(settings := Settings.resolve(flags))
+    setup = setup_from(flags, source, read_config(source))
+    if not settings.config:
+        text = f"this file is ignored, as devherd reads only {source}; merge the two"
+        others = (Problem(Position(each), text) for each in other_default_configs(source))
+        setup.loaded.warnings.extend(others)
+    return setup
 
 
 def setup_from(flags: Given, source: str, text: ConfigText) -> Setup:

@@ -48,6 +48,12 @@ def find_config(settings: Settings) -> str:
     return settings.config or next(filter(os.path.exists, DEFAULT_PATHS), "")
 
 
+def other_default_configs(source: str) -> list[str]:
+    """Those of other plugins, which their users may expect to count too."""
+    folders = ("", os.path.dirname(source))
+    return [p for p in DEFAULT_PATHS if os.path.dirname(p) not in folders and os.path.exists(p)]
+
+
 def awaits_file(settings: Settings) -> bool:
     """Whether nothing has given a config yet, so that the first default to appear will."""
     return not (settings.config or settings.device)

@@ -1,6 +1,5 @@
 """PCI functions and their subfunctions, with the devices that their drivers have made."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,10 +14,13 @@ _REPRESENTOR = re.compile(r"(c\d+)?pf\d+.*")
 # ARPHRD numbers, as Go's netlink library names them.
 _LINK_TYPES = {"1": "ether", "32": "infiniband"}
 
+_PORT = "./phys_port_name"
+_BOND_STATE = "./master/bonding/mii_status"
+PORT_STATES = "ports/*/state"  # of an RDMA adapter
 _ATTRIBUTES = {
     "pci": ("class",),
     "auxiliary": (),
-    "net": ("operstate", "type", "./phys_port_name"),
+    "net": ("operstate", "type", _PORT, _BOND_STATE),
 }
 SUBSYSTEMS = frozenset(_ATTRIBUTES)
 ATTRIBUTES = frozenset((kind, name) for kind, names in _ATTRIBUTES.items() for name in names)
@@ -33,8 +35,10 @@ def related(devices: Mapping[str, Device]) -> dict[str, Device]:
     """The same devices, with `below`, `has_vfs` and `pf` filled in from one another."""
     below: dict[str, list[Device]] = {p: [] for p, each in devices.items() if is_function(each)}
     for syspath, device in sorted(devices.items()):
-        owners = (path for path in _above(syspath) if path in below)
-        if syspath not in below and (owner := next(owners, None)):
+        owner = syspath
+        while owner and owner not in below:
+            owner = owner.rpartition("/")[0]
+        if owner and owner != syspath:
             below[owner].append(device)
     with_vfs = {devices[p].pf_address for p in below if devices[p].subsystem == "pci"}
     functions = {
@@ -48,11 +52,6 @@ def related(devices: Mapping[str, Device]) -> dict[str, Device]:
             for each in (function, *function.below):
                 found[each.syspath] = replace(each, pf=pf, pf_address=pf.name, vf=function.vf)
     return found
-
-
-def _above(syspath: str) -> list[str]:
-    parent = os.path.dirname(syspath)
-    return [parent, *_above(parent)] if parent != syspath else []
 
 
 def own_driver(device: Device) -> str:
@@ -70,13 +69,18 @@ def below(function: Device, subsystem: str) -> list[Device]:
 
 def interfaces_of(function: Device | None) -> list[Device]:
     """Those in our namespace, without the representors that a PF has in switchdev mode."""
+    ports = (each for each in _own_interfaces(function) if not _is_representor(each))
+    return sorted(ports, key=lambda e: (not _UPLINK.fullmatch(e.attributes.get(_PORT, "")), e.name))
 
-    def port_name(interface: Device) -> str:
-        return interface.attributes.get("./phys_port_name", "")
 
+def _own_interfaces(function: Device | None) -> list[Device]:
+    """Not that of a virtio device on it, which no CNI plugin finds by the function's address."""
     found = below(function, "net") if function else []
-    ports = (each for each in found if not _REPRESENTOR.fullmatch(port_name(each)))
-    return sorted(ports, key=lambda each: (not _UPLINK.fullmatch(port_name(each)), each.name))
+    return [e for e in found if function and e.syspath == f"{function.syspath}/net/{e.name}"]
+
+
+def _is_representor(interface: Device) -> bool:
+    return bool(_REPRESENTOR.fullmatch(interface.attributes.get(_PORT, "")))
 
 
 def pf_names(device: Device) -> list[str]:
@@ -91,12 +95,25 @@ def link_types(function: Device) -> list[str]:
     return [_LINK_TYPES.get(each.attributes.get("type", ""), "other") for each in interfaces[:1]]
 
 
-def pf_link_problem(function: Device) -> str:
-    """A function's own interface is down until a pod gets it, so only a PF's link counts."""
-    states = {
-        i.name: i.attributes.get("operstate") or "unknown" for i in interfaces_of(function.pf)
-    }
-    if not states or any(state in LIVE_LINK_STATES for state in states.values()):
+def has_active_port(adapter: Device) -> bool:
+    return any("ACTIVE" in v for name, v in adapter.attributes.items() if name.endswith("/state"))
+
+
+def link_witnesses(pf: Device | None) -> list[Device]:
+    """What tells of its link. InfiniBand works while its IP interface is down, or absent."""
+    adapters = below(pf, "infiniband") if pf and link_types(pf) != ["ether"] else []
+    return adapters or interfaces_of(pf)
+
+
+def link_problem(pf: Device) -> str:
+    if not (witnesses := link_witnesses(pf)):
         return ""
-    name, state = next(iter(states.items()))
-    return f"the link of its PF {name} is {state}"
+    first = witnesses[0]
+    if first.subsystem == "infiniband":
+        return "" if any(map(has_active_port, witnesses)) else f"no port of {first.name} is active"
+    states = [each.attributes.get("operstate") or "unknown" for each in witnesses]
+    # In switchdev mode, VFs use whichever port of their PF's bond is up.
+    is_switchdev = any(map(_is_representor, _own_interfaces(pf)))
+    is_bonded = is_switchdev and first.attributes.get(_BOND_STATE) == "up"
+    is_up = is_bonded or any(state in LIVE_LINK_STATES for state in states)
+    return "" if is_up else f"the link of its PF {first.name} is {states[0]}"

@@ -21,6 +21,7 @@ from discovery.hardware.view import Hardware, Needs
 from discovery.hardware.volumes import VolumeFinder, Volumes
 
 _SLICE = 0.005
+_LONGEST_SLICE = 0.25
 _POLL_EVERY = 1.0
 
 
@@ -30,7 +31,7 @@ class Scanner:
         self._host_use_reader = HostUseReader(kubelet_root, reader.read)
         self.inventory = Inventory(reader, frozenset())
         self._polled: Set[str] = frozenset()
-        self._poll_at = 0.0
+        self._poll_at = self._left_busy_at = 0.0
         self._reports: Mapping[str, object] = {}
         self._cdi_support = CdiSupport()
         self.needs_volumes = False  # until a rule asks, as only one that has matched a disk does
@@ -156,7 +157,11 @@ class Scanner:
     def work(self) -> None:
         """Read devices for one short slice of time."""
         now = time.monotonic()
-        self.inventory.work(now, lambda: time.monotonic() < now + _SLICE)
+        # With a backlog, the rules are not to be run anew after every few devices.
+        pause = now - self._left_busy_at if self._left_busy_at else 0.0
+        until = now + min(max(pause, _SLICE), _LONGEST_SLICE)
+        self.inventory.work(now, lambda: time.monotonic() < until)
+        self._left_busy_at = time.monotonic() if self.inventory.busy else 0.0
 
     def take_changes(self) -> Set[str] | None:
         """The syspaths and globs that have changed since the last call. None means everything."""

@@ -42,8 +42,10 @@ def _of_interface(syspath: str) -> str:
 
 def _alike(device: Device, ancestry: Ancestry) -> list[str]:
     """The syspaths of the other nodes with its hardware, kind and function."""
-    found = []
-    for folder in (f"/sys/class/{device.subsystem}", f"/sys/bus/{device.subsystem}/devices"):
+    found, folders = [], [f"/sys/class/{device.subsystem}", f"/sys/bus/{device.subsystem}/devices"]
+    if device.subsystem.startswith("infiniband"):  # A card's VFs have hundreds between them.
+        folders = [os.path.dirname(device.syspath)]
+    for folder in folders:
         for name in list_directory(folder):
             if kind_of(Device("", device.subsystem, name)) != kind_of(device):
                 continue

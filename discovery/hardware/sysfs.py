@@ -109,6 +109,7 @@ class Ancestry:
         # An i2c chip has a name like a USB device's.
         self.usb = self.nearest(_USB_DEVICE, other_than="i2c")
         self.pci = self.nearest(PCI_ADDRESS)
+        self._subfunction = self.nearest(_SUBFUNCTION) if self.pci and ".sf." in syspath else None
         # Hubs have a serial and IDs too, which are not the device's.
         self.own_paths = (
             self.paths[: self.paths.index(self.usb.path) + 1] if self.usb else self.paths
@@ -182,7 +183,7 @@ class Ancestry:
 
     def function_path(self) -> str:
         """Of the nearest PCI function, or of a subfunction of it."""
-        function = self.pci and (self.nearest(_SUBFUNCTION) or self.pci)
+        function = self._subfunction or self.pci
         return function.path if function else ""
 
     def place_on_pf(self) -> tuple[str, str]:
@@ -205,7 +206,10 @@ class Ancestry:
             "n": self.attribute("nsid") if "/nvme" in self._syspath else None,
             "part": read_attribute(self._syspath, "partition"),
         }
-        return "-".join(f"{key}{value}" for key, value in numbers.items() if value and value != "0")
+        words = [f"{key}{value}" for key, value in numbers.items() if value and value != "0"]
+        if self._subfunction:
+            words.insert(0, f"sf{read_attribute(self._subfunction.path, 'sfnum') or ''}")
+        return "-".join(words)
 
     def nearest(self, pattern: re.Pattern[str], *, other_than: str = "") -> Ancestor | None:
         """By its name. `other_than` is a subsystem."""

@@ -42,6 +42,6 @@ class Hardware:
     cdi_support: CdiSupport = field(default_factory=CdiSupport)
     # Each `Unit.pairing` that the catalog remembers for a resource, the present ones first.
     pairings: Callable[[str], Sequence[frozenset[str]]] = lambda _: ()
-    # The names of a resource's units that were present when last listed. None if it never was.
+    # The names of a resource's listed units, present or departed. None if it never was listed.
     listed: Callable[[str], Set[str] | None] = lambda _: None
     paired: Set[str] = frozenset()  # what earlier rules have put in theirs

@@ -14,6 +14,9 @@ from discovery.holders.evidence import Evidence, made_at
 from discovery.holders.records import Record
 from discovery.rules.unit import Unit
 
+# sysfs shows a device before its event comes, and then it may wait for a busy udevd.
+_LISTED_AGAIN_WITHIN = 6.0
+
 
 class Look:
     """At any number of holders, at one moment."""
@@ -39,6 +42,10 @@ class Look:
                 record = replace(record, given=self._given_now(record.holding, units))
                 finding = self._compare(record, units)
                 record = _with_change(record, finding, looked_before)
+        is_back = (record.condition, finding.condition) == (Condition.GONE, Condition.UNLISTED)
+        record = replace(record, returned_at=(record.returned_at or self._now) if is_back else 0.0)
+        if is_back and self._now < record.returned_at + _LISTED_AGAIN_WITHIN:
+            finding = Finding(Condition.GONE, finding.device, "is gone")
         if finding.condition is not record.condition:
             record = replace(record, condition=finding.condition, since=self._now)
         since = (record.replaceable_since or self._now) if finding.calls_for_new_pod else 0.0

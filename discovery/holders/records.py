@@ -28,6 +28,7 @@ class Record:
     needs_new_pod: bool = False
     condition: Condition = Condition.FINE
     since: float = 0.0
+    returned_at: float = 0.0  # when its device was back in sysfs, and not yet listed
     replaceable_since: float = 0.0  # when a new pod became the cure
     # Unix time of the change to `numbers`. A container that started later has the right ones.
     changed_at: float = 0.0

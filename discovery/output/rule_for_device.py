@@ -13,6 +13,7 @@ from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.kinds.native.renumbering import RENUMBERED, renumbered
 from discovery.output.companions import control_nodes, nodes_to_work
 from discovery.rules import ids
+from discovery.rules.iommu_groups import is_passed_through
 from discovery.rules.values import drive_serial, value_of
 
 _PARTITION_UUIDS = ("properties.ID_PART_ENTRY_UUID", "properties.PARTUUID")
@@ -40,6 +41,9 @@ class PrintedRule(NamedTuple):
 
 def rule_for(device: Device, devices: Sequence[Device]) -> PrintedRule:
     """It gives this device and no other of `devices`, by the most lasting values that do so."""
+    if device.subsystem == "pci" and device.vf and not is_passed_through(device):
+        of_pf = {"pf": _exact(device.pf_address), "vf": device.vf}
+        return PrintedRule({"name": _valid_name(f"vf-{device.name}"), "match": of_pf}, [])
     if function := _function_to_pass_through(device, devices):
         match = {"name": _exact(function.name)}
         name = _valid_name(f"{function.subsystem}-{function.name}")

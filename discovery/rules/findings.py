@@ -137,7 +137,7 @@ class Findings:
         active = {*self.undecided, *(contender.candidate.rule for contender in contenders)}
         return Review(
             notices,
-            collided.notes | set(_notes_on(rules)),
+            {*collided.notes, *_notes_on(rules), *filter(None, (each.note for each in contenders))},
             [rule for rule in rules if rule not in active],
             overruled,
             collided.contested_paths,

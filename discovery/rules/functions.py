@@ -5,7 +5,6 @@ interface into the pod, so a unit has nodes only for what programs drive from us
 """
 
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,7 +27,9 @@ RELATIVES = Needs(functions.SUBSYSTEMS, functions.ATTRIBUTES, relatives=True)
 # vhost-vdpa-N has no subsystem, so no event tells of it. It is there once its parent is bound.
 _NODES = Needs(
     subsystems=frozenset({"vfio", "uio", "vdpa"}),
-    attributes=frozenset({("pci", "iommu_group"), ("vdpa", "*/dev")}),
+    attributes=frozenset(
+        {("pci", "iommu_group"), ("vdpa", "*/dev"), ("infiniband", functions.PORT_STATES)}
+    ),
 )
 NEEDS = RELATIVES | _NODES | rdma.NEEDS
 
@@ -42,6 +43,11 @@ class Access(NamedTuple):
     problem: str = ""
 
 
+class _Link(NamedTuple):
+    problem: str = ""
+    polls: tuple[Poll, ...] = ()
+
+
 class FunctionUnits:
     """For one evaluation of a rule that has `NEEDS`."""
 
@@ -53,19 +59,28 @@ class FunctionUnits:
             if device.subsystem == "pci":
                 self._groups.setdefault(device.attributes.get("iommu_group", ""), []).append(device)
         self._group_nodes = [each for each in hardware.devices.values() if each.subsystem == "vfio"]
+        self._links: dict[str, _Link] = {}  # by the PF's address
 
-    def polls(self, function: Device) -> Iterator[Poll]:
-        if not self._allows_link_down:
-            yield from (Poll(each.syspath) for each in functions.interfaces_of(function.pf))
+    def polls(self, function: Device) -> tuple[Poll, ...]:
+        return self._link_of(function.pf).polls if function.pf else ()
+
+    def _link_of(self, pf: Device) -> _Link:
+        if pf.name not in self._links and not self._allows_link_down:
+            polls = tuple(Poll(each.syspath) for each in functions.link_witnesses(pf))
+            self._links[pf.name] = _Link(functions.link_problem(pf), polls)
+        return self._links.get(pf.name, _Link())
 
     def unit(self, function: Device, accesses: list[Access]) -> Unit:
         members = [member for access in accesses for member in access.members]
         problems = [access.problem for access in accesses]
         if not own_driver(function):
             problems.append(f"{function.name} has no driver")
-        if not self._allows_link_down and (down := functions.pf_link_problem(function)):
-            problems.append(f"{down} (see allowLinkDown)")
         is_nic = function.subsystem == "pci" and is_of_class(function, NETWORK_CLASS)
+        if is_nic and function.has_vfs:
+            problems.append(f"{function.name} has VFs, which need it to stay with the host")
+        # A function's own interface is down until a pod gets it, so only a PF's link counts.
+        if function.pf and (down := self._link_of(function.pf).problem):
+            problems.append(f"{down} (see allowLinkDown)")
         is_for_cni = is_nic or function.subsystem == "auxiliary"
         paths = dict.fromkeys(each.path for each in members if each.path)
         return Unit(

@@ -52,6 +52,15 @@ class Contender:
         detail = f"{overlap.ours.node} belongs to {owner.resource} too"
         return Notice("two pods can get one device", detail, self.candidate.resource)
 
+    @property
+    def note(self) -> Notice | None:
+        """Both look free until a pod comes."""
+        if self.predecessor is None or self.predecessor.sharing is not Sharing.BY_TURNS:
+            return None
+        ours, theirs = self.candidate.resource, self.predecessor.candidate.resource
+        detail = f"while a pod has this or {theirs}, the other is Unhealthy (see allowOverlap)"
+        return Notice("two resources reach one device", detail, ours) if ours != theirs else None
+
 
 class Precedence:
     def __init__(self) -> None:

@@ -131,7 +131,12 @@ class RuleSet:
             due.update(before, self._wanted.keys_of(syspath))
         # USB sets are made of what earlier ones have left.
         in_order = sorted(due, key=lambda evaluation: self._ranks[evaluation.rule])
-        self.findings.replace({each: self._results(each, hardware) for each in in_order})
+        views = {False: hardware}
+        if any(each.rule.needs.relatives for each in in_order):
+            views[True] = replace(hardware, devices=related(hardware.devices))
+        self.findings.replace(
+            {e: self._results(e, views[e.rule.needs.relatives]) for e in in_order}
+        )
         return self.findings
 
     def _evaluations_of(self, device: Device) -> list[Evaluation]:
@@ -146,7 +151,6 @@ class RuleSet:
         self._led_to.file(rule, led_to)
         shown = sorted({*self._wanted.under(evaluation), *led_to})
         devices = {each: hardware.devices[each] for each in shown if each in hardware.devices}
-        devices = related(devices) if rule.needs.relatives else devices
         self._paired.pop(evaluation, None)
         earlier = (p for e, p in self._paired.items() if self._ranks[e.rule] < self._ranks[rule])
         view = replace(hardware, devices=devices, paired=frozenset().union(*earlier))

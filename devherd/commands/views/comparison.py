@@ -67,6 +67,12 @@ def compare_with_kubelet(listings: Mapping[str, Listing], settings: Settings) ->
             for unit in units
             if unit.outranked and not {*believed, *held}.isdisjoint(unit.ids)
         )
+        differences += (
+            f"'{unit.name}' would be Unhealthy: {unit.problem}"
+            for unit in units
+            if unit.problem and not (unit.host_uses or unit.outranked)
+            if not believed.isdisjoint(unit.ids)
+        )
         if lost := sorted(believed - ours):
             differences.append(f"{counted(len(lost), 'ID')} would go: {some_of(lost)}")
         if new := sorted(ours - believed):

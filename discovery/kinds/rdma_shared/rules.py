@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Member, Role
-from discovery.hardware.functions import NETWORK_CLASS, below, interfaces_of, link_types
+from discovery.hardware.functions import (
+    NETWORK_CLASS,
+    PORT_STATES,
+    below,
+    has_active_port,
+    interfaces_of,
+    link_types,
+)
 from discovery.hardware.view import Hardware, Needs
 from discovery.kinds.rdma_shared.config import RdmaSharedConfig, SharedAdapters
 from discovery.rules import functions, rdma
@@ -18,7 +25,7 @@ from discovery.rules.unit import Node, Notice, Unit
 
 _DEFAULT_PREFIX = "rdma"
 _MODULES = {"uverbs": "ib_uverbs", "umad": "ib_umad"}  # that make the nodes which it must have
-_PORT_STATES = Needs(attributes=frozenset({("infiniband", "ports/*/state")}))
+_OF_PORTS = Needs(attributes=frozenset({("infiniband", PORT_STATES)}))
 
 
 def rules(config: RdmaSharedConfig, context: Context) -> Iterator[Rule]:
@@ -39,7 +46,7 @@ def _rule(entry: SharedAdapters, context: Context) -> Rule:
             if card not in usable and not _lateness_of(card):
                 yield Notice("an adapter is left out", _lack_of(card), resource)
         adapters = [adapter for card in usable for adapter in below(card, "infiniband")]
-        active = list(filter(_has_active_port, adapters))
+        active = list(filter(has_active_port, adapters))
         problem = next(filter(None, map(_lateness_of, cards)), "" if usable else _lack_of(cards[0]))
         if not entry.allow_link_down:
             # Asking a card takes a firmware command, and one that is active is enough.
@@ -54,7 +61,7 @@ def _rule(entry: SharedAdapters, context: Context) -> Rule:
         title=resource,
         policy=context.policy(entry),
         evaluate=evaluate,
-        needs=functions.RELATIVES | rdma.NEEDS | _PORT_STATES,
+        needs=functions.RELATIVES | rdma.NEEDS | _OF_PORTS,
         wants=functions.can_matter,
         dialect="k8s-rdma-shared-dev-plugin",
         selectors=[selector],
@@ -103,8 +110,3 @@ def _lack_of(card: Device) -> str:
         f"{name} has no {k} node; is {m} loaded?" for k, m in _MODULES.items() if k not in nodes
     )
     return next(lacks, "")
-
-
-def _has_active_port(adapter: Device) -> bool:
-    """Verbs work on InfiniBand while its IP interface is down, so the interface cannot tell."""
-    return any("ACTIVE" in v for name, v in adapter.attributes.items() if name.endswith("/state"))

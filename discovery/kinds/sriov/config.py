@@ -10,12 +10,12 @@ from discovery.config.schema import Config
 from discovery.config.section import BorrowedSection, Linked, Section
 from discovery.config.values import DomainOrEmpty, Name, as_list
 
-_FOR_ANY = {"vendors", "devices", "drivers"}
+_FOR_ANY = {"vendors", "devices", "drivers", "pci_addresses"}
 _FOR_NETWORKS = {*_FOR_ANY, "pf_names", "root_devices", "link_types", "is_rdma", "need_vhost_net"}
 # The other plugin ignores the rest, and so offers more than was asked for.
 _HONOURED = {
-    "netDevice": {*_FOR_NETWORKS, "pci_addresses", "acpi_indexes", "p_keys", "vdpa_type"},
-    "accelerator": {*_FOR_ANY, "pci_addresses"},
+    "netDevice": {*_FOR_NETWORKS, "acpi_indexes", "p_keys", "vdpa_type"},
+    "accelerator": _FOR_ANY,
     "auxNetDevice": {*_FOR_NETWORKS, "aux_types"},
 }
 

@@ -12,7 +12,6 @@ from discovery.kinds.sriov.config import Selectors, SriovConfig, SriovResource
 from discovery.kinds.sriov.selection import (
     ACPI_INDEX,
     P_KEY,
-    is_candidate,
     may_be_in_a_pod,
     selector_of,
 )
@@ -55,7 +54,6 @@ class _Pool:
             needs=functions.NEEDS | Needs(attributes=frozenset(attributes), globs=frozenset(globs)),
             wants=functions.can_matter,
             selectors=[selector for _, selector in self._selectors],
-            further_demands="it has no driver, or it is a PF that has VFs",
             guard_starts=False,
         )
 
@@ -73,8 +71,6 @@ class _Pool:
                 yield Proposal(self._resource, self._unit(function, given, units, hardware))
 
     def _first_to_select(self, function: Device, listed: Set[str]) -> Selectors | None:
-        if not is_candidate(function, self._entry.device_type):
-            return None
         found = [given for given, selector in self._selectors if selects(selector, function)]
         if not found and function.name in listed:
             found = [given for given, each in self._selectors if may_be_in_a_pod(function, each)]

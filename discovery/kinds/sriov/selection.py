@@ -23,7 +23,9 @@ def selector_of(given: Selectors, device_type: str) -> Selector:
         yield of_class(_ACCELERATOR_CLASS if device_type == "accelerator" else NETWORK_CLASS)
         keys = "vendors", "devices", "drivers"
         yield from by_maker_and_driver(keys, given.vendors, given.devices, given.drivers)
-        yield from one_of("pciAddresses", given.pci_addresses, lambda device: [device.name])
+        yield from one_of(
+            "pciAddresses", given.pci_addresses, lambda device: [card_of(device).name]
+        )
         yield from one_of("acpiIndexes", given.acpi_indexes, _acpi_index)
         yield from _of_pf("pfNames", given.pf_names, lambda device: pf_names(device)[:-1])
         yield from _of_pf("rootDevices", given.root_devices, lambda device: pf_names(device)[-1:])
@@ -32,14 +34,11 @@ def selector_of(given: Selectors, device_type: str) -> Selector:
         yield from one_of("auxTypes", given.aux_types, lambda device: device.name.split(".")[1:2])
         yield from one_of("isRdma", ["true"] * given.is_rdma, _is_rdma)
         yield from one_of("vdpaType", [given.vdpa_type] * bool(given.vdpa_type), vdpa_types)
+        yield Condition("driver", "any", lambda device: [own_driver(device)], bool)
+        if device_type == "netDevice":  # A PF with VFs has to stay with the host.
+            yield from one_of("VFs", ["none"], lambda d: ["some" if d.has_vfs else "none"])
 
     return tuple(conditions())
-
-
-def is_candidate(device: Device, device_type: str) -> bool:
-    """A network PF with VFs has to stay with the host."""
-    is_divided = device_type == "netDevice" and device.has_vfs
-    return bool(own_driver(device) and own_driver(card_of(device))) and not is_divided
 
 
 def may_be_in_a_pod(function: Device, selector: Selector) -> bool:
@@ -77,7 +76,10 @@ def _p_key(function: Device) -> list[str]:
 
 
 def _is_rdma(function: Device) -> list[str]:
-    """Nodes with no adapter are arriving, or the adapter is in another namespace."""
+    """Nodes with no adapter are arriving, or the adapter is in another namespace.
+
+    The kernel removes the nodes too when it moves the adapter, and then makes them anew.
+    """
     if below(function, "infiniband"):
         return ["true"]
     return [] if below(function, "infiniband_verbs") else ["false"]

@@ -112,6 +112,7 @@ WORK_TOGETHER = {
         **{f"sr{n}": f"sr{n}|sg{boards.disk_number(f'sr{n}')}" for n in (0, 1)},
         **{f"n?st{n}[lma]?": f"n?st{n}[lma]?|sg{n}" for n in (0, 1)},
     },
+    "igb-sriov": {"vfio/23": "vfio/(23|vfio)"},
     "rdma-rxe": {"infiniband/uverbs0": "infiniband/(uverbs0|rdma_cm)"},
     "vfio-pci": {"vfio/16": "vfio/(16|vfio)"},
     "vfio-sriov-vfs": {f"vfio/{n}": f"vfio/({n}|vfio)" for n in (16, 17)},

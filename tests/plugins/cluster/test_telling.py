@@ -4,6 +4,7 @@ import os
 import signal
 
 from chassis.names import CLUSTER
+from discovery.holders.records import RecordFile
 from tests.rigs import boards
 from tests.rigs.api_objects import NODE
 from tests.rigs.dra_node import DRA
@@ -15,7 +16,7 @@ def test_a_disk_that_fails_goes_and_returns_is_told_of_once_each(service, testbe
     disk = boards.sata_disk(1, "sda", labels=["db_3"], wwid="naa.1")
     testbed.add(disk)
     rule = {"name": "db", "match": {"subsystem": "block", "devtype": "partition"}}
-    service.configure(resources=[rule]).start()
+    service.configure(resources=[{**rule, "exclude": {"properties": {"LATE": "1"}}}]).start()
     run_pod("db-1", "db")
     testbed.set_attribute(testbed.syspath("1:0:0:0"), "state", "offline")
     core.wait_for_event("db-1", "DeviceFailed: partition db_3, held by default/db-1, has failed")
@@ -24,7 +25,13 @@ def test_a_disk_that_fails_goes_and_returns_is_told_of_once_each(service, testbe
 
     os.kill(service.pid(CLUSTER), signal.SIGKILL)
     wait_until(lambda: [call for call in core.calls if call.code == 409], "its successor's Event")
-    testbed.add(disk)
+    # As on a real node, the disk is in sysfs for a moment before it can be listed.
+    testbed.add([each + "\nE: LATE=1" * ("DEVTYPE=partition" in each) for each in disk])
+    wait_until(
+        lambda: any(e.returned_at for e in RecordFile(service.state_dir).found), "its return"
+    )
+    testbed.set_property(testbed.syspath("sda1"), "LATE", "0")
+    testbed.event(testbed.syspath("sda1"), "change")
     core.wait_for_event(NODE, "DeviceBack: partition db_3, held by default/db-1, is back")
     assert [each.partition(":")[0] for each in core.told("db-1")] == [
         "DeviceFailed",

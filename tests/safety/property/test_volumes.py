@@ -20,7 +20,7 @@ from tests.safety.property.volume_harness import VolumeHarness
 
 def can_give_volumes(entry):
     is_plain = entry.together == "each" and not entry.extra and entry.can_have_shares
-    return is_plain or entry.section == "partitions"
+    return (is_plain and entry.section != "smarterDevices") or entry.section == "partitions"
 
 
 class VolumeHistory(History):

@@ -21,6 +21,7 @@ def test_vfs_are_selected_by_pf_and_number(check, testbed):
         "groups": {"match": {"pf": PF_NAME}, "unit": "iommu-group"},
         "interfaces": {"match": {"subsystem": "net", "pf": PF_NAME}, "env": {"N": "{vf}"}},
         "of-{pf}": {"match": {"vf": 3}},
+        "with-pf": {"match": {"driver": "igb"}, "unit": "pci-function"},
         "none": {"match": {"pf": "eth9"}},
     }
     units, _ = check(*({"name": n, "allowOverlap": True, **rule} for n, rule in rules.items()))
@@ -29,6 +30,14 @@ def test_vfs_are_selected_by_pf_and_number(check, testbed):
     assert (ids(units["groups"]), ids(units[f"of-{PF_NAME}"])) == (["23"], VFS[3:])
     assert [unit["env"]["N"] for unit in units["interfaces"]] == ["0", "1"]
     assert units["none"] == []
+    assert units["with-pf"][0]["reason"] == f"{PF} has VFs, which need it to stay with the host"
+
+
+def test_the_printed_rule_for_a_vf_gives_that_vf(service, testbed):
+    testbed.load("igb-sriov")
+    service.config.write_text(service.configure().cli("devices", VFS[2], "--rule").stdout)
+    (offered,) = service.cli_json("check")["resources"]
+    assert (ids(offered["units"]), offered["healthy"]) == ([VFS[2]], 1)
 
 
 def test_a_pod_gets_their_nodes_and_the_rules_variables(service, kubelet, testbed):

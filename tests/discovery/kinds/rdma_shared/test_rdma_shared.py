@@ -100,6 +100,8 @@ def test_an_adapter_that_a_pod_has_to_itself_is_not_shared(service, kubelet, car
     service.configure(configList=[shared(selectors=MELLANOX)], resourceList=[own]).start()
     kubelet.wait_for_list(NAME, IDS)
     kubelet.wait_for_list("intel.com/own", [ROCE])
+    (note,) = service.cli_json("check")["notes"]
+    assert "while a pod has this or intel.com/own, the other is Unhealthy" in note
     kubelet.admit("pod", "intel.com/own")
     kubelet.wait_for_list(NAME, unhealthy=IDS)
 

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from devherd.commands.borrowed_flags import with_command
+from discovery.config import source
+from discovery.config.setup import read_setup
 from tests.discovery.config.test_loading import errors, load
 from tests.discovery.kinds.sriov.cards import pool
 
@@ -86,3 +88,16 @@ def test_the_flags_give_the_prefix_and_cdi(service, kubelet, testbed):
     kubelet.wait_for_list("openshift.io/a", ["0000:81:10.6"])
     answer = kubelet.admit("pod", "openshift.io/a").answer
     assert (len(answer.cdi_devices), len(answer.devices)) == (1, 0)
+
+
+def test_check_names_a_second_plugins_file_that_is_not_read(monkeypatch, folder):
+    paths = [folder / name / "config.json" for name in ("pcidp", "rdma")]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_text(file_of(pool("a", {})))
+    monkeypatch.setattr(source, "DEFAULT_PATHS", tuple(map(str, paths)))
+    (warning,) = map(str, read_setup({}).loaded.warnings)
+    assert warning.startswith(
+        f"{paths[1]}:1:1: this file is ignored, as devherd reads only {paths[0]}"
+    )
+    assert read_setup({"config": str(paths[0])}).loaded.warnings == []

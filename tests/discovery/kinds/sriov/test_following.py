@@ -2,7 +2,7 @@
 
 import shutil
 
-from tests.discovery.kinds.sriov.cards import BY_DRIVER, DPDK, NET, PF_NAME, VFS, pool
+from tests.discovery.kinds.sriov.cards import BY_DRIVER, DPDK, NET, PF_NAME, VFS, checked, pool
 from tests.rigs import nics
 
 CARD = "0000:3b:00.0"
@@ -53,6 +53,24 @@ def test_a_vf_needs_its_pfs_link_unless_the_entry_says_otherwise(service, kubele
     kubelet.wait_for_list(NET, VFS[:3])
 
 
+def test_an_infiniband_port_or_a_switchdev_bond_tells_of_the_link(service, testbed):
+    ipoib, up = {"link_type": nics.INFINIBAND}, {"master/bonding/mii_status": "up"}
+    cards = {
+        "3b": ("4: ACTIVE", {"state": "down", **ipoib}, False, None),
+        "3c": ("1: DOWN", ipoib, False, "no port of mlx5_1 is active"),
+        "3d": ("1: DOWN", {"state": "down", **up}, True, None),
+        "3e": ("4: ACTIVE", {"state": "down", **up}, False, "the link of its PF p3 is down"),
+    }
+    for number, (bus, (port, interface, is_switchdev, _)) in enumerate(cards.items()):
+        pf, vf = f"0000:{bus}:00.0", f"0000:{bus}:00.2"
+        testbed.add(nics.pf(pf, "15b3:1017", "mlx5_core", [vf]) + nics.rdma(pf, number, state=port))
+        testbed.add(nics.interface(pf, f"p{number}", **interface))
+        testbed.add(nics.interface(pf, "eth9", phys_port_name="pf0vf0") * is_switchdev)
+        testbed.add(nics.vf(vf, pf, "15b3:1018", "mlx5_core"))
+    reasons = [unit["reason"] for unit in checked(service, pool("net", {}))["net"].values()]
+    assert reasons == [why and f"{why} (see allowLinkDown)" for *_, why in cards.values()]
+
+
 def test_what_has_moved_into_a_pod_stays_listed_also_after_a_restart(service, kubelet, testbed):
     """Where RDMA namespaces are exclusive, the adapter leaves too, and its partition key."""
     whole, ib = "0000:3c:00.0", {"link_type": nics.INFINIBAND}
@@ -70,8 +88,10 @@ def test_what_has_moved_into_a_pod_stays_listed_also_after_a_restart(service, ku
     service.configure(resourceList=[pool("net", selectors)]).start()
     connection = kubelet.wait_for_list(NET, [A, whole])
     kubelet.admit("pod", NET, count=2)
-    for name in ("ib1", "mlx5_1", "eno1"):
+    for name in ("ib1", "mlx5_1", "uverbs1", "umad1", "issm1", "eno1"):
         testbed.remove(testbed.syspath(name))
+    kubelet.wait_for_list(NET, [whole], unhealthy=[A])
+    testbed.add(nics.rdma_nodes(A, 1))  # The kernel makes them anew for the moved adapter.
     late = "0000:3d:00.0"  # Its arrival shows that the removals have been taken in.
     testbed.add(nics.function(late, "8086:1572", "i40e") + nics.interface(late, "eno2"))
     kubelet.wait_for_list(NET, [A, whole, late])

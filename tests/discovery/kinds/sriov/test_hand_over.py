@@ -8,7 +8,7 @@ import pytest
 
 from devherd.demo.kubelet import Rejected
 from protos import deviceplugin_pb2 as api
-from tests.discovery.kinds.sriov.cards import BY_DRIVER, DPDK, NET, VFS, checked, pool
+from tests.discovery.kinds.sriov.cards import BY_DRIVER, DPDK, NET, PF_NAME, VFS, checked, pool
 from tests.rigs import nics
 from tests.rigs.foreign import ForeignPlugin
 from tests.rigs.waiting import wait_until
@@ -197,5 +197,7 @@ def test_a_migration_is_checked_against_the_old_plugins_answers(service, kubelet
         assert differences(additionalInfo={"*": {"a": "<"}}) == []
         (difference,) = differences()
         assert "$PCIDEVICE_INTEL_COM_NET_INFO is" in difference
+        testbed.set_attribute(testbed.syspath(PF_NAME), "operstate", "down\n")
+        assert f"'{VFS[2]}' would be Unhealthy: the link of its PF" in "".join(differences())
     finally:
         old.close()

@@ -47,19 +47,23 @@ def test_selectors_on_described_cards(service, testbed):
         + nics.function(PLAIN, "8086:1572", "i40e", acpi_index=7)
         + nics.interface(PLAIN, "eno7")
         + nics.rdma(PLAIN, 3)
+        + nics.function(virtio := "0000:3f:00.0", "1af4:1041", "virtio-pci")
+        + nics.interface(f"{virtio}/virtio1", "ens4")
         + nics.function("0000:3d:00.0", "8086:0d5d", "igb_uio", kind="0x120000")
         + nics.function("0000:3e:00.0", "8086:0953", "nvme", kind="0x010802")
     )
     wanted = {
         "all": {},
         "acpi": {"acpiIndexes": ["7"]},
+        "ether": {"linkTypes": ["ether"]},
         "ib": {"linkTypes": ["infiniband"]},
         "key": {"pKeys": ["0x50"]},
         "default-key": {"pKeys": ["0xFFFF"]},
         "rdma": {"isRdma": True},
     }
     assert selected(service, wanted) == {
-        "all": [A, B, PLAIN],
+        "all": [A, B, PLAIN, virtio],
+        "ether": [PLAIN],
         "acpi": [PLAIN],
         "ib": [A, B],
         "key": [A],
@@ -94,7 +98,9 @@ def test_in_switchdev_mode_the_uplink_names_the_pf_and_gives_the_link(service, t
         service,
         pool("representor", {"pfNames": ["eth0"]}),
         pool("vf", {"pfNames": ["p0"]}),
-        pool("sf", {**sf, "pfNames": ["p0#80-90"]}, deviceType="auxNetDevice"),
+        pool(
+            "sf", {**sf, "pfNames": ["p0#80-90"], "pciAddresses": [CARD]}, deviceType="auxNetDevice"
+        ),
         pool("rest", sf, deviceType="auxNetDevice"),
     )
     healthy = {name: [i for i, u in of.items() if u["healthy"]] for name, of in units.items()}
