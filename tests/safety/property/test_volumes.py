@@ -4,6 +4,7 @@ The cluster process runs at random moments, often on old news. The checks go by 
 """
 
 import os
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -176,5 +177,13 @@ class Hasty(VolumeHarness):
 
 
 def test_the_checks_notice_a_discovery_that_knows_no_volumes():
-    with pytest.raises(Violation, match=r"a volume's disk|two volumes"):
-        play(range(100), Hasty)
+    """It breaks other promises too, and a history ends at the first."""
+
+    def violation(seed):
+        try:
+            play([seed], Hasty)
+        except Violation as found:
+            return found.kind
+        return ""
+
+    assert any(re.search(r"a volume's disk|two volumes", violation(seed)) for seed in range(100))
