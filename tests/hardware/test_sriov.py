@@ -70,7 +70,7 @@ def namespace(name):
 
 @contextlib.contextmanager
 def link(name, definition):
-    ip(f"link add {name} up {definition}")
+    ip(f"link add {name} {definition}")
     try:
         yield
     finally:
@@ -266,7 +266,7 @@ def test_a_vf_in_a_bridge_or_a_bond_is_withheld(vfs, wait_for):
     first, second = map(interface_of, vfs[:2])
     with link("br0", BRIDGE), link("team0", BOND):
         ip(f"link set {first} master br0")
-        ip(f"link set {second} master team0")
+        ip(f"link set {second} master team0")  # A bond that is up would ask for a filter too.
         reasons = {VFS[0]: f"uses {first} in br0", VFS[1]: f"uses {second} in team0"}
         wait_for(NET, VFS[2:3], reasons)
         ip(f"link set {first} nomaster")
@@ -278,7 +278,7 @@ def test_a_vf_with_a_default_route_is_withheld(vfs, wait_for):
     names = plain, tagged, ipv6 = list(map(interface_of, vfs[:3]))
     for name in names:
         ip(f"link set {name} up")
-    with link("vlan7", f"link {tagged} {VLAN}"):
+    with link("vlan7", f"up link {tagged} {VLAN}"):
         ip(f"route add default dev {plain} metric 1")
         ip("route add default dev vlan7 metric 2")
         ip(f"-6 route add default dev {ipv6}")
@@ -296,6 +296,7 @@ def test_a_pf_that_the_host_uses_is_withheld_but_leaves_its_vfs_free(vfs, wait_f
         with link("team0", BOND), link("br0", BRIDGE):
             ip("link set pf0 down")
             ip("link set pf0 master team0")
+            ip("link set team0 up")
             ip("route add default dev team0")
             # Once this later use has been seen, so has the PF's.
             ip(f"link set {interface_of(vfs[0])} master br0")
