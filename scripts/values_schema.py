@@ -17,6 +17,7 @@ _MAPPING: Schema = {"type": ["object", "null"]}
 _LABELS: Schema = {**_MAPPING, "additionalProperties": _TEXT}
 _OBJECTS: Schema = {"type": ["array", "null"], "items": {"type": "object"}}
 _PATH: Schema = {"type": "string", "pattern": '^/[^"\\\\]*$'}
+_PATH_OR_EMPTY: Schema = {"type": "string", "pattern": '^(/[^"\\\\]*)?$'}
 _OF_A_MANIFEST = ("apiVersion", "kind", "metadata", "spec", "data", "status")
 
 
@@ -73,7 +74,8 @@ def values_schema() -> tuple[Schema, list[str]]:
             runtimeClassName=_TEXT,
             libraryDirectory={"type": "string", "pattern": "^(/|$)"},
             monitorMig=_SWITCH,
-            mpsDirectory={"type": "string", "pattern": '^(/[^"\\\\]*)?$'},
+            mpsDirectory=_PATH_OR_EMPTY,
+            cdiSpecDirectory=_PATH_OR_EMPTY,
         ),
         podMonitor=_section(
             enabled=_SWITCH,

@@ -79,11 +79,13 @@ gpus:
   # Or from this folder on the host, such as /home/kubernetes/bin/nvidia/lib64 on GKE. Nothing
   # then grants the pod the GPUs' nodes, so it runs privileged.
   libraryDirectory: ""
-  # The chart does these two by itself if the config has `mig` or `mps`. Set them if only NVIDIA's or
-  # GKE's own file says so. The first adds SYS_ADMIN, without which NVML hides MIG devices.
+  # The chart sets these three by itself if the config has `mig`, `mps` or a CDI `listAs`. Set them if
+  # only NVIDIA's or GKE's own file says so. The first adds SYS_ADMIN, without which NVML hides MIG devices.
   monitorMig: false
   # The MPS daemon's folder on the host: /run/nvidia/mps for NVIDIA's, /tmp/nvidia-mps for GKE's.
   mpsDirectory: ""
+  # The host's folder of lasting CDI specs, which is usually /etc/cdi.
+  cdiSpecDirectory: ""
 
 # These two need the Prometheus operator.
 podMonitor:

@@ -11,7 +11,7 @@ from chassis.state.file import UnusableState
 from chassis.text import some_of
 from discovery.kinds.nvidia.nvml.faults import FaultFile, Faults
 from discovery.kinds.nvidia.nvml.report import read_nvml_report
-from discovery.kinds.nvidia.readings import Gpu
+from discovery.kinds.nvidia.readings import APPLICATION_XIDS, Gpu
 
 
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
@@ -37,19 +37,25 @@ def main(settings: Settings, arguments: argparse.Namespace) -> int:
     for gpu, what in cleared:
         print(f"cleared {gpu.node_name} ({gpu.uuid}): {', '.join(what)}")
     if not cleared:
-        print(f"{name} has no fault." if name else "No GPU has a fault.")
+        is_part = any(gpu.parts_called(name or "") for gpu in known.values())
+        print(f"{name} has no fault{' of its own' * is_part}." if name else "No GPU has a fault.")
     return 0
 
 
 def _clear(uuid: str, name: str | None, faults: Faults) -> tuple[Gpu, list[str]]:
-    """The name of one MIG device leaves the faults of the others."""
+    """The name of a MIG device clears only what was that device's alone."""
     gpu = faults.pop(uuid)
-    parts = gpu.parts_called(name or "")
-    others = {part.uuid for part in gpu.mig_devices if part not in parts}
-    left = replace(gpu.without_faults(), mig_xids=tuple(e for e in gpu.mig_xids if e[0] in others))
-    if left.mig_xids or left.known_signs:
+    if parts := {part.uuid for part in gpu.parts_called(name or "")}:
+        left = replace(gpu, mig_xids=tuple(each for each in gpu.mig_xids if each[0] not in parts))
+        cleared = [f"Xid {xid}" for part, xid in gpu.mig_xids if part in parts]
+        if of_all := gpu.faults_of([], APPLICATION_XIDS):
+            print(f"{gpu.node_name} as a whole has {', '.join(of_all)}; name it to clear that.")
+    else:
+        left = gpu.without_faults()
+        cleared = [each.removeprefix("the GPU has ") for each in gpu.faults_of(gpu.mig_devices)]
+    if left.faults_of(left.mig_devices) or left.known_signs:
         faults[uuid] = left
-    return gpu, [each.removeprefix("the GPU has ") for each in gpu.faults_of(parts)]
+    return gpu, cleared
 
 
 def _chosen(name: str | None, gpus: list[Gpu]) -> set[str]:

@@ -317,7 +317,18 @@ def test_mig_gets_what_nvml_needs_to_show_it(render, config, values, monitors):
         **({"add": ["SYS_ADMIN"]} if monitors else {}),
     }
     assert ("allowPrivilegeEscalation" in security) != monitors
-    assert host_paths(objects)["static-cdi"] == "/etc/cdi"
+    assert "static-cdi" not in host_paths(objects)  # A node's /etc may be read-only.
+
+
+def test_cdi_specs_and_gkes_file_are_mounted_when_the_config_needs_them(render):
+    def mounted(config, **values):
+        return host_paths(render(config={"gpus": config}, gpus={"enabled": True}, **values))
+
+    assert mounted({"listAs": ["envvar", "cdi-cri"]})["static-cdi"] == "/etc/cdi"
+    gke = {"gkeConfig": "/etc/nvidia/gpu_config.json"}
+    assert mounted(gke)["gke-config"] == "/etc/nvidia"
+    own = [{"name": "own", "mountPath": "/etc/nvidia/"}]
+    assert "gke-config" not in mounted(gke, extraVolumeMounts=own)
 
 
 def test_mps_gets_the_daemons_folder_and_its_program(render):

@@ -103,6 +103,7 @@ def test_check_shows_what_would_be_offered_and_changes_nothing(service):
                 ],
                 "mounts": [],
                 "cdi_devices": [],
+                "annotations": {},
                 "env": {"EXAMPLE_COM_ZERO_PATHS": "/dev/nought"},
                 "dra": None,
                 "volume": None,

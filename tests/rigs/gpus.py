@@ -128,8 +128,18 @@ class Driver:
 
     def write_cdi_spec(self, file, kind, *names):
         """As NVIDIA's tools would."""
-        edits = {"deviceNodes": [{"path": "/dev/nvidiactl"}]}
-        devices = [{"name": name, "containerEdits": edits} for name in names]
+        minors = {
+            name: gpu["minor"]
+            for index, gpu in enumerate(self._state["gpus"])
+            for name in (str(index), *(e["uuid"] for e in (gpu, *(gpu["mig"] or ())) if e))
+        }
+        devices = [
+            {
+                "name": name,
+                "containerEdits": {"deviceNodes": [{"path": f"/dev/nvidia{minors[name]}"}]},
+            }
+            for name in names
+        ]
         spec = {"cdiVersion": "0.5.0", "kind": kind, "devices": devices}
         file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, (json.dumps if file.suffix == ".json" else yaml.dump)(spec).encode())

@@ -24,8 +24,8 @@
 {{/*
 What the chart has to know of the config, as JSON: `driver`, whether it `hasPlugins`, and the
 `draFamilies` of its DRA resources, in which * stands for a part that devices give, the
-`volumeFamilies` likewise, the `extendedResources` that it lists, and of its GPUs `usesMig`, `isGke` and
-`mpsDirectory`.
+`volumeFamilies` likewise, the `extendedResources` that it lists, and of its GPUs `usesMig`, `isGke`,
+`gkeFile`, `listsThroughCdi` and `mpsDirectory`.
 */}}
 {{- define "devherd.outline" -}}
 {{- $text := include "devherd.configText" . }}
@@ -115,5 +115,5 @@ What the chart has to know of the config, as JSON: `driver`, whether it `hasPlug
   {{- if not $isGiven }}{{ fail (printf "extendedResources has %s, which no entry with 'api: dra' gives" $name) }}{{ end }}
 {{- end }}
 {{- $byDomain := include "devherd.dnsName" (dict "text" (printf "devherd.%s" ($config.domain | default "local")) "limit" 63) }}
-{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) "volumeFamilies" (uniq $ofVolumes) "extendedResources" $listed "usesMig" $usesMig "mpsDirectory" $mpsDirectory "isGke" $isGke | toJson }}
+{{- dict "driver" ($config.dra_driver | default $byDomain) "hasPlugins" $hasPlugins "draFamilies" (uniq $families) "volumeFamilies" (uniq $ofVolumes) "extendedResources" $listed "usesMig" $usesMig "mpsDirectory" $mpsDirectory "isGke" $isGke "gkeFile" (toString ($gpus.gkeconfig | default "")) "listsThroughCdi" (contains "cdi" (toString $gpus.listas)) | toJson }}
 {{- end }}

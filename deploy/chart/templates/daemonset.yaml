@@ -13,6 +13,11 @@
 {{- $gpuRuntime := and .Values.gpus.enabled (not $gpuLibrary) }}
 {{- $mig := and $gpuRuntime (or .Values.gpus.monitorMig $outline.usesMig) }}
 {{- $mps := and .Values.gpus.enabled (.Values.gpus.mpsDirectory | default $outline.mpsDirectory) }}
+{{- $cdiSpecs := and .Values.gpus.enabled (.Values.gpus.cdiSpecDirectory | default (ternary "/etc/cdi" "" $outline.listsThroughCdi)) }}
+{{- $gkeFolder := and .Values.gpus.enabled (isAbs $outline.gkeFile) (dir $outline.gkeFile) }}
+{{- range append (.Values.extraVolumeMounts | default list) (dict "mountPath" "/etc/devherd") }}
+  {{- if hasPrefix (printf "%s/" (clean .mountPath)) (printf "%s/" $outline.gkeFile) }}{{ $gkeFolder = "" }}{{ end }}
+{{- end }}
 {{- $mpsMemory := and $mps (not $outline.isGke) -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -153,7 +158,10 @@ spec:
             {{- if $gpuLibrary }}
             - {name: nvidia, mountPath: /usr/local/nvidia/lib64, readOnly: true}
             {{- end }}
-            {{- if .Values.gpus.enabled }}
+            {{- if $gkeFolder }}
+            - {name: gke-config, mountPath: {{ quote $gkeFolder }}, readOnly: true}
+            {{- end }}
+            {{- if $cdiSpecs }}
             - {name: static-cdi, mountPath: /etc/cdi, readOnly: true}
             {{- end }}
             {{- if $mps }}
@@ -220,10 +228,15 @@ spec:
         - name: nvidia
           hostPath: {path: {{ quote $gpuLibrary }}, type: DirectoryOrCreate}
         {{- end }}
-        {{- if .Values.gpus.enabled }}
+        {{- if $gkeFolder }}
+        # GKE writes its file on the nodes of some pools only.
+        - name: gke-config
+          hostPath: {path: {{ quote $gkeFolder }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if $cdiSpecs }}
         # To see whether a spec has each GPU's CDI name.
         - name: static-cdi
-          hostPath: {path: /etc/cdi, type: DirectoryOrCreate}
+          hostPath: {path: {{ quote $cdiSpecs }}, type: DirectoryOrCreate}
         {{- end }}
         {{- if $mps }}
         # To ask the MPS control daemon whether it is there.

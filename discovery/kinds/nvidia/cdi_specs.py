@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import msgspec
@@ -11,10 +12,28 @@ from chassis.files import list_directory
 
 STATIC_DIRECTORY = Path("/etc/cdi")
 _READ_EVERY = 1.0
+_GPU_NODE = re.compile(r"nvidia\d+")
+
+Names = frozenset[tuple[str, str]]  # see `GpuReading.cdi_names`
+
+
+class _Node(msgspec.Struct):
+    path: str
+    hostPath: str = ""
+
+
+class _Edits(msgspec.Struct):
+    deviceNodes: list[_Node] = []
 
 
 class _Device(msgspec.Struct):
     name: str
+    containerEdits: _Edits = msgspec.field(default_factory=_Edits)
+
+    @property
+    def gpu_node(self) -> str:
+        names = (os.path.basename(n.hostPath or n.path) for n in self.containerEdits.deviceNodes)
+        return next(filter(_GPU_NODE.fullmatch, names), "")
 
 
 class _Spec(msgspec.Struct):
@@ -25,12 +44,11 @@ class _Spec(msgspec.Struct):
 class CdiSpecs:
     def __init__(self, dynamic_directory: Path) -> None:
         self._directories = STATIC_DIRECTORY, dynamic_directory
-        self._files: dict[tuple[Path, int, int], frozenset[str]] = {}
-        self._names: frozenset[str] = frozenset()
+        self._files: dict[tuple[Path, int, int], Names] = {}
+        self._names: Names = frozenset()
         self._read_at = 0.0
 
-    def names(self, now: float) -> frozenset[str]:
-        """Each is KIND=DEVICE."""
+    def names(self, now: float) -> Names:
         if now >= self._read_at:
             self._read_at, before, self._files = now + _READ_EVERY, self._files, {}
             for path in (each / name for each in self._directories for name in _specs_in(each)):
@@ -46,7 +64,7 @@ def _specs_in(directory: Path) -> list[str]:
     return [name for name in list_directory(directory) if name.endswith((".json", ".yaml"))]
 
 
-def _names_in(path: Path) -> frozenset[str]:
+def _names_in(path: Path) -> Names:
     """A runtime passes over a file that it cannot read, too."""
     data = path.read_bytes()
     try:
@@ -56,4 +74,4 @@ def _names_in(path: Path) -> frozenset[str]:
             spec = msgspec.convert(yaml.load(data, yaml.CBaseLoader), _Spec)
     except (msgspec.DecodeError, yaml.YAMLError):
         return frozenset()
-    return frozenset(f"{spec.kind}={device.name}" for device in spec.devices)
+    return frozenset((f"{spec.kind}={device.name}", device.gpu_node) for device in spec.devices)

@@ -1,9 +1,17 @@
 """The files of GKE's and NVIDIA's plugins, each put in the terms of the `gpus` section."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from discovery.config.binding import Location
 from discovery.config.reading import NamedFile
@@ -20,20 +28,22 @@ class _GkeSharing(BorrowedSection):
     strategy: Literal["time-sharing", "mps", ""] = Field("", alias="GPUSharingStrategy")
     clients: _Clients = Field(0, alias="MaxSharedClientsPerGPU")
 
-    @model_validator(mode="after")
-    def _both_or_neither(self) -> Self:
-        if bool(self.strategy) != bool(self.clients):
-            raise ValueError("give both GPUSharingStrategy and MaxSharedClientsPerGPU, or neither")
-        return self
-
 
 class GkeFile(BorrowedSection):
     partition_size: Annotated[values.MigProfile | None, _EmptyIsAbsent] = Field(
         None, alias="GPUPartitionSize"
     )
-    sharing: _GkeSharing | None = Field(None, alias="GPUSharingConfig")
     time_shared_clients: _Clients = Field(0, alias="MaxTimeSharedClientsPerGPU")
+    sharing: _GkeSharing | None = Field(None, alias="GPUSharingConfig")
     critical_xids: list[values.Xid] = Field([], alias="HealthCriticalXid")
+
+    @field_validator("sharing")
+    @classmethod
+    def _both_or_neither(cls, sharing: _GkeSharing, info: ValidationInfo) -> _GkeSharing:
+        is_in_force = not info.data.get("time_shared_clients")
+        if is_in_force and bool(sharing.strategy) != bool(sharing.clients):
+            raise ValueError("give both GPUSharingStrategy and MaxSharedClientsPerGPU, or neither")
+        return sharing
 
     def as_gpus(self) -> dict[str, Any]:
         is_mps = self.sharing is not None and self.sharing.strategy == "mps"
@@ -49,7 +59,7 @@ class GkeFile(BorrowedSection):
 
 
 class _Replicated(BorrowedSection):
-    name: values.GpuResource
+    name: Annotated[str, AfterValidator(values.in_domain)]
     replicas: int = Field(ge=2, le=values.MOST_SHARES)
     devices: Any = "all"
     rename: str = ""
@@ -111,6 +121,11 @@ class NvidiaFile(NamedFile):
                 ("sharing", key, "resources", index),
                 "it is ignored, as in NVIDIA's plugin",
             )
+            if not re.fullmatch(values.RESOURCE, each.name):
+                yield (
+                    (*place, "name"),
+                    f"no GPU has this name; write {values.WHOLE_GPU} or a MIG one",
+                )
             if each.devices != "all":
                 yield (*place, "devices"), f"{start}; all of the resource's GPUs are shared"
             if each.rename:

@@ -21,9 +21,10 @@ _MOUNTED_LIST = "/var/run/nvidia-container-devices"
 # The container toolkit's, and that of NVIDIA's plugin, whose spec is gone after a reboot.
 _CDI_KINDS = ("nvidia.com/gpu", "k8s.device-plugin.nvidia.com/gpu")
 _TO_MAKE_A_SPEC = (
-    "run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml` on the node, "
-    "and let devherd see /etc/cdi"
+    "restart nvidia-cdi-refresh, or run `nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml` "
+    "on the node and let devherd see /etc/cdi"
 )
+_THROUGH_CDI = {"cdi-cri", "cdi-annotations"}
 _CONTROL = "/dev/nvidiactl"
 _UVM = "/dev/nvidia-uvm"
 _CONTROL_NODES = (_CONTROL, _UVM, "/dev/nvidia-uvm-tools", "/dev/nvidia-modeset")
@@ -39,7 +40,12 @@ class HandOver:
         self._ways = set() if entry.hand_over == "gke" else set(entry.list_as)
         if api is Api.DRA and "cdi-annotations" in self._ways:  # A driver cannot annotate.
             self._ways = self._ways - {"cdi-annotations"} | {"cdi-cri"}
-        self.needs_cdi_spec = bool(self._ways & {"cdi-cri", "cdi-annotations"})
+        self.needs_cdi_spec = bool(self._ways & _THROUGH_CDI)
+        # The kubelet keeps a claim's CDI names, and we are not asked before they are used again.
+        self._by_index = entry.id_strategy == "index" and api is not Api.DRA
+        self._gives_nodes = entry.hand_over == "gke" or (
+            entry.pass_nodes and not self._ways <= _THROUGH_CDI
+        )
         self.is_gke = entry.hand_over == "gke"
         self._root = posixpath.normpath(entry.dev_root).rstrip("/")
         root = escape_glob(self._root)
@@ -85,7 +91,8 @@ class HandOver:
             nodes=nodes,
             mounts=self._mounts,
             env=self._entry.env,
-            gpu_index=f"{gpu.index}:{part.slot}" if part else str(gpu.index),
+            # The driver may have given the index of a lost GPU to the next.
+            gpu_index=uuid if gpu.lost else f"{gpu.index}:{part.slot}" if part else str(gpu.index),
             attributes=Attributes(
                 subsystem="pci" if gpu.address else "",
                 vendor=_NVIDIA,
@@ -99,9 +106,9 @@ class HandOver:
             members=tuple(members),
         )
 
-    def announced(self, unit: Unit, uuid: str, resource: str, cdi_names: Set[str]) -> Unit:
+    def announced(self, unit: Unit, gpu: Gpu, resource: str, specs: Set[tuple[str, str]]) -> Unit:
         """With what tells NVIDIA's runtime of it."""
-        ways, name = self._ways, unit.gpu_index if self._entry.id_strategy == "index" else uuid
+        ways, name = self._ways, unit.gpu_index if self._by_index else unit.name
         if "volume-mounts" in ways:
             listed = Mount("/dev/null", f"{_MOUNTED_LIST}/{name}", read_only=False)
             env = {**unit.env, _VARIABLE: _MOUNTED_LIST}
@@ -112,19 +119,24 @@ class HandOver:
             return unit
         kinds = (self._entry.cdi_kind,) if self._entry.cdi_kind else _CDI_KINDS
         wanted = [f"{kind}={name}" for kind in kinds]
-        device = next((each for each in wanted if each in cdi_names), wanted[0])
-        problem = "" if device in cdi_names else f"no CDI spec has {device}; {_TO_MAKE_A_SPEC}"
+        nodes = {name: node for name, node in sorted(specs) if name in wanted}
+        device = next((each for each in wanted if each in nodes), wanted[0])
+        problem = "" if device in nodes else f"no CDI spec has {device}; {_TO_MAKE_A_SPEC}"
+        # A reboot can change a GPU's minor, and the spec has the one from when it was made.
+        if is_outdated := nodes.get(device, "") not in ("", gpu.node_name):
+            problem = f"the CDI spec of {device} leads to {nodes[device]}; {_TO_MAKE_A_SPEC}"
         # The kubelet keeps one value for a key, and a container may have several resources.
         key = f"{self._entry.annotation_prefix}nvidia-device-plugin_{digest(resource)}"
         return replace(
             unit,
             problem=unit.problem or problem,
+            cdi_refusal=problem if is_outdated else "",
             cdi_devices=(device,) if "cdi-cri" in ways else (),
             annotations={key: device} if "cdi-annotations" in ways else {},
         )
 
     def _nodes(self, own: list[str], present: Mapping[str, str]) -> tuple[tuple[Node, ...], str]:
-        if not (self.is_gke or self._entry.pass_nodes):
+        if not self._gives_nodes:
             return (), ""
         # NVIDIA's runtime loads nvidia-uvm when it is needed. With GKE's way nothing would.
         needed = [*own, *[_CONTROL] * bool(own), *[_UVM] * self.is_gke]

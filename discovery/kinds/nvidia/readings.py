@@ -50,23 +50,32 @@ class Gpu:
 
     def faults_of(self, parts: Collection[MigDevice], ignored: Collection[int] = ()) -> list[str]:
         """Its own, and those of some of its MIG devices."""
-        uuids = {part.uuid for part in parts}
-        xids = dict.fromkeys((*self.xids, *(xid for uuid, xid in self.mig_xids if uuid in uuids)))
+        # What a MIG device had before it was destroyed may be in any of its successors.
+        others = {part.uuid for part in self.mig_devices if part not in parts}
+        xids = dict.fromkeys((*self.xids, *(n for uuid, n in self.mig_xids if uuid not in others)))
         heard = (f"Xid {xid}" for xid in xids if xid not in ignored)
         return [*heard, *self.signs, *["the GPU has fallen off the bus"] * self.lost]
 
     def parts_called(self, name: str) -> list[MigDevice]:
-        """By any ID that the kubelet may have for them. All, if it names none."""
+        """By any ID that the kubelet may have for them."""
         uuid, (_, _, instance) = name.partition("::")[0], name.partition("/gi")
         number = instance.partition("/")[0]
-        named = [p for p in self.mig_devices if p.uuid == uuid or str(p.gpu_instance) == number]
-        return named or list(self.mig_devices)
+        return [p for p in self.mig_devices if p.uuid == uuid or str(p.gpu_instance) == number]
 
     def is_called(self, name: str) -> bool:
         """By index, PCI address, or any ID that the kubelet may have for it or a part of it."""
         whole = name.removeprefix("/dev/").partition("::")[0].partition("/")[0]
         parts = (each.uuid for each in self.mig_devices)
         return whole in (self.uuid, str(self.index), self.node_name, self.address, *parts)
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What NVML shows now of a GPU's faults."""
+
+    of_state: tuple[str, ...] = ()  # The whole GPU needs mending.
+    of_errors: str = ""  # a count, to which each Xid may have added
+    are_complete: bool = False
 
 
 # What a rule can ask for, beside the GPUs.
@@ -84,5 +93,5 @@ class GpuReading:
     trouble: str = ""  # why NVML does not answer
     warnings: tuple[str, ...] = ()
     # The helper knows nothing of these two. They are filled in if a rule asks.
-    cdi_names: frozenset[str] = frozenset()
+    cdi_names: frozenset[tuple[str, str]] = frozenset()  # each with its GPU's node, such as nvidia0
     mps_trouble: str | None = ""  # None until the daemon has had its time to answer

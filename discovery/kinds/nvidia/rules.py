@@ -99,9 +99,7 @@ class _GpuUnits:
     ) -> Unit:
         hand_over, shares = self._hand_over, self._entry.shares_for(plain)
         unit = hand_over.unit(gpu, part, shares, present)
-        unit = hand_over.announced(
-            unit, (part or gpu).uuid, self._name_of(plain), reading.cdi_names
-        )
+        unit = hand_over.announced(unit, gpu, self._name_of(plain), reading.cdi_names)
         if self._mps:
             unit = self._mps.shared(unit, gpu, part)
         if not (part or shares):

@@ -15,6 +15,7 @@ MOST_MPS_CLIENTS = 48
 MOST_SHARES = 150_000
 
 _PROFILE = r"(\d+c\.)?\d+g\.\d+gb[a-z.+-]{0,16}"
+RESOURCE = rf"{re.escape(WHOLE_GPU)}|{re.escape(MIG_PREFIX)}(?!.*\+){_PROFILE}"
 
 
 def matching(pattern: str, advice: str) -> AfterValidator:
@@ -26,7 +27,7 @@ def matching(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _in_domain(name: str) -> str:
+def in_domain(name: str) -> str:
     return name if "/" in name else f"{DOMAIN}/{name}"
 
 
@@ -36,9 +37,9 @@ MigStrategy = Annotated[Literal["none", "single", "mixed"], AnyCase]
 MigProfile = Annotated[str, matching(_PROFILE, "write a MIG profile, such as 1g.5gb")]
 GpuResource = Annotated[
     str,
-    AfterValidator(_in_domain),
+    AfterValidator(in_domain),
     matching(
-        rf"{re.escape(WHOLE_GPU)}|{re.escape(MIG_PREFIX)}(?!.*\+){_PROFILE}",
+        RESOURCE,
         f"name {WHOLE_GPU}, or a MIG resource such as {MIG_PREFIX}1g.5gb",
     ),
 ]

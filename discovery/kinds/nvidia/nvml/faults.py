@@ -14,7 +14,7 @@ from loguru import logger
 from chassis.state.file import StateFile, UnusableState
 from chassis.state.writer import blocked, in_thread, removed
 from discovery.kinds.nvidia.nvml.kernel import boot_id
-from discovery.kinds.nvidia.readings import Gpu
+from discovery.kinds.nvidia.readings import Gpu, Signs
 
 FILE_NAME = "gpu-faults.json"
 _WAIT_FOR_DISK = 0.5
@@ -41,11 +41,16 @@ def with_faults_of(other: Gpu | None, gpu: Gpu) -> Gpu:
     )
 
 
-def with_signs(gpu: Gpu, signs: tuple[str, ...], faults: Faults) -> Gpu | None:
-    """Its new signs as a fault. None if NVML shows what it did before."""
+def with_signs(gpu: Gpu, signs: Signs, faults: Faults, *, was_heard: bool = False) -> Gpu | None:
+    """Its new signs as a fault. None if NVML shows what it did before.
+
+    If an Xid `was_heard`, that decides what the count of errors means, and for which MIG device.
+    """
     known = (faults[gpu.uuid].known_signs if gpu.uuid in faults else None) or ()
-    new = tuple(each for each in signs if each not in known)
-    return None if signs == known else replace(gpu, signs=new, known_signs=signs)
+    shown = tuple(filter(None, (*signs.of_state, signs.of_errors)))
+    new = tuple(each for each in (signs.of_state if was_heard else shown) if each not in known)
+    shown = shown if signs.are_complete else tuple(dict.fromkeys((*known, *shown)))
+    return None if shown == known else replace(gpu, signs=new, known_signs=shown)
 
 
 def merged(older: Faults, newer: Faults) -> Faults:

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -91,13 +90,11 @@ class Helper:
                 logger.warning("a GPU reports an Xid", gpu=gpu.uuid, xid=xid.number, **parts)
         if xid.number not in APPLICATION_XIDS:
             await self._publish_report()
-            # The signs of this one are no second fault for our successor to find.
             for gpu in struck:
-                if news := with_signs(gpu, session.signs_of(gpu.uuid), self._store.faults):
-                    self._store.add(replace(news, signs=()))
+                self._look_for_signs(gpu, session, was_heard=True)
 
-    def _look_for_signs(self, gpu: Gpu, session: Session) -> None:
-        news = with_signs(gpu, session.signs_of(gpu.uuid), self._store.faults)
+    def _look_for_signs(self, gpu: Gpu, session: Session, *, was_heard: bool = False) -> None:
+        news = with_signs(gpu, session.signs_of(gpu.uuid), self._store.faults, was_heard=was_heard)
         if news and self._store.add(news) and news.signs:
             logger.error("a GPU has had a fault", gpu=gpu.uuid, reason=", ".join(news.signs))
 

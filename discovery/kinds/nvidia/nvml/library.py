@@ -13,7 +13,7 @@ from discovery.kinds.nvidia.nvml import kernel
 from discovery.kinds.nvidia.nvml.mig import mig_devices_of
 from discovery.kinds.nvidia.nvml.signs import signs_of
 from discovery.kinds.nvidia.nvml.topology import Closeness, closeness_of
-from discovery.kinds.nvidia.readings import Gpu
+from discovery.kinds.nvidia.readings import Gpu, Signs
 
 T = TypeVar("T")
 
@@ -99,8 +99,8 @@ class Session:
         ]
         return scan
 
-    def signs_of(self, uuid: str) -> tuple[str, ...]:
-        return signs_of(self._handles[uuid]) if uuid in self._handles else ()
+    def signs_of(self, uuid: str) -> Signs:
+        return signs_of(self._handles[uuid]) if uuid in self._handles else Signs()
 
     def next_xid(self) -> Xid | None:
         if self._events is None or not any(self._watched.values()):

@@ -1,12 +1,12 @@
 """What NVML still shows of a fault that nobody heard."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import pynvml
 
 from chassis.text import counted
+from discovery.kinds.nvidia.readings import Signs
 
 _RECOVERY_ACTIONS = {
     pynvml.NVML_GPU_RECOVERY_ACTION_GPU_RESET: "a reset",
@@ -19,14 +19,20 @@ _RECOVERY_ACTIONS = {
 }
 
 
-def signs_of(handle: Any) -> tuple[str, ...]:
+def signs_of(handle: Any) -> Signs:
     """Many GPUs answer only some of these, as one in MIG mode does."""
-    questions: tuple[Callable[[Any], str], ...] = (_recovery, _remapping, _uncorrected)
-    found = []
-    for ask in questions:
-        with contextlib.suppress(pynvml.NVMLError):
-            found.append(ask(handle))
-    return tuple(filter(None, found))
+    answers = [_answer(ask, handle) for ask in (_recovery, _remapping, _uncorrected)]
+    *of_its_state, of_its_errors = answers
+    return Signs(tuple(filter(None, of_its_state)), of_its_errors or "", None not in answers)
+
+
+def _answer(ask: Callable[[Any], str], handle: Any) -> str | None:
+    try:
+        return ask(handle)
+    except (pynvml.NVMLError_NotSupported, pynvml.NVMLError_FunctionNotFound):
+        return ""
+    except pynvml.NVMLError:
+        return None
 
 
 def _recovery(handle: Any) -> str:

@@ -77,6 +77,14 @@ def test_without_gkes_file_its_defaults_hold():
     assert "no such file" in loaded.warnings[0].text
 
 
+def test_what_has_no_effect_in_the_other_plugins_is_no_error():
+    half = '{"MaxTimeSharedClientsPerGPU": 4, "GPUSharingConfig": {"GPUSharingStrategy": "mps"}}'
+    gpus = load(GKE, half).config.gpus
+    assert (gpus.shares, gpus.mps) == (4, False)
+    loaded = load(NVIDIA, "sharing: {timeSlicing: {resources: [{name: gpu.shared, replicas: 2}]}}")
+    assert ["no GPU has this name" in each.text for each in loaded.warnings] == [True]
+
+
 def test_an_empty_section_is_a_whole_config():
     assert load("{}").config.gpus.hand_over == "nvidia"
 

@@ -11,8 +11,8 @@ import pytest
 from chassis.errors import UsageError
 from chassis.settings import Settings
 from devherd.commands import clear_fault
-from discovery.kinds.nvidia.nvml.faults import FaultFile, FaultStore
-from discovery.kinds.nvidia.readings import Gpu
+from discovery.kinds.nvidia.nvml.faults import FaultFile, FaultStore, with_signs
+from discovery.kinds.nvidia.readings import Gpu, Signs
 
 SICK = Gpu("GPU-0", 0, 0, "0000:3a:00.0", xids=(48,))
 
@@ -88,3 +88,10 @@ def test_no_name_clears_all_and_a_wrong_one_none(clear, capsys):
         clear("nvidia7")
     assert clear(None) == []
     assert capsys.readouterr().out.count("cleared") == 2
+
+
+def test_a_question_that_fails_once_does_not_bring_a_cleared_sign_back():
+    gpu, sign = Gpu("GPU-0", 0, 0, ""), "1 uncorrected memory error"
+    cleared = {gpu.uuid: replace(gpu, known_signs=(sign,))}
+    assert with_signs(gpu, Signs(are_complete=False), cleared) is None
+    assert with_signs(gpu, Signs(are_complete=True), cleared).known_signs == ()

@@ -106,6 +106,26 @@ def test_an_xid_that_names_one_mig_device_marks_only_that(service, kubelet, driv
     kubelet.wait_for_list(GPU, [first, second], [third])
     driver.xid(0, 94, gi=9, ci=0)  # We know of no such instance, so it could be any.
     kubelet.wait_for_list(GPU, unhealthy=[first, second, third])
+    assert "nvidia0 as a whole has Xid 94" in service.cli("clear-fault", first).stdout
+    assert FaultFile(service.state_dir).read().popitem()[1].xids == (94,)
+
+
+def test_one_mig_devices_fault_counts_for_all_if_a_reset_is_due_or_it_is_destroyed(
+    service, kubelet, driver, configure
+):
+    parts = []
+    for index in range(2):
+        driver.add()
+        parts.append(driver.split(index, "3g.20gb", "3g.20gb"))
+    configure(mig="single").start()
+    kubelet.wait_for_list(GPU, [*parts[0], *parts[1]])
+    driver.set_gpu(0, recovery_action=1)
+    driver.set_gpu(1, ecc_errors=((0, 0), (1, 1)))
+    for index in range(2):
+        driver.xid(index, 94, gi=2)
+    kubelet.wait_for_list(GPU, parts[1][:1], [*parts[0], parts[1][1]])
+    successors = driver.split(1, "3g.20gb")
+    kubelet.wait_for_list(GPU, unhealthy=[*parts[0], *parts[1], *successors])
 
 
 def test_a_fault_that_nobody_heard_is_found_once(service, kubelet, driver, configure):

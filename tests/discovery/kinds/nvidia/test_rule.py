@@ -64,6 +64,12 @@ def test_volume_mounts_list_the_devices_as_files():
     assert unit.mounts == (Mount("/dev/null", f"{folder}/GPU-0", read_only=False),)
 
 
+def test_with_only_cdi_the_spec_has_the_nodes_and_a_claim_gets_no_index():
+    section = "{listAs: cdi-annotations, passNodes: true, identifyBy: index, api: dra}"
+    (unit,) = evaluate(section, gpu(0))[0][GPU]
+    assert (unit.nodes, unit.cdi_devices) == ((), (f"{GPU}=GPU-0",))
+
+
 def test_the_list_of_ignored_xids_replaces_the_default():
     (unit,) = evaluate("{ignoredXids: [48]}", replace(gpu(0), xids=(48, 13)))[0][GPU]
     assert unit.problem.startswith("Xid 13;")

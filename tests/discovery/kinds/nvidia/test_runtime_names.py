@@ -21,11 +21,31 @@ def test_a_gpu_is_healthy_only_while_a_spec_has_its_name(service, kubelet, drive
     kubelet.wait_for_list(GPU, [first, second])
     left.unlink()  # As a reboot does.
     kubelet.wait_for_list(GPU, unhealthy=[first, second])
-    wait_for_reason(service, first, f"no CDI spec has {TOOLKITS}={first}; run `nvidia-ctk cdi")
+    wait_for_reason(
+        service, first, f"no CDI spec has {TOOLKITS}={first}; restart nvidia-cdi-refresh"
+    )
     driver.write_cdi_spec(service.cdi_dir / "nvidia.yaml", TOOLKITS, "0", "1", second)
     kubelet.wait_for_list(GPU, [second], unhealthy=[first])
     answer = kubelet.admit("pod", GPU).answer
     assert [each.name for each in answer.cdi_devices] == [f"{TOOLKITS}={second}"]
+
+    driver.set_gpu(0, minor=7)
+    driver.set_gpu(1, minor=0)  # As a reboot can.
+    wait_for_reason(service, second, f"the CDI spec of {TOOLKITS}={second} leads to nvidia1")
+    kubelet.wait_for_list(GPU, unhealthy=[first, second])
+    with pytest.raises(Rejected, match="leads to nvidia1"):
+        kubelet.start_container("pod")
+
+
+def test_the_index_of_a_lost_gpu_is_not_replayed(service, kubelet, driver, configure):
+    lost, other = driver.add(), driver.add()
+    configure(identifyBy="index").start()
+    kubelet.wait_for_list(GPU, [lost, other])
+    kubelet.admit("pod", GPU)
+    driver.set_gpu(0, error="GPU_IS_LOST")
+    kubelet.wait_for_list(GPU, [other], [lost])
+    with pytest.raises(Rejected, match="index 0 no longer leads to"):
+        kubelet.start_container("pod")
 
 
 @pytest.mark.parametrize("way", ["envvar", "volume-mounts", "cdi-cri", "cdi-annotations"])
@@ -56,6 +76,7 @@ def test_an_index_is_given_but_never_replayed_for_another_gpu(
         return False
 
     driver.swap(1, 2)
+    driver.write_cdi_spec(service.cdi_dir / "nvidia.yaml", TOOLKITS, "0", "1", "2")
     wait_until(refusal, "a refused start")
 
 
