@@ -56,7 +56,9 @@ class Gpus(Offered):
         False, alias="renameShared", description="Add .shared to a shared resource's name."
     )
     one_share_each: bool | None = Field(
-        None, alias="oneShareEach", description="Refuse requests above one share. GKE's default."
+        None,
+        alias="oneShareEach",
+        description="Refuse requests above one share. The default for GKE, and for NVIDIA's MPS.",
     )
     placement: Annotated[Literal["spread", "pack"], AnyCase] = Field(
         "spread", description="Whether shares come from different devices first, or from one."
