@@ -55,7 +55,7 @@ class Rule:
     """One entry of a config, as a function from hardware to units.
 
     Discovery calls `evaluate` whenever something in `needs` changes, with the devices of one group
-    that the rule wants, and those that its globs lead to. It must do no I/O and remember nothing.
+    that the rule wants or that its globs lead to. It must do no I/O and remember nothing.
     It must list in `Unit.members` every device and path that a pod would reach: the checks for
     host use, overlap and identity follow from those, so a rule makes none of its own.
     """

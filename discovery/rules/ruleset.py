@@ -21,6 +21,7 @@ from discovery.rules import attributes
 from discovery.rules.context import Context, History
 from discovery.rules.findings import Evaluation, Findings
 from discovery.rules.locating import located
+from discovery.rules.matches import GroupedMatches
 from discovery.rules.node_selectors import SetAside, ThisNode, as_on, set_aside
 from discovery.rules.rule import Candidate, Policy, Result, Rule
 
@@ -52,7 +53,7 @@ class RuleSet:
         for rule in self.rules:
             self._by_need.file(rule, rule.needs.subsystems | rule.needs.globs)
         self._wanted: Index[Evaluation, str] = Index()  # the syspaths that each is shown
-        self._led_to: Index[str, Rule] = Index()  # by the syspaths that their paths lead to
+        self._matches = GroupedMatches()
         self._paired: dict[Evaluation, frozenset[str]] = {}
 
     @classmethod
@@ -122,9 +123,10 @@ class RuleSet:
         """`changed` holds the globs and syspaths to look at again. None means everything."""
         due = set()
         if changed is None:
-            changed = {*hardware.devices, *self._wanted.items}
+            changed = {*hardware.devices, *self._wanted.items, *self.needs.globs}
             due = set(map(Evaluation, self.rules))
-        due.update(map(Evaluation, self._by_need.under(*changed) | self._led_to.under(*changed)))
+            due.update(*map(self._matches.evaluations_of, self.rules))
+        due |= self._matches.update(hardware, self._by_need.under(*changed), changed)
         for syspath in changed:
             before, device = self._wanted.keys_of(syspath), hardware.devices.get(syspath)
             self._wanted.file(syspath, self._evaluations_of(device) if device else ())
@@ -146,14 +148,12 @@ class RuleSet:
     def _results(self, evaluation: Evaluation, hardware: Hardware) -> list[Result]:
         """A rule is shown only the devices whose change would have it evaluated again."""
         rule = evaluation.rule
-        matches = (m for glob in rule.needs.globs for m in hardware.matches.get(glob, ()))
-        led_to = {syspath for match in matches for syspath in match.syspaths}
-        self._led_to.file(rule, led_to)
-        shown = sorted({*self._wanted.under(evaluation), *led_to})
+        shown = sorted({*self._wanted.under(evaluation), *self._matches.syspaths_of(evaluation)})
         devices = {each: hardware.devices[each] for each in shown if each in hardware.devices}
         self._paired.pop(evaluation, None)
         earlier = (p for e, p in self._paired.items() if self._ranks[e.rule] < self._ranks[rule])
-        view = replace(hardware, devices=devices, paired=frozenset().union(*earlier))
+        matches, paired = self._matches.shown_to(evaluation), frozenset[str]().union(*earlier)
+        view = replace(hardware, devices=devices, matches=matches, paired=paired)
         results = list(located(rule, rule.evaluate(view), view))
         pairings = (each.unit.pairing for each in results if isinstance(each, Candidate))
         if paired := frozenset().union(*pairings):

@@ -1,6 +1,7 @@
 """Readings of disks and partitions, and discovery's logic from those to the bus."""
 
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from chassis.bus.publisher import Publisher
@@ -61,7 +62,7 @@ class Bus(Publisher):
 
 
 class Node:
-    """Each glob is a node's path, which matches from when its device is first plugged."""
+    """A node's path matches from when its device is first plugged."""
 
     def __init__(self, config):
         self.shown = []  # for each evaluation of a rule, the names of its devices
@@ -87,9 +88,10 @@ class Node:
             self.hardware.devices.pop(device.syspath, None)
         for device in plugged:
             self.hardware.devices[device.syspath] = device
-            if self.hardware.matches.get(device.node) == ():
-                self.hardware.matches[device.node] = (match_of(device),)
-                changed.add(device.node)
+            for glob, matches in self.hardware.matches.items():
+                if fnmatchcase(device.node, glob) and match_of(device) not in matches:
+                    self.hardware.matches[glob] = (*matches, match_of(device))
+                    changed.add(glob)
         self._turn(changed)
 
     def _turn(self, changed):

@@ -25,6 +25,9 @@ NATIVE = [
     {"name": "as-{label}", "match": [DB], "api": "dra"},
     {"name": "any", "match": [BLOCK]},
     {"name": "by-path", "match": [{"path": "/dev/sda1"}], "shares": 2},
+    {"name": "by-glob", "match": [{"path": "/dev/sd*"}, DB]},
+    {"name": "whole", "match": [BLOCK], "unit": "hardware"},
+    {"name": "whole-by-glob", "match": [{"path": "/dev/sd?[12]"}], "unit": "hardware"},
 ]
 BORROWED = {
     "partitions": [{"matcher": "db_(a)"}, {"matcher": "_(a|b)"}],
@@ -50,6 +53,11 @@ devices |= st.builds(
     lambda name, port: replace(disk(name), port=port),
     st.sampled_from(["sda", "sd9", "sd10"]),
     st.sampled_from(["usb-1", "usb-2"]),
+)
+devices |= st.builds(
+    lambda device, bus: replace(device, hardware_path=f"/sys/devices/{bus}"),
+    devices,
+    st.sampled_from(["1-1", "1-2"]),
 )
 # What comes, what goes, the time that passes, and what the kubelet says if it is asked.
 steps = st.tuples(

@@ -3,6 +3,8 @@
 Work is measured at the boundaries: the devices that rules are shown, and the messages on the bus.
 """
 
+from dataclasses import replace
+
 import pytest
 
 from discovery.catalog.holders import Holders
@@ -26,6 +28,9 @@ CONFIGS = {
         "resources": [{"name": "part-{properties.PARTN}", "match": [by_label(r"\d+")]}]
     },
     "native by path": a_rule_each("resources", lambda n: {"match": [{"path": f"/dev/sda{n}"}]}),
+    "native, one path": lambda _: {
+        "resources": [{"name": "part-{properties.PARTN}", "match": [{"path": "/dev/sda*"}]}]
+    },
     "generic": a_rule_each(
         "devices", lambda n: {"groups": [{"paths": [{"path": f"/dev/sda{n}"}]}]}
     ),
@@ -55,6 +60,19 @@ def test_an_unplug_and_a_replug_take_the_same_work_among_many_resources_and_devi
     for node in (started(kind, 1), started(kind, 128, unrelated=50)):
         assert work_for(node, unplugged=[FIRST]) == ([[]], ["example.com/part-0"])
         assert work_for(node, plugged=[FIRST]) == ([["sda0"]], ["example.com/part-0"])
+
+
+def test_a_whole_hardware_rule_is_shown_only_the_hardware_that_has_changed():
+    rule = {"name": "it", "match": [{"subsystem": "block"}], "unit": "hardware"}
+    node = Node({"resources": [rule]})
+    parts = [
+        replace(partition(disk, n, "db"), hardware_path=f"/sys/devices/{disk}")
+        for disk in ("sda", "sdb")
+        for n in (1, 2)
+    ]
+    node.change(plugged=parts)
+    assert work_for(node, unplugged=parts[:1])[0] == [["sda2"]]
+    assert work_for(node, plugged=parts[:1])[0] == [["sda1", "sda2"]]
 
 
 def test_resources_whose_devices_left_earlier_are_not_published_again():

@@ -123,9 +123,10 @@ class _NodeUnits:
         return domain == self._domain and self._name.could_give(name)
 
     def _group_of(self, device: Device) -> str:
-        if self._entry.extra_nodes or not self._selection.takes_nodes_singly:
+        if self._entry.extra_nodes or self._selection.exclusions:
             return ""
-        return device.hardware_path if device.subsystem == _TAPE else device.syspath
+        is_one_of_many = self._selection.joins_nodes or device.subsystem == _TAPE
+        return (is_one_of_many and device.hardware_path) or device.syspath
 
     def _evaluate(self, title: str, hardware: Hardware) -> Iterator[Finding]:
         for path in self._selection.other_files(hardware):

@@ -116,9 +116,9 @@ class Selection:
                 self._by_path.append((match.path, _besides_path(selector), whole))
 
     @property
-    def takes_nodes_singly(self) -> bool:
-        """Whether a node is selected, and made a unit, whatever other nodes there are."""
-        return not (self.exclusions or self._by_path or any(whole for *_, whole in self._by_values))
+    def joins_nodes(self) -> bool:
+        """Whether those of one piece of hardware can make one unit."""
+        return any(whole for *_, whole in (*self._by_values, *self._by_path))
 
     def selected(self, hardware: Hardware) -> list[Selected]:
         """Each node once, and a device before those below it."""
