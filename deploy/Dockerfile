@@ -1,7 +1,8 @@
 # From the top of the repository:
 #   docker build --file deploy/Dockerfile --tag localhost/devherd:0.1.0 .
-# BASE is any Debian or Ubuntu image with Python 3.11 or later, pip and venv.
-ARG BASE=python:3.11-slim-bookworm
+# BASE is any Debian or Ubuntu image with Python 3.11 or later, pip and venv. With 3.13, the
+# processes share the most memory.
+ARG BASE=python:3.13-slim-trixie
 
 FROM ${BASE} AS build
 ENV PIP_ONLY_BINARY=:all: PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1

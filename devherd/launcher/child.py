@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from inotify_simple import INotify
 
+from chassis.process.immortal import immortalize_loaded_objects
 from chassis.process.lifecycle import COLLECT_AFTER
 from chassis.settings import Settings
 from devherd.launcher.roles import run_role
@@ -27,6 +28,7 @@ def preload() -> None:
     with contextlib.suppress(OSError):  # The first one runs ldconfig.
         INotify().close()
     gc.collect()
+    immortalize_loaded_objects()
     gc.freeze()  # Or the first collection in each child would copy every page.
     gc.set_threshold(COLLECT_AFTER)
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.image.checks import check_has, start_pod, status, wait_for_healthy
 from tests.rigs.helm import NAMESPACE
+from tests.rigs.immortal import PROBE
 from tests.rigs.kubernetes import CommandError
 from tests.rigs.machine import run
 from tests.rigs.service import resource
@@ -39,6 +40,10 @@ def test_it_has_no_privilege_and_reads_no_log(installed):
     assert "devherd" in installed.exec("ls", "/var/log/containers")
     with pytest.raises(CommandError, match="No such file"):
         installed.exec("sh", "-c", "cat /var/log/containers/devherd*")
+
+
+def test_its_python_makes_loaded_objects_immortal(installed):
+    assert installed.exec("python3", "-c", PROBE).split() == ["True", "False"]
 
 
 def test_it_has_no_build_tools(installed):

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Writes the root of a stand-in for python:3.11-slim-bookworm, so that no registry is needed.
+# Writes the root of a stand-in for python:3.13-slim-trixie, so that no registry is needed.
 #   base.sh FOLDER
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/../cluster/common.sh"
@@ -13,4 +13,4 @@ exec unshare --mount mmdebstrap --quiet --mode=root --variant=apt --include=pyth
     --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' \
     --customize-hook='find "$1/usr" -name "*.pyc" -delete' \
     --customize-hook=': >"$1/etc/apt/sources.list"' \
-    bookworm "$1" "deb $mirror bookworm main"
+    --keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie "$1" "deb $mirror trixie main"
