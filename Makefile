@@ -13,7 +13,8 @@ COMING_BACK_TESTS := tests/image/test_coming_back.py
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .PHONY: demo test test-cluster test-hardware test-gpu soak bench lint format protos schema deploy lock bytecode
-.PHONY: rigs image test-image test-chart test-volumes test-coming-back reboot-race $(CLUSTERS) cluster-1.32.3
+.PHONY: rigs image test-image test-chart test-volumes test-coming-back reboot-race waiting-pods
+.PHONY: $(CLUSTERS) cluster-1.32.3
 
 demo: .venv/runtime bytecode
 	@.venv/bin/python -c 'import pyudev; pyudev.Context()' 2>/dev/null || scripts/need-packages libudev1
@@ -87,6 +88,11 @@ soak: .venv/development bytecode
 bench: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)
 	.venv/bin/python -m tests.bench --json build/bench.json $(BENCH_ARGS)
+
+waiting-pods: .venv/development bytecode
+	@scripts/need-packages $(TEST_PACKAGES)
+	tests/rigs/cluster/install.sh
+	tests/rigs/cluster/run.sh .venv/bin/python -m tests.bench.waiting_pods $(BENCH_ARGS)
 
 reboot-race: .venv/development bytecode
 	@scripts/need-packages $(TEST_PACKAGES)

@@ -76,7 +76,7 @@ def measure_running(node, subject, pid, only, samples):
         yield "anonymous memory", [costs.memory_mib(pid, anonymous_mib)], "MiB"
     if "idle" in only:
         rest(2)
-        yield "idle CPU", [costs.idle_cpu(pid, 10 if len(node.partitions) == 8 else 5)], "ms/s"
+        yield "idle CPU", [costs.idle_cpu(pid, 10)], "ms/s"
     if "kill" in only and subject.respawns:
         yield "killed plugin", timings.kills(node, samples // 2 + 1), "ms"
 

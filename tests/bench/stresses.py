@@ -2,17 +2,20 @@
 
 import contextlib
 import http.client
+import itertools
 import sys
 import threading
 import time
 
 from chassis.names import KEEPER
 from chassis.process.reports import read_report
-from chassis.settings import RuntimeDirectory
+from chassis.settings import ISOLATIONS, RuntimeDirectory
 from devherd.keeper.status import collect_status
+from discovery.config.schema import MAX_RESOURCES
 from tests.bench import costs, crowding, timings
 from tests.bench.node import DOMAIN, MOST_RESOURCES, rest, unplug
-from tests.bench.subjects import RUNTIME
+from tests.bench.subjects import RUNTIME, devherd
+from tests.rigs import crowds
 from tests.rigs.cgroups import Cgroup, own_v1_cgroup
 from tests.rigs.machine import run
 from tests.rigs.uevents import storm
@@ -66,6 +69,28 @@ def many_rules(node, subject, samples):
         with _started(node, subject, count, partitions=[], resources=one_rule):
             rest(1)
             yield f"unplug, a native rule for {count}", timings.replugs(node, samples)[0], "ms"
+        # Each matches all the partitions, which stay resources of their own as above.
+        for title, rule in (
+            ("a path", {"match": {"path": f"{node.disk.node}p*"}}),
+            ("whole hardware", {"match": match, "unit": "hardware"}),
+        ):
+            rules = [{"name": "disk-{label}", **rule}]
+            with _started(node, subject, count, partitions=[], resources=rules):
+                rest(1)
+                yield f"unplug, {title} for {count}", timings.replugs(node, samples)[0], "ms"
+
+
+def many_resources(node, subject, samples):
+    """A GPT has too few slots for the most that a node takes, so these are all one node."""
+    for isolation, count in itertools.product(ISOLATIONS, (64, MAX_RESOURCES)):
+        title, devices = f"{count} {isolation}", crowds.resources(count)
+        with _started(node, devherd(isolation), count, partitions=[], devices=devices) as (pid, ms):
+            yield f"cold start, {title}", [ms], "ms"
+            rest(1)
+            yield f"kubelet restart, {title}", timings.kubelet_restarts(node, 3), "ms"
+            yield f"memory, {title}", [costs.memory_mib(pid)], "MiB"
+            rest(2)
+            yield f"idle CPU, {title}", [costs.idle_cpu(pid, 10)], "ms/s"
 
 
 def many_ids(node, subject, samples):
@@ -176,6 +201,7 @@ def _answers_ok(port, route):
 STRESSES = {
     "devices": unrelated_devices,
     "rules": many_rules,
+    "resources": many_resources,
     "ids": many_ids,
     "storm": storms,
     "limit": limited_cpu,
