@@ -18,7 +18,7 @@ from chassis.names import DISCOVERY
 from chassis.process.cgroup import memory_limit_mib
 from chassis.process.memory import Budget
 from chassis.process.threads import reserve_grpc_threads, reserve_threads
-from chassis.process.wakeup import Wakeup
+from chassis.process.wakeup import Wakeup, next_tick
 from chassis.requests import Answer
 from chassis.settings import Settings
 from discovery.catalog.memory import Listings, Memory
@@ -44,7 +44,7 @@ from discovery.pipeline import Pipeline
 from discovery.rules.node_selectors import ThisNode
 from discovery.rules.ruleset import RuleSet
 
-_LOOK_AT_CONFIG_EVERY = 0.45  # Just under the loop's own idle pace, so it adds no wake-up.
+_LOOK_AT_CONFIG_EVERY = 0.5
 # Devices that keep arriving must not put off a publication for ever.
 _LONGEST_SCAN_WAIT = 6.0
 # Lets a change reach the kubelet before we spend time on the log, the report and the state file.
@@ -137,7 +137,8 @@ class Discovery:
         look_at_config = look_at_limit = 0.0
         while True:
             if (now := time.monotonic()) >= look_at_config:
-                look_at_config = now + _LOOK_AT_CONFIG_EVERY
+                # Never two looks in quick succession: an edit has to stand still between them.
+                look_at_config = next_tick(_LOOK_AT_CONFIG_EVERY, now + _LOOK_AT_CONFIG_EVERY / 2)
                 if self._in_force.file_has_changed():
                     self._request_reload()
                 await self._follow_labels()

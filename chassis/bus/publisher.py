@@ -10,7 +10,7 @@ import zmq
 
 from chassis.bus import HEARTBEAT_INTERVAL, QUEUE_LENGTH, topic_frame, trace
 from chassis.bus.sequence import Journal
-from chassis.process.wakeup import Wakeup
+from chassis.process.wakeup import Wakeup, until_tick
 from protos.bus_pb2 import Envelope
 
 _SUBSCRIBE = b"\x01"
@@ -60,7 +60,7 @@ class Publisher:
 
     async def send_heartbeats(self) -> None:
         while True:
-            await asyncio.sleep(HEARTBEAT_INTERVAL)
+            await asyncio.sleep(until_tick(HEARTBEAT_INTERVAL))
             for topic, heartbeat in self.journal.heartbeats():
                 self._send(topic, heartbeat)
 

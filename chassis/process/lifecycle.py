@@ -23,7 +23,7 @@ from chassis.state import copies
 _PR_SET_PDEATHSIG = 1
 COLLECT_AFTER = 700  # objects: the default of Python 3.11
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_ON_PATROL = (DISCOVERY, KEEPER)  # They watch supervisord too.
+_ON_PATROL = (DISCOVERY, KEEPER)  # They watch supervisord, which watches all the others.
 
 Main = Callable[[], Coroutine[None, None, None]]
 
@@ -69,10 +69,9 @@ def _die_with_supervisord() -> None:
 async def _supervised(main: Main, name: str, settings: Settings) -> None:
     pulse, patrol = watchdog.Pulse(settings.runtime_dir), None
     # Only plain supervisord sets the variable, and it watches nobody.
-    if (
-        name in _ON_PATROL and "SUPERVISOR_ENABLED" in os.environ
-    ) or "SUPERVISOR_PROCESS_NAME" in os.environ:
-        patrol = watchdog.Patrol(settings.runtime_dir, os.getppid())
+    is_plain = "SUPERVISOR_PROCESS_NAME" in os.environ
+    if is_plain or (name in _ON_PATROL and "SUPERVISOR_ENABLED" in os.environ):
+        patrol = watchdog.Patrol(settings.runtime_dir, os.getppid(), of_children=is_plain)
     work = asyncio.create_task(main(), name="main")
 
     def stop() -> None:

@@ -1,5 +1,6 @@
 """A process's mount table."""
 
+import functools
 import os
 import re
 from dataclasses import dataclass
@@ -19,8 +20,13 @@ class MountEntry:
 
 
 def read_mounts(process: Path = Path("/proc/self")) -> list[MountEntry]:
+    return list(_parsed((process / "mountinfo").read_bytes()))
+
+
+@functools.lru_cache(maxsize=3)  # Discovery reads as many tables each second, mostly unchanged.
+def _parsed(table: bytes) -> list[MountEntry]:
     entries = []
-    for line in (process / "mountinfo").read_bytes().split(b"\n")[:-1]:
+    for line in table.split(b"\n")[:-1]:
         of_mount, _, of_file_system = line.partition(b" - ")
         number, source, point = map(_unescaped, of_mount.split(b" ")[2:5])
         kind, device, options = map(_unescaped, of_file_system.split(b" ")[:3])

@@ -41,9 +41,14 @@ class Wakeup:
         return value
 
 
+def next_tick(interval: float, after: float) -> float:
+    """The clock's next multiple of `interval`, so that periodic jobs share a wake-up."""
+    return (after // interval + 1) * interval
+
+
 def until_tick(interval: float) -> float:
-    """Seconds to the clock's next multiple of `interval`, so that periodic jobs share a wake-up."""
-    return interval - time.monotonic() % interval
+    now = time.monotonic()
+    return next_tick(interval, now) - now
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

@@ -69,19 +69,25 @@ class Pulse:
 class Patrol:
     """Over supervisord and its children. The kernel keeps even SIGKILL from a PID 1."""
 
-    def __init__(self, runtime: RuntimeDirectory, supervisord: int) -> None:
+    def __init__(self, runtime: RuntimeDirectory, supervisord: int, *, of_children: bool) -> None:
+        self._of_children = of_children
         self._runtime = runtime
         self._supervisord = supervisord
         self._stalls: dict[str, Stall] = {}
         self._killed: set[str] = set()
+        self.has_suspects = False
 
     def look(self) -> None:
-        names = filter(str.isdecimal, list_directory(self._runtime.pulses))
+        self.has_suspects = False
+        names = [str(self._supervisord)]
+        if self._of_children:
+            names = [each for each in list_directory(self._runtime.pulses) if each.isdecimal()]
         self._stalls = {name: self._stalls.get(name) or self._follow(int(name)) for name in names}
         self._killed.intersection_update(self._stalls)
         for name, stall in self._stalls.items():
             if (seconds := stall.seconds()) <= BEAT_EVERY + 1:
                 continue
+            self.has_suspects = True
             pid, (state, parent) = int(name), state_and_parent(f"/proc/{name}")
             with contextlib.suppress(OSError):
                 if state == "Z" or self._supervisord not in (pid, parent):

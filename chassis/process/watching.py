@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from pathlib import Path
 
 from inotify_simple import Event, INotify, flags
@@ -18,6 +18,7 @@ Interests = Mapping[Path, NameFilter]
 
 POLL_INTERVAL = 0.1
 _RETRY_INOTIFY_AFTER = 10.0
+_DEAF_PER_EVENT, _LONGEST_DEAF = 0.004, 0.5
 
 _NAMES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _ITSELF = flags.DELETE_SELF | flags.MOVE_SELF
@@ -39,6 +40,9 @@ class DirectoryWatcher:
         deaf_after_noise: float = 0.0,
     ) -> None:
         self._deaf_after_noise = deaf_after_noise  # seconds; the events wait meanwhile
+        self._deafness: asyncio.TimerHandle | None = None
+        self._is_alert = False
+        self._noise, self._noise_ends_at = 0, 0.0  # events in this burst
         self._runtime = runtime
         self._on_change = on_change
         self._interests: Interests = {}
@@ -65,6 +69,16 @@ class DirectoryWatcher:
         """Tell now of whatever has happened, even while deaf."""
         if self._inotify is not None:
             self._read(self._inotify)
+
+    @contextlib.contextmanager
+    def alert(self) -> Iterator[None]:
+        """While an event is awaited: no amount of noise makes us deaf for long."""
+        self._is_alert = True
+        self._listen_again()
+        try:
+            yield
+        finally:
+            self._is_alert = False
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -134,21 +148,27 @@ class DirectoryWatcher:
         if any(not event.name or event.name in self._names_on_the_way for event in events):
             self._arm()
         if batch and not events and self._deaf_after_noise:
-            self._ignore_for_a_moment(inotify)
+            self._ignore_for_a_moment(inotify, len(batch))
         if events:
             named = all(event.name for event in events)
             self._on_change({event.name for event in events} if named else frozenset())
 
-    def _ignore_for_a_moment(self, inotify: INotify) -> None:
+    def _ignore_for_a_moment(self, inotify: INotify, events: int) -> None:
         """When all plugins register at once, each would be woken for every other's socket."""
         loop = asyncio.get_running_loop()
-
-        def listen_again() -> None:
-            if not inotify.closed:
-                loop.add_reader(inotify, self._read, inotify)
-
+        self._noise = events + self._noise * (loop.time() < self._noise_ends_at)
+        for_noise = 0.0 if self._is_alert else min(self._noise * _DEAF_PER_EVENT, _LONGEST_DEAF)
+        pause = max(self._deaf_after_noise, for_noise)
+        self._noise_ends_at = loop.time() + 2 * pause
         if loop.remove_reader(inotify):
-            loop.call_later(self._deaf_after_noise, listen_again)
+            self._deafness = loop.call_later(pause, self._listen_again)
+
+    def _listen_again(self) -> None:
+        if self._deafness is not None:
+            self._deafness.cancel()
+            self._deafness = None
+            if inotify := self._inotify:
+                asyncio.get_running_loop().add_reader(inotify, self._read, inotify)
 
     def _matters(self, event: Event) -> bool:
         if (filters := self._filters.get(event.wd)) is None:

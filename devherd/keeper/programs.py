@@ -92,8 +92,10 @@ class Programs:
             lines = [f"[program:{name}]", *(f"{key}={value}" for key, value in options.items()), ""]
             write_atomically(self._file(name), "\n".join(lines).encode())
         self._supervisord.call("reloadConfig")  # It parses every file, so once for the whole batch.
-        for name, resource in resources.items():
-            added = self._supervisord.call("addProcessGroup", name, ignoring=("ALREADY_ADDED",))
+        results = self._supervisord.call_for_each(
+            "addProcessGroup", list(resources), ignoring=("ALREADY_ADDED",)
+        )
+        for (name, resource), added in zip(resources.items(), results, strict=True):
             if added and resource:
                 logger.info("plugin added", resource=resource, program=name)
 

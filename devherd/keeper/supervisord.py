@@ -5,6 +5,7 @@ import socket
 import struct
 import time
 import xmlrpc.client
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,14 @@ class _Transport(xmlrpc.client.Transport):
         return self._unix_connection
 
 
+def _unless_ignored(method: str, fault: str, ignoring: tuple[str, ...]) -> Any:
+    if (name := fault.partition(":")[0]) in ignoring:
+        return None
+    if name == "SHUTDOWN_STATE":
+        raise NotRunning("devherd is stopping")
+    raise UserError(f"supervisord refused {method}: {fault}")
+
+
 class Supervisord:
     """Each call has a connection of its own, so threads may share this."""
 
@@ -81,16 +90,25 @@ class Supervisord:
 
     def call(self, method: str, *arguments: object, ignoring: tuple[str, ...] = ()) -> Any:
         """None if it fails with a fault named in `ignoring`."""
+        return self._attempt(method, ignoring, lambda p: getattr(p.supervisor, method)(*arguments))
+
+    def call_for_each(
+        self, method: str, names: list[str], *, ignoring: tuple[str, ...]
+    ) -> list[Any]:
+        """In one request, as each takes supervisord several walks over all its processes."""
+        calls = [{"methodName": f"supervisor.{method}", "params": [name]} for name in names]
+        results = self._attempt(method, (), lambda proxy: proxy.system.multicall(calls))
+        return [
+            _unless_ignored(method, each["faultString"], ignoring) if type(each) is dict else each
+            for each in results
+        ]
+
+    def _attempt(self, method: str, ignoring: tuple[str, ...], send: Callable[[Any], Any]) -> Any:
         connection = _Connection(self._runtime, self._stalled_after)
-        proxy = xmlrpc.client.ServerProxy("http://localhost", _Transport(connection))
         try:
-            return getattr(proxy.supervisor, method)(*arguments)
+            return send(xmlrpc.client.ServerProxy("http://localhost", _Transport(connection)))
         except xmlrpc.client.Fault as fault:
-            if (name := fault.faultString.partition(":")[0]) in ignoring:
-                return None
-            if name == "SHUTDOWN_STATE":
-                raise NotRunning("devherd is stopping") from fault
-            raise UserError(f"supervisord refused {method}: {fault.faultString}") from fault
+            return _unless_ignored(method, fault.faultString, ignoring)
         except PermissionError as error:
             raise UserError(f"no permission to open {self._runtime}; try as root") from error
         except TimeoutError as error:

@@ -10,10 +10,11 @@
 
 import contextlib
 import os
+import select
 import shlex
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,6 +25,7 @@ from supervisor.states import ProcessStates, SupervisorStates
 
 from chassis.errors import UserError
 from chassis.names import DISCOVERY
+from chassis.process.wakeup import until_tick
 from devherd.launcher.output import LineAssembler, Stdout, append_to_log
 from devherd.launcher.respawn import RespawnPolicy
 from devherd.launcher.template import Template
@@ -33,6 +35,7 @@ _ROLE_COMMAND = ["devherd", "process"]
 _BRISK_TIMEOUT = 0.05
 _BRISK_FOR = 1.5
 _LONGEST_TURN = 0.5
+_MANY_PIPES = 40  # Each child has two.
 # These are true, and by design: the socket's directory is private.
 _NO_NEWS = ("is running as root", "without any HTTP authentication")
 
@@ -51,6 +54,8 @@ class _Poller(poller.PollPoller):
     stays_brisk = False
     brisk_until = 0.0
     has_spawned_at = 0.0  # first, in this turn
+    pipes: Collection[int] = ()  # to and from the children
+    has_carried_output = False  # in the last turn
 
     def hurry(self, delay: float = 0.0) -> None:
         self.changed = True
@@ -59,10 +64,20 @@ class _Poller(poller.PollPoller):
     def poll(self, timeout: float) -> Any:
         if self.changed:
             self.changed, timeout = False, 0
-        elif self.stays_brisk or time.monotonic() < self.brisk_until:
-            timeout = _BRISK_TIMEOUT
-        self.has_spawned_at = 0.0
+        else:
+            if self.has_carried_output and len(self.pipes) > _MANY_PIPES and not self.writables:
+                self._let_output_gather()
+            is_brisk = self.stays_brisk or time.monotonic() < self.brisk_until
+            timeout = _BRISK_TIMEOUT if is_brisk else until_tick(timeout)
+        self.has_spawned_at, self.has_carried_output = 0.0, False
         return super().poll(timeout)
+
+    def _let_output_gather(self) -> None:
+        """A turn walks all processes. One for each of their lines would cost their square."""
+        others = select.poll()
+        for descriptor in self.readables.difference(self.pipes):
+            others.register(descriptor, select.POLLIN)
+        others.poll(_BRISK_TIMEOUT * 1000)
 
 
 class _ChildOutput(dispatchers.POutputDispatcher):
@@ -71,6 +86,7 @@ class _ChildOutput(dispatchers.POutputDispatcher):
 
     def _log(self, data: bytes) -> None:
         config = self.process.config
+        config.options.poller.has_carried_output = True
         for line in self._lines.feed(data):
             config.options.stdout.write(line)
             append_to_log(Path(config.stdout_logfile), line)
@@ -242,7 +258,8 @@ class _Supervisor(supervisord.Supervisor):
                 os.close(descriptor)
 
     def get_process_map(self) -> dict[int, Any]:
-        return {**super().get_process_map(), **self._doorbells}
+        self.options.poller.pipes = pipes = super().get_process_map()
+        return {**pipes, **self._doorbells}
 
     def add_process_group(self, config: Any) -> Any:
         self.options.poller.hurry()

@@ -21,7 +21,8 @@ from chassis.files import connect_error, remove_dead_sockets, try_lock, write_at
 from chassis.names import SUPERVISORD
 from chassis.process import logs
 from chassis.process.mounts import read_mounts
-from chassis.process.watchdog import Patrol, Pulse
+from chassis.process.wakeup import next_tick
+from chassis.process.watchdog import BEAT_EVERY, Patrol, Pulse
 from chassis.settings import FALLBACK_PREFIX, RuntimeDirectory, Settings
 from chassis.state import copies
 from devherd import __version__
@@ -133,13 +134,14 @@ class _Housekeeping:
         self.fatal: tuple[str, str] | None = None  # the last log line, and its reason
         self._runtime = runtime = settings.runtime_dir
         self._stdout = stdout
-        self._pulse, self._patrol = Pulse(runtime), Patrol(runtime, os.getpid())
+        self._pulse = Pulse(runtime)
+        self._patrol = Patrol(runtime, os.getpid(), of_children=True)
         shared = (settings.plugin_directory, settings.plugin_registry, settings.cdi_dir)
         self._mounts = {PluginMount(directory): "plugin" for directory in shared}
         self._mounts[PluginMount(settings.state_dir)] = "state"
         self._systemd = SystemdNotifier(settings.runtime_dir)
         self._mount_table = b""
-        self._due = 0.0
+        self._due = self._patrol_due = 0.0
         self._reported_drops = 0
 
     @property
@@ -149,10 +151,11 @@ class _Housekeeping:
     def turn(self) -> bool:
         if self._systemd.is_awaited:
             self._systemd.notify_if_ready()
-        if time.monotonic() < self._due:
+        if (now := time.monotonic()) < self._due:
             return True
-        self._due = time.monotonic() + _HOUSEKEEPING_EVERY
-        if self._pulse.beat():
+        self._due = next_tick(_HOUSEKEEPING_EVERY, now)
+        if self._pulse.beat() and (now >= self._patrol_due or self._patrol.has_suspects):
+            self._patrol_due = next_tick(BEAT_EVERY, now) + BEAT_EVERY / 2  # between two beats
             self._patrol.look()
         if (dropped := self._stdout.dropped) != self._reported_drops:
             report = {"pid": os.getpid(), "content": {"dropped_log_lines": dropped}}

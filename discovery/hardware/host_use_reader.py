@@ -45,17 +45,21 @@ class HostUseReader:
         self._sees_host = False
         self._numbers: dict[tuple[str, int], str] = {}  # by kernel name and sysfs inode
         self._used: dict[tuple[str, int, HostUse], Device | None] = {}
+        self._uses: HostUses | None = None
 
     def read(self, placed: Set[str]) -> HostUses:
         """`placed` are the PersistentVolumes whose disk we know."""
         disks, self._sees_host = self._disks(), _sees_hosts_mounts()
         found = [*self._mounted(disks), *_of_loops(disks, placed), *self._of_each(disks)]
         keys = [(name, inode_of(f"{BLOCK}/{name}"), use) for name, use in found if name in disks]
-        self._used = {
+        used = {
             key: self._used.get(key) or self._read_device(os.path.realpath(f"{BLOCK}/{key[0]}"))
             for key in keys
         }
-        return HostUses((device, use) for (*_, use), device in self._used.items() if device)
+        if self._uses is None or used != self._used:
+            self._uses = HostUses((device, use) for (*_, use), device in used.items() if device)
+        self._used = used
+        return self._uses
 
     def with_signatures_read(self, uses: Iterable[HostUse]) -> Iterator[HostUse]:
         for use in uses:
@@ -66,7 +70,7 @@ class HostUseReader:
 
     def forget(self) -> None:
         """The disks that are in use are read again next time."""
-        self._used = {}
+        self._used, self._uses = {}, None
 
     def _disks(self) -> dict[str, str]:
         """Device numbers by kernel name."""
@@ -87,8 +91,11 @@ class HostUseReader:
         for table in _mount_tables():
             of_dev = {each.device_number for each in table if each.point == "/dev"}
             for mount in table:
+                is_of_dev = mount.file_system == "devtmpfs" or mount.device_number in of_dev
+                if not (is_of_dev or mount.device_number in names or "/dev/" in mount.device):
+                    continue  # Most are of no disk.
                 point = from_device(mount.point)
-                if mount.file_system == "devtmpfs" or mount.device_number in of_dev:
+                if is_of_dev:
                     # The kubelet bind-mounts the node of a raw block volume.
                     if mount.source != "/" and not point.startswith("/dev/"):
                         name = _disk_at(f"/dev{mount.source}", names)

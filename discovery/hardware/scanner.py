@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 
 from chassis.kubelet.runtime import CdiSupport
+from chassis.process.wakeup import next_tick
 from chassis.state.volumes import Volume
 from chassis.text import from_device
 from discovery.hardware.devices import Device
@@ -108,7 +109,7 @@ class Scanner:
         """Look at what rules depend on and no uevent tells of."""
         if now < self._poll_at:
             return
-        self._poll_at = now + _POLL_EVERY
+        self._poll_at = next_tick(_POLL_EVERY, now)
         for syspath in self._polled:
             device = self.inventory.devices.get(syspath)
             if (

@@ -9,7 +9,7 @@ from typing import Any
 from loguru import logger
 
 from chassis.kubelet.runtime import RuntimeFollower
-from chassis.process.wakeup import Wakeup
+from chassis.process.wakeup import Wakeup, next_tick
 from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
 from discovery.hardware.links import LinkListener
@@ -92,7 +92,7 @@ class Tracker:
 
     def _take_in_events(self, now: float) -> None:
         if now >= self._next_check:
-            self._next_check = now + _CHECK_MONITORS_EVERY
+            self._next_check = next_tick(_CHECK_MONITORS_EVERY, now)
             self.udevd_expected = self._reader.udevd_expected()
             self.events.check()
         paths = self.scanner.paths

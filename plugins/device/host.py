@@ -32,11 +32,11 @@ class _Host:
         reserve_grpc_threads()
         self._settings = settings
         self._plugins: dict[str, set[Plugin]] = {}  # by the prefix of their sockets
-        self._socket = KubeletSocket(settings.plugin_directory / KUBELET_SOCKET)
         self.queue = RegistrationQueue()
         self.watcher = DirectoryWatcher(
             settings.runtime_dir, self._on_directory_change, deaf_after_noise=_DEAF_AFTER_NOISE
         )
+        self._socket = KubeletSocket(settings.plugin_directory / KUBELET_SOCKET, self.watcher)
         self.watcher.watch({settings.plugin_directory: self._concerns_us})
 
     async def serve(self, resource: str, on_report: Callable[[], None] = lambda: None) -> None:

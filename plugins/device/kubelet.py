@@ -13,6 +13,7 @@ from pathlib import Path
 from chassis.files import connect_error
 from chassis.process.backoff import Backoff
 from chassis.process.wakeup import Wakeup
+from chassis.process.watching import DirectoryWatcher
 
 # For what no event announces, such as a file system mounted over the directory.
 LOOK_AGAIN_AFTER = 2.0
@@ -39,8 +40,8 @@ class PinnedFile:
 
 
 class KubeletSocket:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, watcher: DirectoryWatcher) -> None:
+        self._path, self._watcher = path, watcher
         self._pinned: PinnedFile | None = None
         self._is_absent = False
         self._refusal = ""
@@ -62,10 +63,11 @@ class KubeletSocket:
     async def _probe_until_news(self) -> None:
         self._is_probed, refusal = True, self._refusal
         try:
-            while self._refusal == refusal:
-                delay = LOOK_AGAIN_AFTER if self._is_absent else self._probes.next_delay()
-                await self._directory_changed.wait(delay)
-                self._probe()
+            with self._watcher.alert():
+                while self._refusal == refusal:
+                    delay = LOOK_AGAIN_AFTER if self._is_absent else self._probes.next_delay()
+                    await self._directory_changed.wait(delay)
+                    self._probe()
         finally:
             self._is_probed = False
             self._news.notify()
