@@ -21,6 +21,9 @@ class EmptySupervisord:
     def call(self, method, *arguments, ignoring=()):
         return None
 
+    def call_for_each(self, method, names, ignoring):
+        return [None] * len(names)
+
 
 @pytest.mark.parametrize(("helpers", "started"), [(0, ["a.b_c"]), (1, ["a.b_c", "nvml"])])
 def test_a_helper_that_does_not_fit_is_not_started(folder, monkeypatch, helpers, started):
