@@ -34,6 +34,9 @@ def room_to_load(runtime: RuntimeDirectory) -> Iterator[None]:
     if connect_error(runtime.supervisor_socket) or free_memory_mib() is None:
         yield
         return
+    from chassis.process.huge_pages import refuse_huge_pages  # Thin commands do without ctypes.
+
+    refuse_huge_pages()
     lock = _wait_for_turn(runtime)
     if (free := free_memory_mib() or 0) < _NEEDED_MIB:
         os.close(lock)

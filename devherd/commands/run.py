@@ -9,6 +9,7 @@ import sys
 from chassis.errors import UsageError, UserError
 from chassis.names import SUPERVISORD
 from chassis.process.cgroup import memory_limit_mib
+from chassis.process.huge_pages import refuse_huge_pages
 from chassis.process.log_records import json_line
 from chassis.process.memory import DRA_DRIVER, Budget
 from chassis.settings import Given, Settings
@@ -25,6 +26,7 @@ _TERMINATION_LOG = "/dev/termination-log"
 def main(settings: Settings, arguments: argparse.Namespace) -> int:
     # Before the slow imports: PID 1 ignores a signal that it has no handler for.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    refuse_huge_pages()
     try:
         return _run(settings, vars(arguments))
     except UserError as error:

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import statistics
+import sys
 import tempfile
 import time
 from datetime import datetime
@@ -33,12 +34,14 @@ def try_once(cluster, service, names):
         pod = cluster.pod(_POD)
         return pod if is_running(pod) or pod["status"]["phase"] == "Failed" else None
 
-    runs = is_running(wait_until(decided, "the pod to run or fail", 60))
+    pod = wait_until(decided, "the pod to run or fail", 60)
     service.wait_until_ready()
     assert all(map(read_healthy(_PLUGINS).get, names)), f"{FILE_NAME} lacks a resource"
     last = max(datetime.fromisoformat(each["time"]) for each in service.logs(message="registered"))
     cluster.delete_pod(_POD)
-    return runs, (last.timestamp() - os.stat(_PLUGINS / KUBELET_SOCKET).st_mtime) * 1000
+    ms = (last.timestamp() - os.stat(_PLUGINS / KUBELET_SOCKET).st_mtime) * 1000
+    print(f"{ms:5.0f} ms: {pod['status'].get('message', 'it runs')}", file=sys.stderr)
+    return is_running(pod), ms
 
 
 def measure(cluster, isolation, count, tries):

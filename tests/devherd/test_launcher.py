@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -75,6 +76,11 @@ def test_children_are_forked_not_executed_and_are_recognisable_in_ps(running):
             return next(line.split("-")[0] for line in maps if "cygrpc" in line)
 
     assert address_of_grpc(running.pid(resource("zero"))) == address_of_grpc(running.process.pid)
+
+
+def test_no_process_takes_huge_pages(running):
+    for pid in (running.process.pid, *running.pids().values()):
+        assert "THP_enabled:\t0" in Path(f"/proc/{pid}/status").read_text()
 
 
 def test_a_killed_child_is_respawned_with_no_delay(running):
