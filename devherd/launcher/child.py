@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from inotify_simple import INotify
 
+from chassis.process.garbage import trim_heap
 from chassis.process.immortal import immortalize_loaded_objects
 from chassis.process.lifecycle import COLLECT_AFTER
 from chassis.settings import Settings
@@ -27,8 +28,8 @@ def preload() -> None:
         importlib.import_module(module)
     with contextlib.suppress(OSError):  # The first one runs ldconfig.
         INotify().close()
-    gc.collect()
     immortalize_loaded_objects()
+    trim_heap()
     gc.freeze()  # Or the first collection in each child would copy every page.
     gc.set_threshold(COLLECT_AFTER)
 

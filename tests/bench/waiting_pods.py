@@ -50,8 +50,9 @@ def measure(cluster, isolation, count, tries):
         tempfile.TemporaryDirectory(prefix="dh", dir="/tmp") as folder,
         contextlib.closing(Service(Path(folder, "devherd"), KUBELET_ROOT)) as service,
     ):
-        # The checkpoint keeps the last pod's IDs, so there have to be spare ones.
-        service.configure(isolation=isolation, devices=crowds.resources(count, ids=2)).start()
+        # A kubelet that has just started still counts the IDs of deleted pods as taken.
+        devices = crowds.resources(count, ids=tries)
+        service.configure(isolation=isolation, devices=devices).start()
         service.wait_until_ready()
         wait_until(lambda: cluster.allocatable(names[-1]), "the Node to have the resources", 60)
         outcomes = [try_once(cluster, service, names) for _ in range(tries)]
