@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from discovery.catalog.deciding import decide
 from discovery.catalog.holders import Holders
 from discovery.catalog.memory import Memory, Unsettled
-from discovery.hardware.devices import Device
+from discovery.hardware.devices import Device, FileKind, PathMatch
 from discovery.hardware.footprints import Footprint
+from discovery.hardware.view import Hardware
 from discovery.rules.rule import Rule
 from discovery.rules.unit import Unit
-from tests.discovery.made_devices import FORGET_AFTER, Node, disk, partition, rules_of
+from tests.discovery.made_devices import FORGET_AFTER, Node, disk, match_of, partition, rules_of
 
 BLOCK = {"subsystem": "block"}
 DB = {**BLOCK, "properties": {"ID_PART_ENTRY_NAME": "db_.*"}}
@@ -25,7 +26,8 @@ NATIVE = [
     {"name": "as-{label}", "match": [DB], "api": "dra"},
     {"name": "any", "match": [BLOCK]},
     {"name": "by-path", "match": [{"path": "/dev/sda1"}], "shares": 2},
-    {"name": "by-glob", "match": [{"path": "/dev/sd*"}, DB]},
+    {"name": "by-glob", "match": [{"path": "/dev/sd*"}, {"path": "/dev/sda1"}]},
+    {"name": "by-both", "match": [{"path": "/dev/sda"}, DB]},
     {"name": "whole", "match": [BLOCK], "unit": "hardware"},
     {"name": "whole-by-glob", "match": [{"path": "/dev/sd?[12]"}], "unit": "hardware"},
 ]
@@ -149,6 +151,18 @@ def in_full(value):
     if isinstance(value, Rule | Unit | Footprint | Enum) or not hasattr(value, "__dict__"):
         return value
     return in_full(vars(value))
+
+
+def test_a_node_in_a_matched_directory_is_in_its_hardwares_unit_once():
+    nodes = [replace(partition("sda", n, "db_a"), hardware_path="/sys/1-1") for n in (1, 2)]
+    directory = PathMatch("/dev/d", "/dev/d", FileKind.DIRECTORY, contents=(match_of(nodes[0]),))
+    hardware = Hardware({each.syspath: each for each in nodes}, {"/dev/d": (directory,)})
+    config = {"resources": [{"name": "it", "match": [{"path": "/dev/d"}, DB], "unit": "hardware"}]}
+    (candidates,) = rules_of(config).evaluate(hardware).candidates.values()
+    assert [[node.container_path for node in each.unit.nodes] for each in candidates] == [
+        ["/dev/d"],
+        ["/dev/sda1", "/dev/sda2"],
+    ]
 
 
 def test_a_usb_set_that_is_left_to_virt_handler_keeps_its_partners():

@@ -123,7 +123,7 @@ class _NodeUnits:
         return domain == self._domain and self._name.could_give(name)
 
     def _group_of(self, device: Device) -> str:
-        if self._entry.extra_nodes or self._selection.exclusions:
+        if self._entry.extra_nodes or not self._selection.can_be_divided:
             return ""
         is_one_of_many = self._selection.joins_nodes or device.subsystem == _TAPE
         return (is_one_of_many and device.hardware_path) or device.syspath

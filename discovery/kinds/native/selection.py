@@ -116,6 +116,11 @@ class Selection:
                 self._by_path.append((match.path, _besides_path(selector), whole))
 
     @property
+    def can_be_divided(self) -> bool:
+        """Into groups. A node in a matched directory would be selected by its values in two."""
+        return not self.exclusions and not (self._by_path and self._by_values)
+
+    @property
     def joins_nodes(self) -> bool:
         """Whether those of one piece of hardware can make one unit."""
         return any(whole for *_, whole in (*self._by_values, *self._by_path))
