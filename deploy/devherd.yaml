@@ -127,7 +127,7 @@ spec:
           resources:
             requests:
               cpu: 250m
-              memory: 267Mi
+              memory: 251Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

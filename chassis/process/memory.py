@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from chassis.names import CLUSTER, DRA
+from chassis.process import immortal
 from chassis.settings import Settings
 from chassis.text import counted
 
 # What a cgroup must allow, in MiB: kernel memory and some room for library code included.
 _BASE = 87
-_PER_PROCESS = 12.0  # After the soak, which unshares more pages than the benchmark does.
+# After the soak, which unshares more pages than the benchmark does.
+_PER_PROCESS, _PER_PROCESS_IF_IMMORTAL = 12.0, 10.0
 _PER_SHARED_RESOURCE = 0.5
 _UNITS_IN_BASE = 16.0  # enough for 256 plain units, or a few thousand IDs
 # For one that reads a config, as `check` does. Most leave that to the service, and take a quarter.
@@ -53,6 +55,7 @@ class Budget:
     shared: bool = False
     helpers: Sequence[Helper] = ()
     units_mib: float = 0.0  # what the units and their IDs take, in all processes together
+    has_immortal_code: bool = immortal.IS_POSSIBLE
 
     def least_mib(self, resources: int) -> int:
         """Enough to serve."""
@@ -97,9 +100,8 @@ class Budget:
         return sum(each.mib for each in self.helpers if each.is_optional)
 
     def _without_units(self, resources: int) -> float:
-        plugins = _PER_PROCESS * resources
-        if self.shared:
-            plugins = _PER_PROCESS + _PER_SHARED_RESOURCE * resources
+        process = _PER_PROCESS_IF_IMMORTAL if self.has_immortal_code else _PER_PROCESS
+        plugins = process + _PER_SHARED_RESOURCE * resources if self.shared else process * resources
         return _BASE + plugins + sum(each.mib for each in self.helpers if not each.is_optional)
 
 

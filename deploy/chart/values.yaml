@@ -111,7 +111,7 @@ nodeFeatureDiscovery:
 # the CPU registers late after a kubelet restart, and pods fail for that. So there is no CPU limit,
 # and the request is far above what devherd uses at rest.
 resources:
-  requests: {cpu: 250m, memory: 267Mi}
+  requests: {cpu: 250m, memory: 251Mi}
 
 priorityClassName: system-node-critical
 # Device pods may run on any node, whatever its taints. The check's Job tolerates a NoExecute taint

@@ -103,7 +103,7 @@ def test_by_default_the_pod_has_no_privilege(render):
     assert container["readinessProbe"]["httpGet"]["path"] == "/readyz"
     assert (
         container["resources"]["requests"]["memory"]
-        == f"{Budget(helpers=[CLUSTER_CLIENT]).needed_mib(8)}Mi"
+        == f"{Budget(helpers=[CLUSTER_CLIENT], has_immortal_code=True).needed_mib(8)}Mi"
     )
     writable = {each["name"] for each in container["volumeMounts"] if not each.get("readOnly")}
     assert writable == {"runtime", "state", "device-plugins", "cdi", "device-info"}

@@ -134,7 +134,7 @@ def test_the_old_plugins_pod_serves_with_a_read_only_root_and_our_image(cluster)
         "name": "main",
         "image": IMAGE,
         "args": ["--domain", DOMAIN, "--device", json.dumps(device)],
-        "resources": {"limits": {"memory": f"{Budget().needed_mib(1)}Mi"}},
+        "resources": {"limits": {"memory": f"{Budget(has_immortal_code=True).needed_mib(1)}Mi"}},
         "securityContext": {"readOnlyRootFilesystem": True},
         "volumeMounts": [{"name": name, "mountPath": path} for name, path in paths.items()],
     }
