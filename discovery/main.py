@@ -45,6 +45,7 @@ from discovery.rules.node_selectors import ThisNode
 from discovery.rules.ruleset import RuleSet
 
 _LOOK_AT_CONFIG_EVERY = 0.5
+_EDIT_SETTLED_AFTER = 0.45  # It has to stand still between two looks.
 # Devices that keep arriving must not put off a publication for ever.
 _LONGEST_SCAN_WAIT = 6.0
 # Lets a change reach the kubelet before we spend time on the log, the report and the state file.
@@ -137,8 +138,7 @@ class Discovery:
         look_at_config = look_at_limit = 0.0
         while True:
             if (now := time.monotonic()) >= look_at_config:
-                # Never two looks in quick succession: an edit has to stand still between them.
-                look_at_config = next_tick(_LOOK_AT_CONFIG_EVERY, now + _LOOK_AT_CONFIG_EVERY / 2)
+                look_at_config = next_tick(_LOOK_AT_CONFIG_EVERY, now + _EDIT_SETTLED_AFTER)
                 if self._in_force.file_has_changed():
                     self._request_reload()
                 await self._follow_labels()

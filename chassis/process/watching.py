@@ -9,7 +9,7 @@ from pathlib import Path
 from inotify_simple import Event, INotify, flags
 from loguru import logger
 
-from chassis.files import try_lock
+from chassis.files import list_directory, try_lock
 from chassis.process.wakeup import Wakeup
 from chassis.settings import RuntimeDirectory
 
@@ -18,7 +18,7 @@ Interests = Mapping[Path, NameFilter]
 
 POLL_INTERVAL = 0.1
 _RETRY_INOTIFY_AFTER = 10.0
-_DEAF_PER_EVENT, _LONGEST_DEAF = 0.004, 0.5
+_DEAF_PER_PROCESS = 0.002
 
 _NAMES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _ITSELF = flags.DELETE_SELF | flags.MOVE_SELF
@@ -41,8 +41,7 @@ class DirectoryWatcher:
     ) -> None:
         self._deaf_after_noise = deaf_after_noise  # seconds; the events wait meanwhile
         self._deafness: asyncio.TimerHandle | None = None
-        self._is_alert = False
-        self._noise, self._noise_ends_at = 0, 0.0  # events in this burst
+        self._alerts = 0
         self._runtime = runtime
         self._on_change = on_change
         self._interests: Interests = {}
@@ -72,13 +71,13 @@ class DirectoryWatcher:
 
     @contextlib.contextmanager
     def alert(self) -> Iterator[None]:
-        """While an event is awaited: no amount of noise makes us deaf for long."""
-        self._is_alert = True
+        """While an event is awaited: deafness is short, however many processes we are."""
+        self._alerts += 1
         self._listen_again()
         try:
             yield
         finally:
-            self._is_alert = False
+            self._alerts -= 1
 
     async def run(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -148,18 +147,19 @@ class DirectoryWatcher:
         if any(not event.name or event.name in self._names_on_the_way for event in events):
             self._arm()
         if batch and not events and self._deaf_after_noise:
-            self._ignore_for_a_moment(inotify, len(batch))
+            self._ignore_for_a_moment(inotify)
         if events:
             named = all(event.name for event in events)
             self._on_change({event.name for event in events} if named else frozenset())
 
-    def _ignore_for_a_moment(self, inotify: INotify, events: int) -> None:
-        """When all plugins register at once, each would be woken for every other's socket."""
+    def _ignore_for_a_moment(self, inotify: INotify) -> None:
+        """When all plugins register at once, each would be woken for every other's socket.
+
+        That takes longer the more they are, so a pause in proportion wakes each only a few times.
+        """
         loop = asyncio.get_running_loop()
-        self._noise = events + self._noise * (loop.time() < self._noise_ends_at)
-        for_noise = 0.0 if self._is_alert else min(self._noise * _DEAF_PER_EVENT, _LONGEST_DEAF)
-        pause = max(self._deaf_after_noise, for_noise)
-        self._noise_ends_at = loop.time() + 2 * pause
+        processes = 0 if self._alerts else len(list_directory(self._runtime.pulses))
+        pause = max(self._deaf_after_noise, processes * _DEAF_PER_PROCESS)
         if loop.remove_reader(inotify):
             self._deafness = loop.call_later(pause, self._listen_again)
 

@@ -155,7 +155,9 @@ class _Housekeeping:
             return True
         self._due = next_tick(_HOUSEKEEPING_EVERY, now)
         if self._pulse.beat() and (now >= self._patrol_due or self._patrol.has_suspects):
-            self._patrol_due = next_tick(BEAT_EVERY, now) + BEAT_EVERY / 2  # between two beats
+            # In the turn after each beat, as a silence counts from when that beat is first seen.
+            after_beat = _HOUSEKEEPING_EVERY
+            self._patrol_due = next_tick(BEAT_EVERY, now - after_beat) + after_beat
             self._patrol.look()
         if (dropped := self._stdout.dropped) != self._reported_drops:
             report = {"pid": os.getpid(), "content": {"dropped_log_lines": dropped}}

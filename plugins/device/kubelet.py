@@ -41,7 +41,7 @@ class PinnedFile:
 
 class KubeletSocket:
     def __init__(self, path: Path, watcher: DirectoryWatcher) -> None:
-        self._path, self._watcher = path, watcher
+        self._path, self.watcher = path, watcher
         self._pinned: PinnedFile | None = None
         self._is_absent = False
         self._refusal = ""
@@ -63,7 +63,7 @@ class KubeletSocket:
     async def _probe_until_news(self) -> None:
         self._is_probed, refusal = True, self._refusal
         try:
-            with self._watcher.alert():
+            with self.watcher.alert():
                 while self._refusal == refusal:
                     delay = LOOK_AGAIN_AFTER if self._is_absent else self._probes.next_delay()
                     await self._directory_changed.wait(delay)

@@ -39,7 +39,8 @@ async def stay_registered(
             reason=loss.reason,
             retry_in=round(delay, 3),
         )
-        await state.wakeup.wait_for(kubelet.replaced, delay)
+        with socket.watcher.alert():
+            await state.wakeup.wait_for(kubelet.replaced, delay)
         former, kubelet = kubelet, await _wait_for_kubelet(state, socket)
         if former.replaced():
             cause = "kubelet_restarted"
