@@ -94,6 +94,7 @@ def test_what_never_comes_does_not_keep_the_node_down(service, systemd, monkeypa
 def test_supervisord_does_not_doze_while_the_boot_waits(monkeypatch):
     """Nothing wakes it when a report is written."""
     monkeypatch.setattr(hooks.poller.PollPoller, "poll", lambda self, timeout: timeout)
+    monkeypatch.setattr(hooks, "until_tick", lambda interval: interval)
     poller = hooks._Poller(None)
     assert poller.poll(1) == 1
     poller.stays_brisk = True
