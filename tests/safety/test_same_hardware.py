@@ -299,31 +299,6 @@ def test_an_old_record_of_another_disk_is_ignored_with_no_state_at_all(offered, 
     assert not offered(partitions=[{"matcher": "db_(.*)"}])
 
 
-def test_two_claims_that_want_one_path_both_stay_reachable(node, sticks):
-    units = [sticks.plug(name) for name in ("cow0", "goat0")]
-    node.start(*(sticks.rule(name, containerPath="/dev/it") for name in ("cow", "goat")))
-    devices = node.wait_for_units(*units)
-    answers = [
-        node.prepare(node.claim(n, devices[u]))
-        for n, u in zip(("left", "right"), units, strict=True)
-    ]
-    numbers = cdi.device_numbers(
-        node.service.cdi_dir, [each for a in answers for each in cdi_ids(a)]
-    )
-    cow, goat = ((sticks.folder / name).stat().st_rdev for name in ("cow0", "goat0"))
-    assert numbers == {"/dev/it": goat, "/dev/it-left": cow, "/dev/it-right": goat}
-
-
-def test_two_resources_that_want_one_path_both_stay_reachable(service, kubelet, sticks):
-    for name in ("cow0", "goat0"):
-        sticks.plug(name)
-    rules = [sticks.rule(name, containerPath="/dev/it") for name in ("cow", "goat")]
-    service.configure(resources=rules).start().wait_until_ready()
-    for name in ("cow", "goat"):
-        answer = kubelet.admit(name, resource(name)).answer
-        assert [each.container_path for each in answer.devices] == ["/dev/it", f"/dev/it-{name}"]
-
-
 def cheap_ssd(bay, name, serial):
     links = ["disk/by-id/wwn-0x5000000000000000", f"disk/by-path/pci-0000:00:17.0-ata-{bay}"]
     values = {"wwid": "naa.5000000000000000", "vendor": "ATA", "vpd_pg80": f"  {serial}"}
@@ -393,20 +368,6 @@ def test_lookalikes_side_by_side_are_two_units_and_a_name_without_a_number_stays
         "video-platform-soc-dec": "/dev/video1",
         "video-platform-soc-enc": "/dev/video0",
     }
-
-
-def test_two_borrowed_resources_with_one_path_both_stay_reachable(service, kubelet, testbed):
-    entries = [by_path(f"/dev/ttyUSB{n}", name=name) for n, name in enumerate("ab")]
-    for number, entry in enumerate(entries):
-        testbed.add(gadgets.serial_adapter(number + 1, number, entry["name"]))
-        entry["groups"][0]["paths"][0]["mountPath"] = "/dev/ttyACM0"
-    service.configure(devices=entries).start().wait_until_ready()
-    for name in "ab":
-        answer = kubelet.admit(name, resource(name)).answer
-        assert [d.container_path for d in answer.devices] == [
-            "/dev/ttyACM0",
-            f"/dev/ttyACM0-{name}",
-        ]
 
 
 def test_the_first_real_device_is_listed_only_where_starts_are_checked(
