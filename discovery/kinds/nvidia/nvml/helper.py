@@ -39,6 +39,7 @@ class Helper:
         self._answered_at = earlier.answered_at if earlier else 0.0
         self._store = FaultStore(FaultFile(settings.state_dir), earlier.unsaved if earlier else {})
         self._store.read()
+        self._struck: set[str] = set()  # the GPUs of which we have heard an Xid
         self._reporter = Reporter(settings.runtime_dir, NVML, self._report)
 
     async def run(self) -> None:
@@ -64,9 +65,12 @@ class Helper:
             if xid:
                 await self._record(xid, session)
             # Only now that we listen, so that no fault falls between the two.
-            for gpu in (each for each in scan.gpus if each.uuid not in examined):
-                examined.add(gpu.uuid)
-                self._look_for_signs(gpu, session)
+            for gpu in scan.gpus:
+                if gpu.uuid not in examined:
+                    examined.add(gpu.uuid)
+                    self._look_for_signs(gpu, session)
+                elif gpu.uuid in self._struck:  # NVML may show a sign some time after its Xid.
+                    self._look_for_signs(gpu, session, was_heard=True)
             await self._publish_report()
             await self._listen(session, until=time.monotonic() + _SCAN_EVERY)
 
@@ -91,6 +95,7 @@ class Helper:
         if xid.number not in APPLICATION_XIDS:
             await self._publish_report()
             for gpu in struck:
+                self._struck.add(gpu.uuid)
                 self._look_for_signs(gpu, session, was_heard=True)
 
     def _look_for_signs(self, gpu: Gpu, session: Session, *, was_heard: bool = False) -> None:

@@ -128,6 +128,31 @@ def test_one_mig_devices_fault_counts_for_all_if_a_reset_is_due_or_it_is_destroy
     kubelet.wait_for_list(GPU, unhealthy=[*parts[0], *parts[1], *successors])
 
 
+def test_errors_that_are_counted_after_their_xid_are_no_second_fault(
+    service, kubelet, driver, configure
+):
+    gpu = driver.add()
+    parts = driver.split(0, "3g.20gb", "3g.20gb")
+    other = driver.add()
+    parts += driver.split(1, "3g.20gb")
+    configure(mig="single").start()
+    kubelet.wait_for_list(GPU, parts)
+    driver.set_gpu(0, ecc_errors=((0, 0), (1, 1)))
+    driver.xid(0, 94, gi=2)
+
+    def knows(count):
+        stored = FaultFile(service.state_dir).read().get(gpu)
+        return stored and f"{count} uncorrected" in str(stored.known_signs)
+
+    wait_until(lambda: knows(1), "the first count")
+    driver.set_gpu(0, ecc_errors=((0, 0), (2, 2)))
+    wait_until(lambda: knows(2), "the late count", 10)
+    driver.set_gpu(1, recovery_action=1)  # Only a new helper finds this one.
+    os.kill(service.pid("nvml"), signal.SIGKILL)
+    wait_until(lambda: other in FaultFile(service.state_dir).read(), "a new helper to look")
+    assert not FaultFile(service.state_dir).read()[gpu].signs
+
+
 def test_a_fault_that_nobody_heard_is_found_once(service, kubelet, driver, configure):
     def restart_helper():
         os.kill(old := service.pid("nvml"), signal.SIGKILL)
