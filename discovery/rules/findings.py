@@ -129,7 +129,8 @@ class Findings:
         )
         owners: dict[Rule, set[str]] = {}
         for loser, owner in overruled:
-            owners.setdefault(loser.rule, set()).add(owner.resource)
+            if not loser.is_held_back:
+                owners.setdefault(loser.rule, set()).add(owner.resource)
         rules = [rule for rule in self._ranks if not rule.only_reserves]
         for rule in rules:
             notices.update(_notices_of(rule, units[rule], sorted(owners.get(rule, ()))))
@@ -138,7 +139,7 @@ class Findings:
         return Review(
             notices,
             {*collided.notes, *_notes_on(rules), *filter(None, (each.note for each in contenders))},
-            [rule for rule in rules if rule not in active],
+            [rule for rule in rules if rule not in active and not rule.was_offered],
             overruled,
             collided.contested_paths,
         )

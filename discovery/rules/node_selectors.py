@@ -7,7 +7,8 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from discovery.hardware.view import Hardware
-from discovery.rules.rule import Finding, Proposal, Rule
+from discovery.rules.rule import Finding, Policy, Proposal, Rule
+from discovery.rules.unit import Unit
 
 _UNKNOWN = "the node's labels are not known yet, so it offers only what it has offered before"
 
@@ -25,16 +26,27 @@ class ThisNode:
         """Names or IDs, by resource."""
         return {**self.known, **{name: each.keys() for name, each in self.remembered.items()}}
 
-    def as_offered(self, proposal: Proposal) -> Proposal | None:
+    def knows(self, rule: Rule) -> bool:
+        return any(map(rule.covers, self.offered))
+
+    def has_offered(self, resource: str, unit: Unit) -> bool:
+        return self._ids_offered(resource, unit) > 0
+
+    def as_offered(self, proposal: Proposal) -> Proposal:
         """With no more shares than it had."""
-        unit, counts = proposal.unit, self.remembered.get(proposal.resource, {})
+        unit = proposal.unit
+        if not (count := self._ids_offered(proposal.resource, unit)):
+            # A USB set that is not offered leaves its devices to the sets that are.
+            return replace(proposal, unit=replace(unit, pairing=frozenset()))
         aliases = {"as_sibling": unit.as_sibling, "as_twin": unit.as_twin}
-        known = self.known.get(proposal.resource, set())
-        count = max(counts.get(each.name, 0) for each in (unit, *aliases.values()) if each)
-        if not (count := count or len(list(takewhile(known.__contains__, unit.ids)))):
-            return None
         cut: dict[str, Any] = {k: a and replace(a, ids=a.ids[:count]) for k, a in aliases.items()}
         return replace(proposal, unit=replace(unit, ids=unit.ids[:count], **cut))
+
+    def _ids_offered(self, resource: str, unit: Unit) -> int:
+        counts, known = self.remembered.get(resource, {}), self.known.get(resource, set())
+        names = (each.name for each in (unit, unit.as_sibling, unit.as_twin) if each)
+        count = max(counts.get(name, 0) for name in names)
+        return count or len(list(takewhile(known.__contains__, unit.ids)))
 
 
 class SetAside(NamedTuple):
@@ -60,16 +72,29 @@ def as_on(node: ThisNode, rule: Rule) -> Rule | None:
     """What is left of the rule there."""
     if (aside := set_aside(rule, node.labels)) is None or (aside.waits and rule.only_reserves):
         return rule
-    if not aside.waits or not any(map(rule.covers, node.offered)):
+    if not aside.waits:
         return None
+    is_new = not node.knows(rule)
 
     def evaluate(hardware: Hardware) -> Iterator[Finding]:
         for each in rule.evaluate(hardware):
-            if kept := node.as_offered(each) if isinstance(each, Proposal) else each:
-                yield kept
+            if isinstance(each, Proposal):
+                yield node.as_offered(each)
+            elif not is_new:
+                yield each
 
     # It may turn out to be for other nodes, so it lifts no check meanwhile.
     policy = rule.policy._replace(allows_host_use=False, allows_overlap=False)
-    return replace(
-        rule, evaluate=evaluate, policy=policy, expected_units=0, further_demands=aside.reason
+    waiting = replace(
+        rule,
+        evaluate=evaluate,
+        policy=policy,
+        was_offered=node.has_offered,
+        expected_units=0,
+        further_demands=aside.reason,
     )
+    if not is_new:
+        return waiting
+    # Nor does it start a plugin, a helper or the driver.
+    policy = Policy(node_selector=policy.node_selector)
+    return replace(waiting, policy=policy, could_give=lambda _: False)

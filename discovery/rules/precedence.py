@@ -34,7 +34,10 @@ class Contender:
             return self.candidate
         owner = self.predecessor.candidate
         reason = f"'{owner.unit.name}' of {owner.resource} has this hardware, and comes first"
-        return replace(self.candidate, unit=replace(self.candidate.unit, outranked=reason))
+        if owner.waits:
+            reason = f"{owner.rule.label} comes first, and waits for the node's labels"
+        unit = replace(self.candidate.unit, outranked=reason)
+        return replace(self.candidate, unit=unit, is_held_back=owner.waits)
 
     @property
     def warning(self) -> Notice | None:
@@ -93,7 +96,8 @@ class Precedence:
             theirs = other.candidate
             # Among devices that have one ID, the catalog chooses.
             is_namesake = (theirs.resource, theirs.unit.name) == (ours.resource, ours.unit.name)
-            if other.is_outranked or (is_namesake and not theirs.rule.only_reserves):
+            is_reserved = theirs.rule.only_reserves or theirs.waits
+            if other.is_outranked or (is_namesake and not is_reserved) or _spares(theirs, ours):
                 continue
             if met := overlaps(ours.unit.footprint, theirs.unit.footprint):
                 how = sharing(ours.terms, theirs.terms, met)
@@ -104,3 +108,9 @@ class Precedence:
         if ours.rule.only_reserves:
             return None
         return max(found, key=lambda each: each.sharing, default=None)
+
+
+def _spares(earlier: Candidate, later: Candidate) -> bool:
+    """What the node has offered stays, as the earlier rule may turn out to be for other nodes."""
+    was_offered = earlier.rule.was_offered
+    return bool(earlier.waits and was_offered and was_offered(later.resource, later.unit))

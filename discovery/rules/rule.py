@@ -76,6 +76,9 @@ class Rule:
     dialect: str = ""  # see `Terms`
     # Its devices are another plugin's: they are kept from later rules, and not offered.
     only_reserves: bool = False
+    # Set while it waits for the node's labels. It then lists only the units, of a resource, that
+    # the node has offered before, and keeps its other devices from later rules' new units.
+    was_offered: Callable[[str, Unit], bool] | None = None
 
     # For explanations: it is after the devices that any selector and no exclusion selects.
     selectors: Sequence[Selector] = ()
@@ -126,15 +129,22 @@ class Candidate:
     rule: Rule
     unit: Unit
     order: str = ""
+    is_held_back: bool = False  # for an earlier candidate that waits
 
     @property
     def terms(self) -> Terms:
         return self.rule.terms_of(self.unit)
 
     @property
+    def waits(self) -> bool:
+        """See `Rule.was_offered`."""
+        return bool(self.rule.was_offered and not self.rule.was_offered(self.resource, self.unit))
+
+    @property
     def is_listed(self) -> bool:
         """An outranked unit of a borrowed dialect keeps the IDs that its own tool would give."""
-        return not (self.rule.only_reserves or (self.unit.outranked and self.rule.yields_to_others))
+        has_yielded = self.is_held_back or (self.unit.outranked and self.rule.yields_to_others)
+        return not (self.rule.only_reserves or has_yielded or self.waits)
 
 
 Result = Candidate | Notice | Poll | Undecided

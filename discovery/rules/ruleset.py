@@ -89,7 +89,8 @@ class RuleSet:
         if node:
             kinds = {left: kind for rule, kind in kinds.items() if (left := as_on(node, rule))}
         driver = config.driver_name if any(r.policy.api is Api.DRA for r in kinds) else ""
-        processes = {rule: kind.process for rule, kind in kinds.items() if kind.process}
+        idle = {rule for rule in kinds if node and rule.was_offered and not node.knows(rule)}
+        processes = {r: kind.process for r, kind in kinds.items() if kind.process and r not in idle}
         made = cls(list(kinds), driver, processes, context.defaults)
         if node:
             made.with_selectors = with_selectors

@@ -5,7 +5,7 @@ import pytest
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
 
-COWS, GOATS = resource("cow"), resource("goat")
+COWS, GOATS, ANY = resource("cow"), resource("goat"), resource("any")
 BARN, FIELD = {"farm.example/place": "barn"}, {"farm.example/place": "field"}
 pytestmark = pytest.mark.usefixtures("udevd")
 
@@ -65,6 +65,37 @@ def test_while_the_labels_are_unknown_an_entry_waits_and_what_was_offered_stays(
     kubelet.wait_for_list(COWS, [cow, new])
     wait_for_resources(service, COWS, GOATS)
     wait_until(lambda: not service.status().warnings, "the warnings to clear")
+
+
+@pytest.mark.parametrize(
+    ("labels", "in_the_end"), [(BARN, {ANY: 1, COWS: 2}), (FIELD, {ANY: 3})], ids=["here", "away"]
+)
+def test_a_later_entry_gets_no_new_device_that_a_waiting_one_matches(
+    node, api, core, service, sticks, labels, in_the_end
+):
+    def wait_for_healthy(wanted):
+        def holds(status):
+            return status.ready and {e.name: len(e.healthy_ids) for e in status.resources} == wanted
+
+        service.wait_for_status(holds, f"healthy IDs: {wanted}")
+
+    cows, others = sticks.rule("cow", nodeSelector=BARN), {**sticks.rule(""), "name": "any"}
+    sticks.plug("cow0")
+    core.set_node_labels(labels)
+    with api.outage():
+        node.start(others, api="device-plugin")
+        wait_for_healthy({ANY: 1})
+        node.configure(cows, others, api="device-plugin")
+        service.wait_for_warning("waits for the node's labels")
+        sticks.plug("cow1")
+        sticks.plug("goat")
+        wait_for_healthy({ANY: 2})
+        said = service.cli("explain", str(sticks.folder / "cow1")).stdout
+        assert "comes first, and waits for the node's labels" in said
+        service.stop()
+        service.start()
+        wait_for_healthy({ANY: 2})
+    wait_for_healthy(in_the_end)
 
 
 def test_one_name_can_mean_other_hardware_on_other_nodes(node, core, kubelet, sticks):
