@@ -170,6 +170,7 @@ class Discovery:
     def _publish_changes(self) -> None:
         scanner, rules, now = self._scanner, self._pipeline.rules, time.monotonic()
         self._volumes.hand_to(scanner, now)
+        self._volume_news.links.keep()
         changed, listed = scanner.take_changes(), len(self._pipeline.decision.listings)
         decision = self._pipeline.turn(scanner.hardware, changed, self._kubelet.holders, now)
         self._device_info.show(decision, now)

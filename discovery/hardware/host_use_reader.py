@@ -146,6 +146,13 @@ class HostUseReader:
         return None
 
 
+def mapped_volumes() -> Iterator[tuple[str, str, str]]:
+    """Each raw volume that the kubelet has given to a pod: its name, the pod's UID and the node."""
+    for mount in (each for table in _mount_tables() for each in table):
+        if volume := volume_mapped_at(mount.point):
+            yield volume, os.path.basename(mount.point), f"/dev{mount.source}"
+
+
 def _mount_tables() -> Iterator[list[MountEntry]]:
     for process in (Path("/proc/self"), *_INITS):
         try:

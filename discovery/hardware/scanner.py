@@ -36,7 +36,7 @@ class Scanner:
         self._reports: Mapping[str, object] = {}
         self._cdi_support = CdiSupport()
         self.needs_volumes = False  # until a rule asks, as only one that has matched a disk does
-        self._volume_finder = VolumeFinder(lambda number: self.device_numbered(True, number))
+        self._volume_finder = VolumeFinder(self.read_disk)
         self._volumes = Volumes()
         self.adopt(Needs())
 
@@ -135,11 +135,13 @@ class Scanner:
 
     def device_numbered(self, is_block: bool, number: int) -> Device | None:
         """Whether or not a rule wants it."""
-        entry = f"/sys/dev/{'block' if is_block else 'char'}/{os.major(number)}:{os.minor(number)}"
-        if not os.path.exists(entry):
+        if not (syspath := _syspath_of("block" if is_block else "char", number)):
             return None
-        syspath = from_device(os.path.realpath(entry))
         return self.inventory.devices.get(syspath) or self._reader.read(syspath)
+
+    def read_disk(self, number: int) -> Device | None:
+        """As it is now, where the inventory may be an event behind."""
+        return self._reader.read(syspath) if (syspath := _syspath_of("block", number)) else None
 
     def take_cdi_support(self, support: CdiSupport) -> None:
         if support != self._cdi_support:
@@ -218,6 +220,11 @@ class Scanner:
             # A rule may have matched only a node beside the disk.
             self.inventory.listen_to("block")
         return self._host_use_reader.with_signatures_read(self.host_use.touching(unit))
+
+
+def _syspath_of(kind: str, number: int) -> str:
+    entry = f"/sys/dev/{kind}/{os.major(number)}:{os.minor(number)}"
+    return from_device(os.path.realpath(entry)) if os.path.exists(entry) else ""
 
 
 def _may_be_in_use(device: Device) -> bool:

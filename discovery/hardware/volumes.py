@@ -38,18 +38,17 @@ class Volumes:
 
 
 class VolumeFinder:
-    def __init__(self, device_numbered: Callable[[int], Device | None]) -> None:
+    def __init__(self, read_disk: Callable[[int], Device | None]) -> None:
         self.faults: dict[str, str] = {}  # what has become of its disk, by the name of each of ours
         self.placed: set[str] = set()  # the volumes whose disk we know, present or not
-        self._device_numbered = device_numbered
+        self._read_disk = read_disk
         self._read: dict[tuple[int, ...], Device | None] = {}
         self._earlier = self._read
 
     def look(self, known: Volumes, devices: Iterable[Device]) -> Volumes:
         disks = [each for each in devices if each.subsystem == "block"]
-        contested = _contested(
-            (link, d) for d in disks for link in d.links if link.startswith(_LASTING_LINKS)
-        )
+        linked = [(link, d) for d in disks for link in d.links if link.startswith(_LASTING_LINKS)]
+        contested = _contested(linked)
         self._earlier, self._read, self.faults, self.placed = self._read, {}, {}, set()
         uses: list[tuple[Device | Identity, HostUse]] = [*self._of_other_nodes(known, disks)]
         for volume in (each for each in known.by_name.values() if not each.other_node):
@@ -61,6 +60,9 @@ class VolumeFinder:
                 self.placed.add(volume.name)
             if volume.is_ours and (fault := _fault_of(volume, disk, contested)):
                 self.faults[volume.name] = fault
+        # A copy has the volume's data, and may be all that is left of it.
+        bound = {each.path: each for each in known.by_name.values() if each.was_bound}
+        uses += ((disk, use_by(bound[link])) for link, disk in linked if link in bound)
         twins = _contested((identity_of(each).name, each) for each in disks)
         return replace(known, uses=HostUses(uses), contested_links=contested, twins=twins)
 
@@ -84,7 +86,7 @@ class VolumeFinder:
         for node in _block_nodes(paths):
             record = inode_of(f"{RECORDS}/b{os.major(node.st_rdev)}:{os.minor(node.st_rdev)}")
             key = node.st_rdev, node.st_ino, record
-            self._read[key] = self._earlier.get(key) or self._device_numbered(node.st_rdev)
+            self._read[key] = self._earlier.get(key) or self._read_disk(node.st_rdev)
             return self._read[key]
         return None
 
@@ -109,12 +111,14 @@ def _block_nodes(paths: list[str]) -> Iterator[os.stat_result]:
 
 
 def _fault_of(volume: Volume, disk: Device | None, contested: Set[str]) -> str:
+    if volume.path in contested:
+        return f"shares the link {volume.path} with another disk"
     # udevd makes a link a moment before its record, which tells what the disk is.
     if disk is None or (os.path.isdir(RECORDS) and volume.path not in disk.links):
         return GONE
     if volume.identity and identity_of(disk).name != volume.identity[0]:
         return f"has lost its link to a copy, {title_of(disk)} ({disk.node})"
-    return f"shares the link {volume.path} with another disk" if volume.path in contested else ""
+    return ""
 
 
 def _contested(names: Iterable[tuple[str, Device]]) -> set[str]:

@@ -49,7 +49,7 @@ class Report:
             self._sized, self._of_limit = pipeline.decision, notices.of_memory_limit(pipeline)
         current = notices.of_hardware(pipeline, tracker.udevd_expected) | of_files | self._of_limit
         current.update(notices.circumstances(tracker, self._kubelet.view, self._in_force))
-        current.update(notices.of_volumes(pipeline, self._settings))
+        current.update(notices.of_volumes(pipeline, self._settings) | self._volumes.links.notices)
         current.update(Notice(*each) for each in self._staleness.file.kept.troubles)
         notices.log_changes(self._notices, current)
         self._notices = current

@@ -14,6 +14,7 @@ from discovery.catalog.memory import Listing
 from discovery.hardware.scanner import Scanner
 from discovery.hardware.volumes import GONE, dead_mappings
 from discovery.output.bus import volume_message
+from discovery.output.volume_links import LinkKeeper
 from discovery.pipeline import Pipeline
 from discovery.rules.rule import Rule
 from discovery.rules.unit import Unit, VolumeOffer
@@ -23,7 +24,13 @@ from protos.bus_pb2 import Holder, Volumes
 _BACK_SHOWN_FOR = 60.0
 _LOOK_AT_MAPPINGS_EVERY = 1.0
 _REPLUGGED = "has been replugged, and only a new pod can reach it"
-_CONDITIONS = {"": Holder.FINE, GONE: Holder.GONE, _REPLUGGED: Holder.MOVED}
+_PASSED_OVER = "was passed over for a copy when the pod started, and only a new pod can reach it"
+_CONDITIONS = {
+    "": Holder.FINE,
+    GONE: Holder.GONE,
+    _REPLUGGED: Holder.MOVED,
+    _PASSED_OVER: Holder.MOVED,
+}
 
 
 class _Condition(NamedTuple):
@@ -35,9 +42,10 @@ class VolumeNews:
     def __init__(self, settings: Settings, scanner: Scanner, publisher: Publisher) -> None:
         self.reports: list[VolumeReport] = []
         self.holders: list[Holder] = []  # the claims and pods whose disks are or were in trouble
+        self.links = LinkKeeper(scanner)
         self._settings, self._scanner, self._publisher = settings, scanner, publisher
         self._conditions: dict[str, _Condition] = {}  # by volume
-        self._dead_since: dict[tuple[str, str], float] = {}  # by volume and pod
+        self._stale: dict[tuple[str, str], _Condition] = {}  # of mappings, by volume and pod
         self._look_at_mappings = 0.0
 
     def publish(self, pipeline: Pipeline) -> None:
@@ -75,7 +83,9 @@ class VolumeNews:
         if now >= self._look_at_mappings or self._conditions != before:
             self._look_at_mappings = now + _LOOK_AT_MAPPINGS_EVERY
             dead = dead_mappings() if any(each.pods for each in ours) else ()
-            self._dead_since = {k: self._dead_since.get(k, now) for k in dead if k[0] not in faults}
+            stale = {key: _REPLUGGED for key in dead if key[0] not in faults}
+            stale |= dict.fromkeys(self.links.mapped_to_copies(), _PASSED_OVER)
+            self._stale = {k: self._stale.get(k, _Condition(why, now)) for k, why in stale.items()}
 
     def _holders_of(self, volume: Volume, pipeline: Pipeline) -> Iterator[Holder]:
         if condition := self._conditions.get(volume.name):
@@ -83,11 +93,11 @@ class VolumeNews:
             claim.claim, claim.claim_uid = volume.claim, volume.claim_uid
             yield claim
         for pod, uid in volume.pods:
-            if since := self._dead_since.get((volume.name, uid)):
-                stale = _holder(volume, _Condition(_REPLUGGED, since), pod, uid)
+            if mapping := self._stale.get((volume.name, uid)):
+                stale = _holder(volume, mapping, pod, uid)
                 own = (r.policy for _, r, _, each in _offers(pipeline) if each.name == volume.name)
                 policy = next(own, pipeline.rules.defaults)
-                stale.replaceable_since = 0 if policy.ignores_replug else since
+                stale.replaceable_since = 0 if policy.ignores_replug else mapping.since
                 yield stale
             elif condition:
                 yield _holder(volume, condition, pod, uid)

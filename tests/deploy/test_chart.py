@@ -109,6 +109,13 @@ def test_by_default_the_pod_has_no_privilege(render):
     assert writable == {"runtime", "state", "device-plugins", "cdi", "device-info"}
 
 
+def test_dev_is_writable_where_there_can_be_volumes(render):
+    config = {"resources": [{"name": "db", "api": "volume", "match": {"subsystem": "block"}}]}
+    for values in ({"config": config}, {"existingConfigMap": "own"}):
+        mounts = pod_of(render(**values))["containers"][0]["volumeMounts"]
+        assert {"name": "dev", "mountPath": "/dev", "readOnly": False} in mounts
+
+
 def rights(objects):
     rules = objects["ClusterRole"][0]["rules"]
     return {f"{verb} {kind}" for r in rules for verb in r["verbs"] for kind in r["resources"]}

@@ -160,6 +160,18 @@ def test_a_replica_waits_for_its_unplugged_disk_and_leaves_the_spare(node, clust
     assert (node.versions(), stranger.read(4)) == (before, bytes(4))
 
 
+def test_a_replica_does_not_start_on_a_copy_that_udevd_gives_its_link(node, cluster):
+    partition, old = node.partition_with(b"db-1"), node.containers()["db-1"]
+    node.udevd.add_rule('ENV{ID_PART_ENTRY_NAME}=="copy", OPTIONS+="link_priority=10"')
+    [other] = (each for each in node.disks if each is not partition.disk)
+    clone = other.plug("copy", guid=partition.guid)
+    wait_until(lambda: "has a copy" in str(status(node.release)["warnings"]), "a warning", 60)
+    cluster.kubectl("delete", "pod", "db-1", "--wait=false")
+    node.wait_for_replicas(other_than=[old])
+    node.check_names()
+    clone.discard()
+
+
 def test_replicas_find_their_names_after_a_reboot_that_renumbers_the_disks(node, cluster):
     before, old = node.versions(bound_only=True), node.containers().values()
     nodes = [each.node for each in node.partitions]

@@ -8,6 +8,7 @@ import pytest
 
 from tests.plugins.cluster.conftest import core  # noqa: F401
 from tests.plugins.conftest import api, node, watcher  # noqa: F401
+from tests.rigs import disks
 from tests.rigs.machine import run
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
@@ -16,6 +17,7 @@ from tests.safety.conftest import offered, wait_for_health  # noqa: F401
 DB = resource("db")
 MATCH = {"subsystem": "block", "properties": {"ID_PART_ENTRY_NAME": "db_.*"}}
 AS_VOLUMES = {"name": "db", "api": "volume", "match": MATCH}
+CLAIMING = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data-db-0"}}]}
 AS_POOL = {**AS_VOLUMES, "api": "device-plugin"}
 
 
@@ -48,6 +50,24 @@ def wait_for_problem(service, text):
 @pytest.fixture
 def volumes(core):  # noqa: F811
     return core.volumes
+
+
+@pytest.fixture
+def start(node, service, core, volumes, disk, monkeypatch):  # noqa: F811
+    """Gives a partition, its volume, and the UID of the pod db-0 that has that."""
+
+    monkeypatch.setattr(disks, "PARTITION_SECTORS", disks.unusual_size())
+
+    def started(wrapper=(), **config):
+        partition = disk.plug("db_1")
+        node.configure(AS_VOLUMES, **config).start(wrapper=wrapper)
+        volume = volumes.wait_for(1)["db_1"]
+        volumes.bind(volume, "data-db-0")
+        uid = core.add_pod("db-0", spec=CLAIMING)
+        service.wait_for_status(lambda s: s.volumes and s.volumes[0]["pods"], "the pod to show")
+        return partition, volume, uid
+
+    return started
 
 
 @pytest.fixture

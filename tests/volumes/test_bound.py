@@ -5,10 +5,9 @@ import zmq
 
 from chassis.bus import HOLDERS_TOPIC, topic_frame
 from protos.bus_pb2 import Envelope, Holders
-from tests.rigs import disks
 from tests.rigs.waiting import wait_until
 from tests.volumes.conftest import (
-    AS_VOLUMES,
+    CLAIMING,
     DB,
     name_of,
     replace_node,
@@ -17,7 +16,6 @@ from tests.volumes.conftest import (
     writes,
 )
 
-CLAIMING = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data-db-0"}}]}
 BLIND = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /proc/1 && exec "$0" "$@"']
 
 
@@ -28,24 +26,6 @@ def holders_on_bus(service):
         while not (envelope := Envelope.FromString(bus.recv_multipart()[-1])).HasField("state"):
             pass
         return Holders.FromString(envelope.state).holders
-
-
-@pytest.fixture
-def start(node, service, core, volumes, disk, monkeypatch):
-    """Gives a partition, its volume, and the UID of the pod db-0 that has that."""
-
-    monkeypatch.setattr(disks, "PARTITION_SECTORS", disks.unusual_size())
-
-    def started(wrapper=(), **config):
-        partition = disk.plug("db_1")
-        node.configure(AS_VOLUMES, **config).start(wrapper=wrapper)
-        volume = volumes.wait_for(1)["db_1"]
-        volumes.bind(volume, "data-db-0")
-        uid = core.add_pod("db-0", spec=CLAIMING)
-        service.wait_for_status(lambda s: s.volumes and s.volumes[0]["pods"], "the pod to show")
-        return partition, volume, uid
-
-    return started
 
 
 @pytest.mark.parametrize("wrapper", [(), BLIND], ids=["with the host's mounts", "without"])
@@ -112,12 +92,6 @@ def test_a_missing_disk_is_told_of_and_nothing_takes_its_place(start, service, c
     wait_until(lambda: not service.metric("devherd_volumes_missing"), "the metric to clear")
     assert not core.removed
     assert [call.verb for call in writes(core)] == ["create", "create"]
-
-
-def test_a_clone_that_takes_a_bound_volumes_link_is_told_of(start, core, new_disk):
-    partition, _, _ = start()
-    new_disk().plug("db_1", guid=partition.guid)
-    assert "shares the link" in core.wait_for_event("data-db-0", "DeviceFailed")
 
 
 def test_a_pod_whose_disk_was_replugged_under_it_is_replaced(start, core, mapped):

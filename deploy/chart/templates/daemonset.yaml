@@ -5,6 +5,9 @@
 {{- /* An upgrade with --reuse-values may have no `cluster`. */}}
 {{- $usesCluster := (.Values.cluster).enabled | default false }}
 {{- $hasAccount := or $dra $usesCluster }}
+{{- /* A bound volume outlasts its entry, so an upgrade keeps what the last revision had. */}}
+{{- $keptLinks := eq (dig "metadata" "annotations" "devherd/volume-links" "" $running) "true" }}
+{{- $keepsLinks := and $usesCluster (or $outline.volumeFamilies .Values.existingConfigMap $keptLinks) | empty | not }}
 {{- $port := include "devherd.port" . }}
 {{- $isOpen := or .Values.http.listenOnAllAddresses .Values.podMonitor.enabled }}
 {{- $features := and (.Values.nodeFeatureDiscovery).enabled (.Values.nodeFeatureDiscovery.directory | default "/etc/kubernetes/node-feature-discovery/features.d") }}
@@ -29,6 +32,10 @@ metadata:
   annotations:
     # Tells the next upgrade whether it may overlap with these pods.
     devherd/device-plugins: {{ quote $outline.hasPlugins }}
+    {{- if $keepsLinks }}
+    # /dev is writable, to keep each bound volume's link from a copy of its disk.
+    devherd/volume-links: "true"
+    {{- end }}
 spec:
   selector:
     matchLabels:
@@ -143,7 +150,7 @@ spec:
             - {name: state, mountPath: /var/lib/devherd}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: "{{ $root }}/pod-resources", readOnly: true}
-            - {name: dev, mountPath: /dev, readOnly: true}
+            - {name: dev, mountPath: /dev, readOnly: {{ not $keepsLinks }}}
             - {name: udev, mountPath: /run/udev, readOnly: true}
             - {name: init, mountPath: /host/proc/1, readOnly: true}
             - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
