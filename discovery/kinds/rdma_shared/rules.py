@@ -25,7 +25,10 @@ from discovery.rules.unit import Node, Notice, Unit
 
 _DEFAULT_PREFIX = "rdma"
 _MODULES = {"uverbs": "ib_uverbs", "umad": "ib_umad"}  # that make the nodes which it must have
-_OF_PORTS = Needs(attributes=frozenset({("infiniband", PORT_STATES)}))
+# As seen from an adapter. It follows `rdma system set netns`.
+_IS_SHARED = "subsystem/../../module/ib_core/parameters/netns_mode"
+_EXCLUSIVE = "RDMA network namespaces are exclusive; run `rdma system set netns shared` on the node"
+_OF_ADAPTERS = Needs(attributes=frozenset(("infiniband", n) for n in (PORT_STATES, _IS_SHARED)))
 
 
 def rules(config: RdmaSharedConfig, context: Context) -> Iterator[Rule]:
@@ -48,6 +51,8 @@ def _rule(entry: SharedAdapters, context: Context) -> Rule:
         adapters = [adapter for card in usable for adapter in below(card, "infiniband")]
         active = list(filter(has_active_port, adapters))
         problem = next(filter(None, map(_lateness_of, cards)), "" if usable else _lack_of(cards[0]))
+        if any(each.attributes.get(_IS_SHARED) == "N" for each in adapters):
+            problem = _EXCLUSIVE  # A pod with a network of its own could not open the nodes.
         if not entry.allow_link_down:
             # Asking a card takes a firmware command, and one that is active is enough.
             yield from (Poll(each.syspath) for each in active[:1] or adapters)
@@ -61,7 +66,7 @@ def _rule(entry: SharedAdapters, context: Context) -> Rule:
         title=resource,
         policy=context.policy(entry),
         evaluate=evaluate,
-        needs=functions.RELATIVES | rdma.NEEDS | _OF_PORTS,
+        needs=functions.RELATIVES | rdma.NEEDS | _OF_ADAPTERS,
         wants=functions.can_matter,
         dialect="k8s-rdma-shared-dev-plugin",
         selectors=[selector],

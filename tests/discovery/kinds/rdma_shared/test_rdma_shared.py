@@ -57,6 +57,16 @@ def test_each_selector_gives_the_nodes_of_all_its_adapters(service, cards):
         assert [(u["ids"], u["healthy"], u["nodes"], u["env"]) for u in units] == wanted
 
 
+@pytest.mark.parametrize(("mode", "is_healthy"), [("Y", True), ("N", False)])
+def test_it_is_unhealthy_while_rdma_namespaces_are_exclusive(service, cards, mode, is_healthy):
+    (parameters := cards.root / "sys/module/ib_core/parameters").mkdir(parents=True)
+    (parameters / "netns_mode").write_text(f"{mode}\n")
+    service.config.write_text(json.dumps({"configList": [shared(selectors=MELLANOX)]}))
+    [unit] = service.cli_json("check")["resources"][0]["units"]
+    assert unit["healthy"] == is_healthy
+    assert is_healthy or "rdma system set netns shared" in unit["reason"]
+
+
 def test_it_is_healthy_while_any_port_is_active_and_follows_adapters(service, kubelet, cards):
     def set_port(number, state):
         cards.set_attribute(cards.syspath(f"mlx5_{number}"), "ports/1/state", f"{state}\n")
