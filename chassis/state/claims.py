@@ -44,6 +44,7 @@ class PreparedClaim:
     pods: tuple[str, ...] = ()  # the UIDs of those that it was reserved for
     # What its pod calls it, if it came from a template. None if an earlier release wrote this.
     pod_claim: str | None = None
+    has_read_only_run: bool = False  # in one of its containers, so no metadata file can be mounted
 
     @property
     def owners(self) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from plugins.cluster.actions import Actions
 from plugins.cluster.client import Client
 from plugins.cluster.events import Events
 from plugins.cluster.news import News
+from plugins.cluster.pods import Pod
 from plugins.cluster.replacing import Replacing
 from plugins.cluster.troubles import Troubles
 from plugins.cluster.volumes import VolumeKeeper
@@ -49,6 +50,8 @@ class _Cluster:
         self._news = News(self._watches, self._events, self._actions)
         self._replacing = Replacing(self._watches, self._events, self._actions)
         self._volumes = VolumeKeeper(settings, self._wanted_volumes, self._watches, self._actions)
+        if driver:
+            driver.follow(self._pods)
         self._acts = False
         self._explanation: tuple[int, list[str]] = 0, []
         self._reported: ClusterReport | None = None
@@ -85,7 +88,7 @@ class _Cluster:
         if not self._acts:
             actions.has_come(time.monotonic() + _TRY_TO_LEAD_EVERY)
             return
-        pods = list(self._watches.pods.values())
+        pods = self._pods()
         if self._driver:
             await rebooted.nudge_waiting(pods, self._driver, actions, events)
             for claim, why in self._driver.take_refusals().items():
@@ -101,6 +104,9 @@ class _Cluster:
         await rebooted.delete_rejected(pods, ours, actions, events)
         node = settings.node_name, self._watches.node_status, settings.plugin_directory
         await extended.clear_leftovers(catalog.dra_resources, *node, actions, events)
+
+    def _pods(self) -> list[Pod]:
+        return list(self._watches.pods.values())
 
     async def _explain(self) -> None:
         while True:

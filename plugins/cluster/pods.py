@@ -45,6 +45,8 @@ class Pod(Subject):
     containers: tuple[Container, ...] = ()
     claims: tuple[str, ...] = ()  # names
     volume_claims: tuple[str, ...] = ()  # namespace/name
+    # A claim's name, with the path of a read-only volume in a container that has the claim.
+    read_only_paths: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, found: Object) -> Self:
@@ -73,6 +75,7 @@ class Pod(Subject):
             ),
             claims=tuple(filter(None, (each.get("resourceClaimName") for each in claims))),
             volume_claims=tuple(_volume_claims(metadata, spec)),
+            read_only_paths=tuple(_read_only_paths(spec, status)),
         )
 
     @property
@@ -85,6 +88,7 @@ class Pod(Subject):
 
 
 _REJECTED = "Failed", "UnexpectedAdmissionError"
+_ALWAYS_READ_ONLY = ("configMap", "secret", "downwardAPI", "projected", "image")
 
 
 def _volume_claims(metadata: Object, spec: Object) -> Iterator[str]:
@@ -93,6 +97,31 @@ def _volume_claims(metadata: Object, spec: Object) -> Iterator[str]:
             yield f"{metadata['namespace']}/{claim['claimName']}"
         elif "ephemeral" in volume:
             yield f"{metadata['namespace']}/{metadata['name']}-{volume['name']}"
+
+
+def _read_only_paths(spec: Object, status: Object) -> Iterator[tuple[str, str]]:
+    read_only = {each["name"] for each in spec.get("volumes") or () if _is_read_only(each)}
+    for container in (*(spec.get("initContainers") or ()), *(spec.get("containers") or ())):
+        for claim in filter(None, _claims_of(container, spec, status)):
+            for mount in container.get("volumeMounts") or ():
+                if mount.get("readOnly") or mount["name"] in read_only:
+                    yield claim, mount["mountPath"]
+
+
+def _is_read_only(volume: Object) -> bool:
+    sources = ((kind, each) for kind, each in volume.items() if isinstance(each, dict))
+    return any(kind in _ALWAYS_READ_ONLY or each.get("readOnly") for kind, each in sources)
+
+
+def _claims_of(container: Object, spec: Object, status: Object) -> Iterator[str | None]:
+    named = {each["name"] for each in (container.get("resources") or {}).get("claims") or ()}
+    for each in (*(spec.get("resourceClaims") or ()), *(status.get("resourceClaimStatuses") or ())):
+        if each.get("name") in named:
+            yield each.get("resourceClaimName")
+    extended = status.get("extendedResourceClaimStatus") or {}
+    for each in extended.get("requestMappings") or ():
+        if each["containerName"] == container["name"]:
+            yield extended.get("resourceClaimName")
 
 
 def _container(status: Object, *, is_init: bool) -> Container:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Protocol
 
 from loguru import logger
@@ -24,6 +24,9 @@ class Driver(Protocol):
 
     async def is_awaited_for(self, claim: str) -> bool:
         """Whether this namespace/name is ours, and the kubelet has not asked for it since then."""
+
+    def follow(self, pods: Callable[[], Iterable[Pod]]) -> None:
+        """Called once, with what gives the node's pods as they are at the time."""
 
     def take_refusals(self) -> dict[str, str]:
         """Why claims were not prepared since the last call, by namespace/name."""

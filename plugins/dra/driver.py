@@ -12,6 +12,7 @@ from plugins.dra.cdi_files import CdiFiles
 from plugins.dra.health import problems_by_device
 from plugins.dra.old_claims import keep_completing
 from plugins.dra.preparing import Preparer
+from plugins.dra.read_only_pods import keep_marking
 from plugins.dra.registration import Registration
 from plugins.dra.service import Service
 from plugins.dra.shared import Shared
@@ -45,6 +46,7 @@ class Driver:
                 self._start(self.registration.stay_registered())
                 self._start(self.slices.keep_published())
                 self._start(keep_completing(self.name, self._shared))
+                self._start(keep_marking(self.name, self._shared))
                 await self.preparer.drop_abandoned(lambda: not self.registration.disconnected)
 
     def _start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:

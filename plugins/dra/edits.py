@@ -83,8 +83,10 @@ def _spec(
     claim: PreparedClaim, edits: dict[ClaimedDevice, Edits], settings: Settings
 ) -> Spec | None:
     mounts = (mount for each in edits.values() for mount in each["mounts"])
+    read_only = (mount["containerPath"] for mount in mounts if "ro" in mount["options"])
+    is_covered = claim.has_read_only_run or any(map(metadata.is_covered_by, read_only))
     # Only now, or the replicas of one template would get second paths for their metadata files.
-    if claim.pod_claim is not None and not any(map(metadata.is_blocked_by, mounts)):
+    if claim.pod_claim is not None and not is_covered:
         for device, each in edits.items():
             each["mounts"].append(metadata.mount_of(claim, device.request, settings))
     entries = {_entry_name(claim, d): (d.resource, each) for d, each in edits.items()}

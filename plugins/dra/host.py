@@ -43,7 +43,9 @@ class _Host:
             tasks.create_task(self._watcher.run(), name="watcher")
             tasks.create_task(keep_collecting(), name="garbage")
             if (settings := self._shared.settings).uses_cluster:
-                beside = serve_beside(WaitingPods(self._drivers), settings, self._wakeup)
+                beside = serve_beside(
+                    WaitingPods(self._drivers, self._shared), settings, self._wakeup
+                )
                 tasks.create_task(beside, name=CLUSTER)
             running: dict[str, asyncio.Task[None]] = {}
             while True:

@@ -20,6 +20,7 @@ from plugins.dra.claim_store import ClaimStoreFailure
 from plugins.dra.edits import cdi_id
 from plugins.dra.metadata_files import MetadataFailure
 from plugins.dra.old_claims import complete_record
+from plugins.dra.read_only_pods import as_its_pods_allow, log_omission
 from plugins.dra.shared import Shared
 from plugins.hand_over import Refusal, check_count
 from plugins.starts import nodes_given_now
@@ -45,7 +46,7 @@ class Preparer:
         self._driver, self._pool = driver, shared.settings.node_name
         self._api, self._feed, self._store = shared.api, shared.feed, shared.store
         self.refusals: dict[str, str] = {}  # why, by claim, until the cluster part takes them
-        self._files, self._settings = files, shared.settings
+        self._files, self._shared, self._settings = files, shared, shared.settings
         self._asked_at: dict[str, float] = {}  # Unix time, by claim
         self._in_the_way: set[tuple[str, str]] = set()
 
@@ -118,7 +119,7 @@ class Preparer:
                 return known
             if allocation is None:  # The other instance has just unprepared it.
                 raise Refusal(_NO_API)
-            claim = self._admitted(asked, allocation)
+            claim = as_its_pods_allow(self._admitted(asked, allocation), self._shared)
             # The record comes first: discovery must know of a holder before anything can run.
             await self._store.save({**self._store.claims, key: claim})
             try:
@@ -128,6 +129,7 @@ class Preparer:
                 await self._forget(asked.uid)
                 raise
             self._note_start(claim)
+            log_omission(claim)
             return claim
 
     async def _allocated(self, asked: dra_pb2.Claim) -> Allocation | None:

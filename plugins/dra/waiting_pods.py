@@ -1,15 +1,20 @@
-"""What the driver can tell the cluster part of its process about pods that wait for it."""
+"""What the driver and the cluster part of its process tell each other of pods."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
+from plugins.cluster.pods import Pod
 from plugins.dra.driver import Driver
+from plugins.dra.shared import Shared
 
 
 class WaitingPods:
     """See `plugins.cluster.rebooted.Driver`."""
 
-    def __init__(self, drivers: Mapping[str, Driver]) -> None:
-        self._drivers = drivers
+    def __init__(self, drivers: Mapping[str, Driver], shared: Shared) -> None:
+        self._drivers, self._shared = drivers, shared
+
+    def follow(self, pods: Callable[[], Iterable[Pod]]) -> None:
+        self._shared.pods = pods
 
     @property
     def registered_at(self) -> float:

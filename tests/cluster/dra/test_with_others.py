@@ -90,6 +90,22 @@ def test_dra_metadata_is_there_for_a_pod_like_virt_launcher(cluster, cards, test
     assert not list((KUBELET_ROOT / "plugins_registry").glob("*.json"))
 
 
+def test_dra_pod_with_a_read_only_volume_at_var_run_starts_at_the_first_try(cluster, cards):
+    request = {"name": "nic", "exactly": of_class(OURS)}
+    create(cluster, "ResourceClaimTemplate", "one", {"spec": {"devices": {"requests": [request]}}})
+    mount = {"name": "run", "mountPath": "/var/run", "readOnly": True}
+    cluster.run_pod(
+        "monitor",
+        {},
+        containers=[busybox("main", claims=[{"name": "card"}]) | {"volumeMounts": [mount]}],
+        volumes=[{"name": "run", "emptyDir": {}}],
+        resourceClaims=[{"name": "card", "resourceClaimTemplateName": "one"}],
+        restartPolicy="Never",
+    )
+    cluster.wait_running("monitor")
+    assert "vfio" in cluster.exec("monitor", "ls /dev/vfio")
+
+
 def test_dra_claim_is_aligned_with_another_drivers_device(cluster, cards):
     """That driver is only a slice, so the pods are scheduled and never start."""
     wanted = {"pci0000:80": VFS, "pci0000:40": {CARD}}

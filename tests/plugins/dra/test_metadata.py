@@ -82,6 +82,39 @@ def test_a_rule_that_mounts_run_read_only_gets_no_file_below_that(node, sticks, 
     assert list(mounted(node.service.cdi_dir, answer)) == ["/run"]
 
 
+def mounting(volume, **mount):
+    """The spec of a pod whose first container has the claim "mine"."""
+    main = {"name": "main", "resources": {"claims": [{"name": "c"}]}}
+    of_other = {"name": "v", "mountPath": "/run", "readOnly": True}
+    return {
+        "containers": [
+            main | {"volumeMounts": [{"name": "v", **mount}]},
+            {"name": "other", "volumeMounts": [of_other]},
+        ],
+        "volumes": [{"name": "v", **volume}],
+        "resourceClaims": [{"name": "c", "resourceClaimName": "mine"}],
+    }
+
+
+def test_a_pod_with_a_read_only_volume_over_the_file_gets_none(node, service, sticks, api):
+    unit, host_path = sticks.plug("cow0"), {"hostPath": {"path": "/run"}}
+    api.core.add_pod("writing", spec=mounting(host_path, mountPath="/var/run"))
+    api.core.add_pod("beside", spec=mounting({"secret": {}}, mountPath="/var/run/kubernetes"))
+    node.start(sticks.rule("cow"))
+    claim = node.claim("mine", node.wait_for_units(unit)[unit])
+    answer = node.prepare(claim)
+    assert mounted(service.cdi_dir, answer)
+
+    api.core.add_pod("second", spec=mounting({"configMap": {}}, mountPath="/run/"))
+    wait_until(lambda: not mounted(service.cdi_dir, answer), "the mount to go")
+    with api.outage():
+        service.stop()
+        shutil.rmtree(service.cdi_dir)
+        service.start()
+        node.wait_for_container(answer, sticks.folder / "cow0")
+        assert not mounted(service.cdi_dir, answer)
+
+
 def test_the_file_follows_its_device_also_in_a_running_container_and_through_a_reboot(
     node, service, testbed, api
 ):
