@@ -30,11 +30,13 @@ def immortalize_loaded_objects() -> None:
     import ctypes  # Commands read IS_POSSIBLE, and are to stay small.
 
     counts = memoryview((ctypes.c_uint32 * _WORDS_IN_MEMORY).from_address(0)).cast("B").cast("I")
-    found = gc.get_objects()
-    while found:
-        for address in map(id, found):
-            counts[address >> 2] = _IMMORTAL
+    reached = gc.get_objects()
+    while reached:
+        found = []
+        # Each is tested only when its turn comes, so one that is reached twice is found once.
+        for each in compress(reached, map(_IMMORTAL.__gt__, map(sys.getrefcount, reached))):
+            counts[id(each) >> 2] = _IMMORTAL
+            found.append(each)
         # The collector is not shown a code object's constants, which cannot be part of a cycle.
         reached = gc.get_referents(*found)
         reached += [each.co_consts for each in found if type(each) is CodeType]
-        found = list(compress(reached, map(_IMMORTAL.__gt__, map(sys.getrefcount, reached))))

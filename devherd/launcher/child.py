@@ -28,7 +28,10 @@ def preload() -> None:
         importlib.import_module(module)
     with contextlib.suppress(OSError):  # The first one runs ldconfig.
         INotify().close()
-    gc.collect()  # It also empties the free lists, whose scattered pages each child would write to.
+    # A collection empties the free lists, whose scattered pages each child would write to.
+    gc.freeze()  # Imports leave no garbage, so it need not look at anything.
+    gc.collect()
+    gc.unfreeze()
     immortalize_loaded_objects()
     trim_heap()
     gc.freeze()  # Or the first collection in each child would copy every page.
