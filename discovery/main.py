@@ -51,6 +51,7 @@ _LONGEST_SCAN_WAIT = 6.0
 # Lets a change reach the kubelet before we spend time on the log, the report and the state file.
 _RECORD_AFTER = 0.02
 _LOOK_AT_LIMIT_EVERY = 10.0
+_WHOLE_TURN_EVERY = 1.0  # even without news
 _THREADS = 4  # for three state files and the features, and for answers
 
 
@@ -135,7 +136,8 @@ class Discovery:
         self._publish_changes()
 
     async def _follow_hardware(self) -> None:
-        look_at_config = look_at_limit = 0.0
+        look_at_config = look_at_limit = whole_turn_at = 0.0
+        woken = self._wakeup.count
         while True:
             if (now := time.monotonic()) >= look_at_config:
                 look_at_config = next_tick(_LOOK_AT_CONFIG_EVERY, now + _EDIT_SETTLED_AFTER)
@@ -148,9 +150,14 @@ class Discovery:
             if self._reload_requests:
                 await self._serve_reload_requests()
             self._tracker.take_in_changes()
-            self._publish_changes()
-            if self._record_at is None or now >= self._record_at:
-                self._record()
+            self._volumes.hand_to(self._scanner, now)
+            deadlines = whole_turn_at, self._record_at, self._pipeline.decision.wake_at
+            has_news = woken != (woken := self._wakeup.count) or self._scanner.has_changes
+            if has_news or any(each is not None and now >= each for each in deadlines):
+                whole_turn_at = next_tick(_WHOLE_TURN_EVERY, now)
+                self._publish_changes()
+                if self._record_at is None or now >= self._record_at:
+                    self._record()
             await self._pause(self._record_at, self._pipeline.decision.wake_at)
 
     async def _follow_labels(self) -> None:

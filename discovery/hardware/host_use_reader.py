@@ -10,6 +10,7 @@ import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 from chassis.files import inode_of, list_directory
@@ -27,6 +28,8 @@ _INITS = (Path("/proc/1"), Path("/host/proc/1"))
 # These name each device that they have mounted under /sys/fs.
 _REGISTERING = ("ext4", "xfs", "f2fs", "erofs", "nilfs2")
 _TRACEABLE = (*_REGISTERING, "ext2", "ext3", "btrfs")
+# Most disks are of these kinds, so it is quicker to ask the others what they hold.
+_HOLDS_NO_DISK = re.compile(r"(sd|vd|xvd)[a-z]+\d*$|(loop|nvme|mmcblk|nbd|rbd|ram|zram|sr)\d")
 _ROOT_PID_NAMESPACE = "pid:[4026531836]"
 _TO_BE_SURE = "to be sure, mount its /proc/1 at /host/proc/1"
 _TO_READ = "mount the host's /run/udev, or let devherd read the disk"
@@ -122,9 +125,10 @@ class HostUseReader:
 
     def _of_each(self, disks: dict[str, str]) -> _Found:
         registered, has_records = _registered_names(), os.path.isdir(RECORDS)
-        for name, signature in self._signatures.of(disks):
-            for holder in list_directory(f"{BLOCK}/{name}/holders"):
+        for holder in filterfalse(_HOLDS_NO_DISK.match, disks):
+            for name in list_directory(f"{BLOCK}/{holder}/slaves"):
                 yield name, _held_by(holder, name)
+        for name, signature in self._signatures.of(disks):
             if name in registered:
                 yield name, HostUse(f"the host has {name} mounted ({registered[name]})", False)
             if not has_records:

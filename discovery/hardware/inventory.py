@@ -85,6 +85,10 @@ class Inventory:
     def next_deadline(self) -> float | None:
         return min((wait.until for wait in self._waiting.values()), default=None)
 
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changed)
+
     def take_changes(self) -> set[str]:
         """The syspaths of the devices that have changed since the last call."""
         changed, self._changed = self._changed, set()

@@ -77,6 +77,10 @@ class Scanner:
     def busy(self) -> bool:
         return self.paths_outdated or not self._poll_at or self.inventory.busy
 
+    @property
+    def has_changes(self) -> bool:
+        return self._all_changed or bool(self._changed_globs) or self.inventory.has_changes
+
     def start_scan(self, *, counts_drift: bool) -> None:
         self.doubt_paths()
         self._host_use_reader.forget()
