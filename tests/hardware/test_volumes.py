@@ -2,12 +2,19 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from chassis.state.volumes import Volume
+from discovery.hardware.identity import identity_of
+from discovery.hardware.records import RecordOwners
+from discovery.hardware.scanner import Scanner
+from discovery.hardware.udev import UdevReader, open_context
+from discovery.hardware.volume_links import VolumeLinks
 from discovery.hardware.volumes import dead_mappings
 from tests.hardware.disks import (
     mounted,
@@ -199,6 +206,36 @@ def test_the_mapping_of_a_raw_volume_is_dead_once_its_disk_has_been_unplugged(ha
     # So the old mapping leads to no other disk, and neither does its path.
     assert plug(hardware, image, "mapped", 0)[1] != node
     assert dead_mappings() == {("volume", "pod")}
+
+
+def test_a_volumes_link_stays_with_its_disk_by_any_path_and_never_goes_to_a_clone(hardware, undo):
+    def mended():
+        """As at a start, with no memory of which disk came first."""
+        settle()
+        return [each.leads_to for each in VolumeLinks(scanner.read_disk).mend([volume])]
+
+    scanner = Scanner(UdevReader(open_context(), RecordOwners({})), Path("/var/lib/kubelet"))
+    image, copy = hardware.image("data"), hardware.image()
+    shutil.copyfile(image.path, copy.path)
+    link, paths = image.link("data"), [plug(hardware, image, "own", 0, wwn=0x5000000000000031)]
+    identity = identity_of(scanner.read_disk(os.stat(link).st_rdev))
+    volume = Volume("volume", link, identity=identity, is_ours=True, was_bound=True)
+    paths.append(plug(hardware, image, "own", 1, wwn=0x5000000000000031))
+    assert mended() == []
+
+    _, clone = plug(hardware, copy, "clone", 2, wwn=0x5000000000000032)
+    assert os.path.realpath(link) == f"{clone}1"
+    assert mended() in ([f"{node}1"] for _, node in paths)
+    image.assert_reached_by(link, "data")
+
+    for device, node in paths:
+        hardware.unplug(device)
+        wait_until(lambda n=node: not os.path.exists(n), f"{node} to go")
+    assert mended() == [""]
+    assert not os.path.lexists(link)
+    plug(hardware, image, "own", 0, wwn=0x5000000000000031)
+    mended()
+    image.assert_reached_by(link, "data")
 
 
 def test_each_nvme_namespace_has_its_own_link_and_its_own_use(hardware, undo, kubelet, service):
