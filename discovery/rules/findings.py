@@ -129,7 +129,7 @@ class Findings:
         )
         owners: dict[Rule, set[str]] = {}
         for loser, owner in overruled:
-            if not loser.is_held_back:
+            if not (loser.is_held_back or loser.waits):
                 owners.setdefault(loser.rule, set()).add(owner.resource)
         rules = [rule for rule in self._ranks if not rule.only_reserves]
         for rule in rules:

@@ -1,9 +1,16 @@
 """The kubelet maps whatever a volume's link leads to, so that must be the volume's own disk."""
 
 import os
+from pathlib import Path
 
 import pytest
 
+from chassis.state.volumes import Volume
+from discovery.hardware.identity import identity_of
+from discovery.hardware.records import RECORDS, RecordOwners
+from discovery.hardware.scanner import Scanner
+from discovery.hardware.udev import UdevReader, open_context
+from discovery.hardware.volume_links import VolumeLinks
 from tests.rigs.waiting import wait_until
 from tests.volumes.conftest import CLAIMING, name_of, writes
 
@@ -67,17 +74,26 @@ def test_the_link_is_kept_also_after_the_rule_has_gone(start, node, service, plu
     wait_for_link(partition.link, partition)
 
 
-def test_where_nothing_tells_which_is_the_copy_the_link_leads_to_neither(
-    start, service, udevd, plug_copy
-):
+def test_a_copy_that_comes_while_devherd_is_down_loses_the_link_too(start, service, plug_copy):
     partition, _, _ = start()
     service.stop()
-    copy = plug_copy(partition)
+    plug_copy(partition)
     service.start()
-    wait_for_link(partition.link, None)
-    copy.unplug()
-    udevd.settle()
     wait_for_link(partition.link, partition)
+
+
+def test_a_link_stays_when_udevds_records_are_lost(disk, udevd):
+    partition = disk.plug("db_1")
+    udevd.settle()
+    read_disk = Scanner(UdevReader(open_context(), RecordOwners({})), Path("/none")).read_disk
+    identity = identity_of(read_disk(partition.device_number))
+    volumes = [Volume("own", str(partition.link), identity=identity, is_ours=True, was_bound=True)]
+    os.utime(partition.link, (1, 1), follow_symlinks=False)
+    record = Path(RECORDS, "b" + (partition.syspath / "dev").read_text().strip())
+    running = VolumeLinks(read_disk)
+    assert running.mend(volumes) == []
+    record.rename(f"{record}.tmp")  # As eudev names a draft.
+    assert running.mend(volumes) == VolumeLinks(read_disk).mend(volumes) == []
 
 
 def test_a_pod_that_was_started_on_a_copy_is_replaced(start, core, mapped, plug_copy):

@@ -51,11 +51,12 @@ def _rule(entry: SharedAdapters, context: Context) -> Rule:
         adapters = [adapter for card in usable for adapter in below(card, "infiniband")]
         active = list(filter(has_active_port, adapters))
         problem = next(filter(None, map(_lateness_of, cards)), "" if usable else _lack_of(cards[0]))
-        if any(each.attributes.get(_IS_SHARED) == "N" for each in adapters):
+        # Asking a card takes a firmware command, and one that is active is enough.
+        polled = active[:1] or adapters
+        if any(each.attributes.get(_IS_SHARED) == "N" for each in polled):
             problem = _EXCLUSIVE  # A pod with a network of its own could not open the nodes.
         if not entry.allow_link_down:
-            # Asking a card takes a firmware command, and one that is active is enough.
-            yield from (Poll(each.syspath) for each in active[:1] or adapters)
+            yield from (Poll(each.syspath) for each in polled)
             if adapters and not active:
                 names = ", ".join(each.name for each in adapters)
                 problem = problem or f"no port of {names} is active (see allowLinkDown)"
