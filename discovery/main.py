@@ -150,15 +150,18 @@ class Discovery:
             if self._reload_requests:
                 await self._serve_reload_requests()
             self._tracker.take_in_changes()
-            self._volumes.hand_to(self._scanner, now)
             deadlines = whole_turn_at, self._record_at, self._pipeline.decision.wake_at
-            has_news = woken != (woken := self._wakeup.count) or self._scanner.has_changes
+            has_news = woken != (woken := self._wakeup.count) or self._has_changes(now)
             if has_news or any(each is not None and now >= each for each in deadlines):
                 whole_turn_at = next_tick(_WHOLE_TURN_EVERY, now)
                 self._publish_changes()
                 if self._record_at is None or now >= self._record_at:
                     self._record()
             await self._pause(self._record_at, self._pipeline.decision.wake_at)
+
+    def _has_changes(self, now: float) -> bool:
+        self._volumes.hand_to(self._scanner, now)
+        return self._scanner.has_changes
 
     async def _follow_labels(self) -> None:
         """Also without a nodeSelector, as the first may come while the API server is down."""

@@ -14,6 +14,7 @@ it had and reports itself out of sync.
 
 from loguru import logger
 
+from chassis.process import logs
 from protos.bus_pb2 import Envelope
 
 # No resource has these names: theirs hold a slash.
@@ -33,5 +34,7 @@ def topic_frame(topic: str) -> bytes:
 
 def trace(event: str, topic: str, message: Envelope) -> None:
     """The epoch and the sequence number follow a message from one process's log to another's."""
+    if not logs.shows_debug():
+        return
     numbers = {"epoch": message.epoch, "sequence": message.sequence}
     logger.debug(event, topic=topic, **numbers, heartbeat=not message.HasField("state"))

@@ -100,7 +100,7 @@ class HealthCheck:
         is_share = whole is not None and whole.gone_since is None
         problem = "this share is no longer offered" if is_share else unit.problem
         if grant is None or heir is None:
-            return replace(unit, problem=problem, refusal=problem), True
+            return unit.but(problem=problem, refusal=problem), True
         resource, successor = heir.candidate.resource, heir.candidate.unit
         is_share &= resource == key[0] and successor.name + SURPLUS == key[1]
         if not is_share:

@@ -41,8 +41,7 @@ class KnownUnit:
         return KnownUnit(unit, None, since, self.first_holders, failures)
 
     def departed(self, now: float) -> "KnownUnit":
-        unit = replace(
-            self.unit,
+        unit = self.unit.but(
             problem="the device is gone, or no longer matches",
             footprint=self.unit.footprint.as_remembered(),
             host_uses=(),
@@ -116,6 +115,7 @@ class KnownResource:
         for record in departed:
             ids = tuple(device_id for device_id in record.unit.ids if device_id not in in_use)
             in_use.update(ids)
-            self.units[record.unit.name] = replace(record, unit=replace(record.unit, ids=ids))
             if not ids:
                 del self.units[record.unit.name]
+            elif ids != record.unit.ids:
+                self.units[record.unit.name] = replace(record, unit=replace(record.unit, ids=ids))

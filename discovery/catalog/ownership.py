@@ -122,7 +122,9 @@ class Ownership:
             for key in with_its_ids:
                 if key not in self._present:
                     if not grant.is_partial:
-                        found[key].heirs.append((grant, self._whereabouts.heir_of(grant)))
+                        found[key].heirs.append(
+                            (grant, self._whereabouts.heir_of(grant, footprint))
+                        )
                     elif any(p.path and p.role is not Role.REACHED for p in grant.footprint.parts):
                         found[key].has_lost_a_path = True
                 elif self._is_displaced(grant, unit := self._present[key][0]):

@@ -1,6 +1,5 @@
 """Where hardware that was given out is now."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ class Whereabouts:
     def __init__(self) -> None:
         self._candidates: dict[str, Sequence[Candidate]] = {}  # by resource
         self._index: FootprintIndex[tuple[str, int]] = FootprintIndex()
-        self._places: dict[str, Counter[str]] = {}  # by identity name
+        self._places: dict[str, dict[str, int]] = {}  # how often each is named, by identity name
         self._seen_beside: dict[Identity, frozenset[Identity]] = {}  # see `Footprint.twins`
 
     def copy(self) -> "Whereabouts":
@@ -40,36 +39,41 @@ class Whereabouts:
         for position, candidate in enumerate(self._candidates.pop(resource, ())):
             self._index.file((resource, position), Footprint())
             for name, place in _all_of(candidate.unit.footprint):
-                self._places[name] = self._places[name] - Counter([place])  # A copy shares it.
-                if place not in self._places[name]:
-                    self._seen_beside.pop(Identity(name, place), None)
-                if not self._places[name]:
-                    del self._places[name]
+                self._count(name, place, -1)
         shared = set()
         for position, candidate in enumerate(candidates):
             self._candidates[resource] = candidates
             self._index.file((resource, position), candidate.unit.footprint)
             for name, place in _all_of(candidate.unit.footprint):
-                self._places[name] = self._places.get(name, Counter()) + Counter([place])
+                self._count(name, place, 1)
                 if twins := frozenset(t for t in candidate.unit.footprint.twins if t.name == name):
                     self._seen_beside[Identity(name, place)] = twins
                 if twins or len(self._places[name]) > 1:
                     shared.add(name)
         return shared
 
+    def _count(self, name: str, place: str, change: int) -> None:
+        places = dict(self._places.pop(name, ()))  # A copy shares the old one.
+        if count := places.pop(place, 0) + change:
+            places[place] = count
+        else:
+            self._seen_beside.pop(Identity(name, place), None)
+        if places:
+            self._places[name] = places
+
     def twins_of(self, footprint: Footprint) -> frozenset[Identity]:
         """The devices that have the name of one of its own, which is in its place too."""
         return frozenset(
             Identity(name, other)
             for name, place in _all_of(footprint)
-            if place in (places := self._places.get(name, Counter()))
+            if place in (places := self._places.get(name, ()))
             for other in places
             if other != place
         ).union(*(self._seen_beside.get(each, ()) for each in footprint.by_identity))
 
     def now(self, identity: Identity, grant: Grant) -> list[Identity]:
         """Itself, unless it has moved. Then each device that it could be."""
-        places = self._places.get(identity.name, Counter())
+        places = self._places.get(identity.name, ())
         if identity.place in places or not places:
             return [identity]
         found = (Identity(identity.name, place) for place in sorted(places))
@@ -83,15 +87,13 @@ class Whereabouts:
         def moved(identities: frozenset[Identity]) -> frozenset[Identity]:
             return frozenset(now for each in identities for now in self.now(each, grant))
 
-        return Footprint(
-            tuple(
-                part._replace(
-                    identity=now, within=moved(part.within), built_on=moved(part.built_on)
-                )
-                for part in grant.footprint.parts
-                for now in self.now(part.identity, grant)
-            )
+        parts = tuple(
+            part._replace(identity=now, within=moved(part.within), built_on=moved(part.built_on))
+            for part in grant.footprint.parts
+            for now in self.now(part.identity, grant)
         )
+        # The old one has its indexes made.
+        return grant.footprint if parts == grant.footprint.parts else Footprint(parts)
 
     def find(self, part: Part, grant: Grant, footprint: Footprint) -> list[Part]:
         """The parts of a present footprint that are this part of a grant, beyond doubt."""
@@ -103,8 +105,9 @@ class Whereabouts:
             each for each in footprint.by_whole.get(identity, ()) if each.slot == identity
         ]
 
-    def heir_of(self, grant: Grant) -> Heir | None:
-        near = sorted(self._index.near(self.footprint_now(grant)))
+    def heir_of(self, grant: Grant, footprint_now: Footprint) -> Heir | None:
+        if not (near := sorted(self._index.near(footprint_now))):
+            return None
         candidates = [self._candidates[resource][position] for resource, position in near]
         # One in the same resource gives a container the same paths.
         candidates.sort(

@@ -15,7 +15,7 @@ _FIRST_ANSWER_WITHIN = 10.0
 
 class VolumeFollower:
     def __init__(self, settings: Settings, offered_before: Mapping[str, Set[str]]) -> None:
-        self._state_dir = settings.state_dir
+        self._state_dir, self._has_writer = settings.state_dir, settings.uses_cluster
         self._copy = settings.runtime_dir.state_copies / FILE_NAME
         self._writing: tuple[int, int] | None = None
         self._patient_until = math.inf
@@ -24,11 +24,8 @@ class VolumeFollower:
         self._read()
 
     def hand_to(self, scanner: Scanner, now: float) -> None:
-        with contextlib.suppress(OSError):
-            status = os.stat(self._copy)
-            if (writing := (status.st_ino, status.st_mtime_ns)) != self._writing:
-                self._writing = writing
-                self._read()
+        if self._has_writer:
+            self._read_if_changed()
         if self._latest.is_awaited and scanner.needs_volumes:
             self._patient_until = min(self._patient_until, now + _FIRST_ANSWER_WITHIN)
             if now >= self._patient_until:
@@ -36,6 +33,13 @@ class VolumeFollower:
         if self._latest is not self._handed:
             self._handed = self._latest
             scanner.take_volumes(self._latest)
+
+    def _read_if_changed(self) -> None:
+        with contextlib.suppress(OSError):
+            status = os.stat(self._copy)
+            if (writing := (status.st_ino, status.st_mtime_ns)) != self._writing:
+                self._writing = writing
+                self._read()
 
     def _read(self) -> None:
         if stored := read_volumes(self._state_dir):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from chassis.names import Api
@@ -98,7 +99,7 @@ class Rule:
         """Registered from the start, with or without devices."""
         return None if self.could_give or self.only_reserves else self.title
 
-    @property
+    @cached_property
     def families(self) -> list[str]:
         """Each form that its resources' names take, with * for what devices give."""
         return [re.sub(r"\{[^{}]*\}", "*", self.title), *self.other_families]

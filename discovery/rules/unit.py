@@ -126,6 +126,12 @@ class Unit:
     def names_cdi_devices(self) -> bool:
         return bool(self.cdi_devices) or any(k.startswith("cdi.k8s.io/") for k in self.annotations)
 
+    def but(self, **changes: object) -> Unit:
+        """As `dataclasses.replace`, which with so many fields would slow an unplug."""
+        unit = object.__new__(Unit)
+        vars(unit).update(vars(self), **changes)
+        return unit
+
     def is_among(self, names_and_ids: Set[str]) -> bool:
         names = (each.name for each in (self, self.as_sibling, self.as_twin) if each)
         return not names_and_ids.isdisjoint((*names, *self.ids[:1]))
