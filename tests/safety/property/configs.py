@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 
-from tests.safety.property.hardware import GPU
+from tests.safety.property.kernel_devices import GPU
 
 NAMES = ("a", "b", "c")
 OPT_IN_CHANCE = 0.08

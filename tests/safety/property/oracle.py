@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tests.safety.property.configs import Entry, in_precedence, is_at
-from tests.safety.property.hardware import KernelDevice
+from tests.safety.property.kernel_devices import KernelDevice
 
 
 class Violation(AssertionError):

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from tests.safety.property.hardware import GPU, Machine, Thing
+from tests.safety.property.hardware import Machine, Thing
 from tests.safety.property.harness import Harness
+from tests.safety.property.kernel_devices import GPU
 from tests.safety.property.sysfs import Sysfs
 
 A, B = "example.com/a", "example.com/b"
