@@ -18,6 +18,10 @@ RECORDS = "/run/udev/data"
 Sightings = dict[str, tuple[int, int, int]]
 
 
+def record_of_disk(number: int) -> str:
+    return f"{RECORDS}/b{os.major(number)}:{os.minor(number)}"
+
+
 class RecordOwners:
     def __init__(self, seen: Sightings) -> None:
         """`seen` is kept up to date, and should outlast a restart."""

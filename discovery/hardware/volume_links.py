@@ -14,7 +14,7 @@ from chassis.files import inode_of
 from chassis.state.volumes import Volume
 from discovery.hardware.devices import Device
 from discovery.hardware.identity import Identity
-from discovery.hardware.records import RECORDS
+from discovery.hardware.records import record_of_disk
 from discovery.hardware.volume_disks import LinkedDisks, LinkRecords, OwnDisk
 
 _RECORDED_WITHIN = 2.0  # udevd makes a link a moment before its record.
@@ -98,7 +98,7 @@ class _Link:
         # The lack of a record proves nothing, as after `udevadm info --cleanup-db`.
         if self._nodes:
             return node.st_ino not in self._nodes
-        return os.path.exists(f"{RECORDS}/b{os.major(node.st_rdev)}:{os.minor(node.st_rdev)}")
+        return os.path.exists(record_of_disk(node.st_rdev))
 
 
 def _made_at(link: str) -> float | None:

@@ -11,7 +11,7 @@ from chassis.state.volumes import Volume
 from discovery.hardware.devices import Device
 from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.identity import Identity, identity_of
-from discovery.hardware.records import RECORDS
+from discovery.hardware.records import RECORDS, record_of_disk
 from discovery.hardware.sysfs import BLOCK, read_attribute
 from discovery.hardware.titles import title_of
 
@@ -84,7 +84,7 @@ class VolumeFinder:
         if not path.startswith("/dev/") and not os.path.lexists(path):
             paths = [f"{folder}/{os.path.basename(path)}" for folder in _NAMED_AFTER]
         for node in _block_nodes(paths):
-            record = inode_of(f"{RECORDS}/b{os.major(node.st_rdev)}:{os.minor(node.st_rdev)}")
+            record = inode_of(record_of_disk(node.st_rdev))
             key = node.st_rdev, node.st_ino, record
             self._read[key] = self._earlier.get(key) or self._read_disk(node.st_rdev)
             return self._read[key]

@@ -46,9 +46,8 @@ def mount_of(claim: PreparedClaim, request: str, settings: Settings) -> dict[str
 
 def is_covered_by(read_only_path: str) -> bool:
     """Below a read-only mount the runtime cannot make a mount point, and starts no container."""
-    places = _INSIDE, _INSIDE.removeprefix("/var")  # In most images they are one.
-    folder = read_only_path.rstrip("/") + "/"
-    return any(f"{place}/".startswith(folder) for place in places)
+    places = Path(_INSIDE), Path(_INSIDE.removeprefix("/var"))  # In most images they are one.
+    return any(place.is_relative_to(read_only_path) for place in places)
 
 
 def content_of(

@@ -31,7 +31,7 @@ async def keep_marking(driver: str, shared: Shared) -> None:
         await shared.wakeup.wait_for(unmarked)
         try:
             async with store.locked():
-                marked = {each.key: as_its_pods_allow(each, shared) for each in unmarked()}
+                marked = {each.key: replace(each, has_read_only_run=True) for each in unmarked()}
                 await store.save({**store.claims, **marked})
         except ClaimStoreFailure:  # The store reports it.
             await asyncio.sleep(backoff.next_delay())
