@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 import pytest
 
 import chassis  # noqa: F401  (sets gRPC's variables before anything imports it)
+from tests.plugins.conftest import api, node, watcher  # noqa: F401  (fixtures)
 from tests.rigs.kubelet import Kubelet
 from tests.rigs.service import Service
 

@@ -2,15 +2,20 @@
 
 import json
 import os
+import signal
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
+from discovery.kinds.nvidia import NVML
 from tests.real_gpu.answers import answers_in, fakes_answers_for
+from tests.rigs import cdi, claims
 from tests.rigs.gpus import GPU
+from tests.rigs.waiting import wait_until
 
 CLIENT = Path(__file__).with_name("cuda_client.py")
 RECORDING = Path(__file__).parents[2] / "build/nvml-answers.json"
@@ -25,6 +30,14 @@ def gpu_seen_by_cuda(*arguments, **variables):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def gpu_seen_with_only(folder, nodes):
+    """`nodes` are pairs of a host's path and a container's."""
+    if subprocess.run(["unshare", "--mount", "true"], check=False).returncode:
+        pytest.skip("giving CUDA only some nodes needs root and namespaces")
+    (dev := folder / "dev").mkdir(exist_ok=True)
+    return gpu_seen_by_cuda(dev, *(f"{host}:{inside}" for host, inside in nodes))
 
 
 def admit_one_pod_each(kubelet, by_id):
@@ -62,12 +75,37 @@ def test_gkes_nodes_are_all_that_cuda_needs(service, kubelet, cards, folder):
         nodes = [os.stat(device.host_path) for device in pod.answer.devices]
         assert all(stat.S_ISCHR(node.st_mode) for node in nodes)
         assert nodes[0].st_rdev == os.makedev(NVIDIA_MAJOR, card.minor)
-    if subprocess.run(["unshare", "--mount", "true"], check=False).returncode:
-        pytest.skip("the nodes are right, but giving CUDA only those needs root and namespaces")
-    (dev := folder / "dev").mkdir()
     for pod, card in pods:
-        pairs = [f"{device.host_path}:{device.container_path}" for device in pod.answer.devices]
-        assert gpu_seen_by_cuda(dev, *pairs) == card.uuid
+        pairs = [(device.host_path, device.container_path) for device in pod.answer.devices]
+        assert gpu_seen_with_only(folder, pairs) == card.uuid
+
+
+def test_a_claims_nodes_are_all_that_cuda_needs(node, cards, folder):
+    names = node.start(gpus={"passNodes": True}).wait_for_units(*(card.uuid for card in cards))
+    card = next((each for each in cards if not each.is_split), None)
+    if not card:
+        pytest.skip("every GPU is in MIG mode")
+    answer = node.prepare(node.claim("mine", names[card.uuid]))
+    edits = [cdi.entries(node.service.cdi_dir)[each] for each in claims.cdi_ids(answer)]
+    assert f"NVIDIA_VISIBLE_DEVICES={card.uuid}" in [v for e in edits for v in e.get("env", ())]
+    nodes = [each for edit in edits for each in edit.get("deviceNodes", ())]
+    pairs = [(each.get("hostPath", each["path"]), each["path"]) for each in nodes]
+    assert gpu_seen_with_only(folder, pairs) == card.uuid
+
+
+def test_shares_stay_healthy_through_restarts(service, kubelet, cards):
+    ids = [f"{card.uuid}::{share}" for card in cards for share in range(2)]
+    service.configure(gpus={"shares": 2}).start()
+    first = kubelet.wait_for_list(GPU, ids)
+    os.kill(helper := service.pid(NVML), signal.SIGKILL)
+    service.wait_for_new_pid(NVML, helper)
+    started = time.monotonic()
+    wait_until(lambda: service.report(NVML)["content"]["answered_at"] > started, "NVML's answer")
+    assert len(first.lists) == 1
+    kubelet.restart()
+    kubelet.wait_for_new_connection(first)
+    kubelet.wait_for_list(GPU, ids)
+    assert not service.wait_until_ready().warnings
 
 
 def test_the_fake_can_answer_as_the_first_gpu_does(cards, folder):
