@@ -145,6 +145,7 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: "/var/lib/kubelet/pod-resources", readOnly: true}
             - {name: dev, mountPath: /dev, readOnly: true}
+            - {name: volume-links, mountPath: /dev/disk/devherd}
             - {name: udev, mountPath: /run/udev, readOnly: true}
             - {name: init, mountPath: /host/proc/1, readOnly: true}
             - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
@@ -169,6 +170,9 @@ spec:
         # To see nodes and links come and go. The pod may not open them.
         - name: dev
           hostPath: {path: /dev, type: Directory}
+        # The paths of its PersistentVolumes. A bound one outlasts its entry in the config.
+        - name: volume-links
+          hostPath: {path: /dev/disk/devherd, type: DirectoryOrCreate}
         # Labels, serials and links. Without it udevd's events do not arrive either.
         - name: udev
           hostPath: {path: /run/udev, type: DirectoryOrCreate}
@@ -273,7 +277,8 @@ spec:
     - expression: |-
         variables.subject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "devherd" &&
         variables.subject.metadata.name.startsWith("devherd-") &&
-        variables.subject.spec.?local.?path.orValue("").matches("^/dev/disk/by-(id|partuuid)/[^/.][^/]*$") &&
+        has(variables.subject.spec.local) &&
+        (request.operation == "DELETE" || object.spec.local.path == "/dev/disk/devherd/" + object.metadata.name) &&
         variables.subject.spec.volumeMode == "Block" && variables.subject.spec.persistentVolumeReclaimPolicy == "Retain"
       message: devherd may make or delete only its own local block volumes
       reason: Forbidden

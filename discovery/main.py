@@ -86,6 +86,7 @@ class Discovery:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
         with contextlib.closing(self._tracker), contextlib.ExitStack() as at_exit:
             at_exit.callback(self._announcer.log_changes)
+            at_exit.callback(self._volume_news.links.remove_all)
             async with asyncio.TaskGroup() as tasks:
                 start = tasks.create_task
                 start(self._tracker.watcher.run())
@@ -180,8 +181,8 @@ class Discovery:
     def _publish_changes(self) -> None:
         scanner, rules, now = self._scanner, self._pipeline.rules, time.monotonic()
         self._volumes.hand_to(scanner, now)
-        self._volume_news.links.keep()
         changed, listed = scanner.take_changes(), len(self._pipeline.decision.listings)
+        self._volume_news.links.keep()
         decision = self._pipeline.turn(scanner.hardware, changed, self._kubelet.holders, now)
         self._device_info.show(decision, now)
         if self._announcer.announce(decision) and self._record_at is None:

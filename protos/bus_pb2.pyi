@@ -883,10 +883,10 @@ class WantedVolume(_message.Message):
     device: _builtins.str
     """such as "partition db_3" """
     is_reserved: _builtins.bool
-    """Discovery has read that it is about to be made."""
+    """Discovery has read that it is about to be made, and has made its link."""
     @_builtins.property
     def links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Each will do for its path, and the first is the best."""
+        """udevd's. Each will do to find its disk, and the first is the best."""
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...

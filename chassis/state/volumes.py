@@ -13,6 +13,12 @@ from chassis.state.file import StateFile, UnusableState
 
 FILE_NAME = "volumes.json"
 BOUND = "Bound"
+# In memory, so after a reboot a volume leads nowhere until discovery has found its disk.
+LINKS = "/dev/disk/devherd"
+
+
+def path_of(volume: str) -> str:
+    return f"{LINKS}/{volume}"
 
 
 class Volume(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -23,6 +29,7 @@ class Volume(msgspec.Struct, frozen=True, omit_defaults=True):
 
     # These are set if some devherd has made it.
     identity: tuple[str, str] | None = None  # of its disk
+    udev_link: str = ""  # which its disk has, and any copy of that
     resource: str = ""
     device: str = ""  # such as "partition db_3"
     is_ours: bool = False  # and not another release's
@@ -33,6 +40,10 @@ class Volume(msgspec.Struct, frozen=True, omit_defaults=True):
     claim_uid: str = ""
     was_bound: bool = False  # An operator can take the claim out of a volume that has its data.
     pods: tuple[tuple[str, str], ...] = ()  # the namespace/name and the UID of each
+
+    @property
+    def found_by(self) -> str:
+        return self.udev_link or self.path
 
 
 class StoredVolumes(msgspec.Struct):

@@ -19,6 +19,7 @@ from discovery.hardware.paths import PathFinder, examine
 from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.hardware.udev import UdevReader
 from discovery.hardware.view import Hardware, Needs
+from discovery.hardware.volume_disks import LinkedDisks
 from discovery.hardware.volumes import VolumeFinder, Volumes
 
 _SLICE = 0.005
@@ -36,7 +37,7 @@ class Scanner:
         self._reports: Mapping[str, object] = {}
         self._cdi_support = CdiSupport()
         self.needs_volumes = False  # until a rule asks, as only one that has matched a disk does
-        self._volume_finder = VolumeFinder(self.read_disk)
+        self._volume_finder = VolumeFinder(self._read_disk)
         self._volumes = Volumes()
         self.adopt(Needs())
 
@@ -64,6 +65,14 @@ class Scanner:
     @property
     def known_volumes(self) -> Mapping[str, Volume]:
         return self._volumes.by_name
+
+    @property
+    def volume_disks(self) -> Mapping[str, LinkedDisks]:
+        return self._volume_finder.disks
+
+    @property
+    def contested_links(self) -> Set[str]:
+        return self._volumes.contested_links
 
     @property
     def volume_faults(self) -> Mapping[str, str]:
@@ -143,10 +152,6 @@ class Scanner:
             return None
         return self.inventory.devices.get(syspath) or self._reader.read(syspath)
 
-    def read_disk(self, number: int) -> Device | None:
-        """As it is now, where the inventory may be an event behind."""
-        return self._reader.read(syspath) if (syspath := _syspath_of("block", number)) else None
-
     def take_cdi_support(self, support: CdiSupport) -> None:
         if support != self._cdi_support:
             self._cdi_support, self._all_changed = support, True
@@ -193,11 +198,17 @@ class Scanner:
             if not self.inventory.busy and (deadline := self.inventory.next_deadline):
                 time.sleep(max(deadline - time.monotonic(), 0))
 
+    def _read_disk(self, number: int) -> Device | None:
+        """As it is now, where the inventory may be an event behind."""
+        return self._reader.read(syspath) if (syspath := _syspath_of("block", number)) else None
+
     def _find_volumes(self) -> None:
         before, finder = self._volumes, self._volume_finder
         if before.by_name or self._offers_volumes or finder.placed:
             found = finder.look(before, self.inventory.devices.values())
             self._volumes, self._all_changed = found, self._all_changed or found != before
+        for disk in (disk for each in finder.disks.values() for disk in each.own):
+            self.inventory.follow(disk.syspath, "block")  # Its rule may have gone.
 
     def _volumes_for_rules(self) -> Volumes:
         self.needs_volumes = True

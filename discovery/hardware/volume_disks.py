@@ -1,17 +1,18 @@
-"""Which of the disks that udevd gives a bound volume's link to is the volume's own."""
+"""Which of the disks that udevd gives one link to is a volume's own, and which are copies."""
 
 import contextlib
 import os
 import re
 import time
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from pathlib import Path
 from typing import NamedTuple
 
 from chassis.files import inode_of
+from chassis.state.volumes import Volume
 from discovery.hardware.devices import Device
 from discovery.hardware.identity import Identity, backing_of, identity_of
-from discovery.hardware.records import RECORDS
+from discovery.hardware.records import RECORDS, record_of_disk
 
 _OF_A_DISK = re.compile(r"b\d+:\d+")  # eudev's drafts lie beside the records.
 _CLOCK_TICK = 0.05
@@ -22,28 +23,55 @@ class LinkedDisks(NamedTuple):
     copies: tuple[Device, ...]
 
 
-class LinkRecords:
+class VolumeDisks:
+    def __init__(self, read_disk: Callable[[int], Device | None]) -> None:
+        self._records = _LinkRecords(read_disk)
+        self._disks: dict[tuple[str, Identity], OwnDisk] = {}  # by volume
+
+    def of(self, volumes: Iterable[Volume]) -> dict[str, LinkedDisks]:
+        """By the name of each that is ours."""
+        links = {
+            (each.name, Identity(*each.identity)): each.found_by
+            for each in volumes
+            if each.is_ours and each.identity
+        }
+        self._disks = {key: self._disks.get(key) or OwnDisk(key[1]) for key in links}
+        recorded = self._records.disks_with({*links.values()}) if links else {}
+        found = {key[0]: disk.among(recorded[links[key]]) for key, disk in self._disks.items()}
+        # They are read again next time: a serial number that could not be read makes a copy.
+        self._records.forget([copy for each in found.values() for copy in each.copies])
+        return found
+
+
+class _LinkRecords:
     def __init__(self, read_disk: Callable[[int], Device | None]) -> None:
         self._read_disk = read_disk
         self._links: dict[tuple[str, int], list[str]] = {}  # by a record's name and inode
         self._read_as_of: float | None = None
-        self._readings: dict[tuple[str, int, int], Device | None] = {}
+        self._readings: dict[tuple[str, int, int], Device] = {}
 
     def disks_with(self, paths: Set[str]) -> dict[str, list[Device]]:
-        """Raises OSError."""
-        self._read_records()
-        earlier, self._readings = self._readings, {}
-        found: dict[str, list[Device]] = {path: [] for path in paths}
+        try:
+            self._read_records()
+        except OSError:
+            self._links, self._read_as_of = {}, None
+        earlier = self._readings
+        # The lack of a record proves nothing, as after `udevadm info --cleanup-db`.
+        self._readings = {k: disk for k, disk in earlier.items() if _has_lost_its_record(disk)}
         for (name, inode), links in self._links.items():
             if paths.isdisjoint(links):
                 continue
             key = name, inode, inode_of(f"/sys/dev/block/{name[1:]}")
             number = os.makedev(*map(int, name[1:].split(":")))
-            if disk := earlier.get(key) or self._read_disk(number):
+            known = earlier.get(key)
+            disk = known if known and _is_present(known) else self._read_disk(number)
+            if disk and disk.node_inode:
                 self._readings[key] = disk
-                # The reading has no links if the record was written for an earlier disk.
-                for path in paths & set(disk.links):
-                    found[path].append(disk)
+        found: dict[str, list[Device]] = {path: [] for path in paths}
+        # A reading has no links if the record was written for an earlier disk.
+        for disk in self._readings.values():
+            for path in paths & set(disk.links):
+                found[path].append(disk)
         return found
 
     def _read_records(self) -> None:
@@ -52,13 +80,12 @@ class LinkRecords:
             return
         is_settled = time.time() - changed_at > _CLOCK_TICK  # Or the next may have the same time.
         with os.scandir(RECORDS) as entries:
-            records = [(e.name, e.inode()) for e in entries if _OF_A_DISK.fullmatch(e.name)]
+            records = sorted((e.name, e.inode()) for e in entries if _OF_A_DISK.fullmatch(e.name))
         known = self._links
         self._links = {key: known[key] if key in known else _links_in(key[0]) for key in records}
         self._read_as_of = changed_at if is_settled else None
 
-    def doubt(self, disks: tuple[Device, ...]) -> None:
-        """They are read again next time: a serial number that could not be read makes a copy."""
+    def forget(self, disks: list[Device]) -> None:
         self._readings = {key: each for key, each in self._readings.items() if each not in disks}
 
 
@@ -83,7 +110,9 @@ class OwnDisk:
         if self._own not in twins:
             others = twins - self._copies
             alone = next(iter(others)) if len(others) == 1 else None
-            self._own = self._stored if self._stored in others else alone
+            # A place that is only a kernel name may be the copy's after a reboot.
+            is_in_place = self._stored in others and not self._stored.place.startswith("/")
+            self._own = self._stored if is_in_place else alone
         if self._own != self._stored and self._stored in twins:
             return None  # Either it has moved and a copy has its place, or the copy came first.
         if self._own:
@@ -94,6 +123,15 @@ class OwnDisk:
         """As multipath's device is over each of its paths."""
         ours, below = self._stored.name, (each.name for each in backing_of(disk))
         return any(ours == each or ours.endswith(f" of {each}") for each in below)
+
+
+def _is_present(disk: Device) -> bool:
+    """The next disk with its kernel name gets a new node."""
+    return inode_of(disk.node) == disk.node_inode
+
+
+def _has_lost_its_record(disk: Device) -> bool:
+    return not os.path.exists(record_of_disk(disk.number)) and _is_present(disk)
 
 
 def _links_in(record: str) -> list[str]:

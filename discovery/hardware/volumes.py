@@ -1,4 +1,4 @@
-"""Which disk each PersistentVolume's path leads to."""
+"""Which disk each PersistentVolume has."""
 
 import os
 import re
@@ -13,9 +13,11 @@ from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.identity import Identity, identity_of
 from discovery.hardware.records import RECORDS, record_of_disk
 from discovery.hardware.sysfs import BLOCK, read_attribute
-from discovery.hardware.titles import title_of
+from discovery.hardware.volume_disks import LinkedDisks, VolumeDisks
 
 GONE = "is gone"
+_IN_DOUBT = "cannot be told from a copy of it"
+_NO_RECORDS = f"cannot be found without udevd's records in {RECORDS}"
 _LASTING_LINKS = ("/dev/disk/by-id", "/dev/disk/by-partuuid")
 # A static provisioner's link, in a folder that we may not have, is named after one in these.
 _NAMED_AFTER = (*_LASTING_LINKS, "/dev/disk/by-path", "/dev/disk/by-uuid", "/dev")
@@ -39,9 +41,10 @@ class Volumes:
 
 class VolumeFinder:
     def __init__(self, read_disk: Callable[[int], Device | None]) -> None:
-        self.faults: dict[str, str] = {}  # what has become of its disk, by the name of each of ours
+        self.disks: dict[str, LinkedDisks] = {}  # by the name of each of ours
+        self.faults: dict[str, str] = {}  # what has become of its disk, likewise
         self.placed: set[str] = set()  # the volumes whose disk we know, present or not
-        self._read_disk = read_disk
+        self._read_disk, self._volume_disks = read_disk, VolumeDisks(read_disk)
         self._read: dict[tuple[int, ...], Device | None] = {}
         self._earlier = self._read
 
@@ -50,18 +53,20 @@ class VolumeFinder:
         linked = [(link, d) for d in disks for link in d.links if link.startswith(_LASTING_LINKS)]
         contested = _contested(linked)
         self._earlier, self._read, self.faults, self.placed = self._read, {}, {}, set()
+        self.disks = self._volume_disks.of(known.by_name.values())
         uses: list[tuple[Device | Identity, HostUse]] = [*self._of_other_nodes(known, disks)]
         for volume in (each for each in known.by_name.values() if not each.other_node):
-            if disk := self._disk_at(volume.path):
+            ours = self.disks.get(volume.name)
+            if disk := next(iter(ours.own), None) if ours else self._disk_at(volume.found_by):
                 uses.append((disk, use_by(volume)))
             if volume.identity:  # Its own disk counts too while the link is lost or a clone's.
                 uses.append((Identity(*volume.identity), use_by(volume)))
             if disk or volume.identity:
                 self.placed.add(volume.name)
-            if volume.is_ours and (fault := _fault_of(volume, disk, contested)):
-                self.faults[volume.name] = fault
+            if ours and not ours.own:
+                self.faults[volume.name] = _why_missing(volume, ours.copies)
         # A copy has the volume's data, and may be all that is left of it.
-        bound = {each.path: each for each in known.by_name.values() if each.was_bound}
+        bound = {each.found_by: each for each in known.by_name.values() if each.was_bound}
         uses += ((disk, use_by(bound[link])) for link, disk in linked if link in bound)
         twins = _contested((identity_of(each).name, each) for each in disks)
         return replace(known, uses=HostUses(uses), contested_links=contested, twins=twins)
@@ -74,7 +79,7 @@ class VolumeFinder:
         if not theirs:
             return
         links = {f"{folder}/{name}" for folder in _LASTING_LINKS for name in list_directory(folder)}
-        linked = (self._disk_at(each.path) for each in theirs.values() if each.path in links)
+        linked = (self._disk_at(v.found_by) for v in theirs.values() if v.found_by in links)
         for disk in (*disks, *filter(None, linked)):
             if volume := theirs.get(identity_of(disk).name):
                 yield disk, use_by(volume)
@@ -110,15 +115,11 @@ def _block_nodes(paths: list[str]) -> Iterator[os.stat_result]:
             yield status
 
 
-def _fault_of(volume: Volume, disk: Device | None, contested: Set[str]) -> str:
-    if volume.path in contested:
-        return f"shares the link {volume.path} with another disk"
-    # udevd makes a link a moment before its record, which tells what the disk is.
-    if disk is None or (os.path.isdir(RECORDS) and volume.path not in disk.links):
-        return GONE
-    if volume.identity and identity_of(disk).name != volume.identity[0]:
-        return f"has lost its link to a copy, {title_of(disk)} ({disk.node})"
-    return ""
+def _why_missing(volume: Volume, copies: Iterable[Device]) -> str:
+    if not os.path.isdir(RECORDS):
+        return _NO_RECORDS
+    twins = [c for c in copies if volume.identity and identity_of(c).name == volume.identity[0]]
+    return _IN_DOUBT if len(twins) > 1 else GONE
 
 
 def _contested(names: Iterable[tuple[str, Device]]) -> set[str]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from chassis.names import Api
+from chassis.state.volumes import path_of
 from plugins.dra.devices import attributes_of, device_name, quantity
 from plugins.hand_over import hand_over
 from protos.bus_pb2 import Resource, Unit, WantedVolume
@@ -55,7 +56,8 @@ def _describe_volume(volume: WantedVolume) -> dict[str, Any]:
     return {
         "name": volume.name,
         "storage_class": volume.storage_class,
-        "path": volume.links[0],
+        "path": path_of(volume.name),
+        "udev_link": volume.links[0],
         "size": quantity(volume.size),
         "labels": dict(sorted(volume.labels.items())),
     }

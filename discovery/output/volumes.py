@@ -68,7 +68,7 @@ class VolumeNews:
             if not unit.problem:
                 wanted = volume_message(resource, rule, volume)
                 known = scanner.known_volumes.get(wanted.name)
-                wanted.is_reserved = bool(known and not known.uid)
+                wanted.is_reserved = bool(known and not known.uid) and self.links.has(wanted.name)
                 message.wanted.append(wanted)
         return message
 

@@ -17,10 +17,10 @@ from discovery.rules.unit import Notice, Unit, VolumeOffer
 _AWAITED = "waiting to learn from the API server which disks have PersistentVolumes"
 _NOT_ONE_DISK = "a volume is one block device; match `subsystem: block` with `unit: node`"
 _NO_LINK = (
-    "it has no link of its own in /dev/disk/by-partuuid or by-id, so after a reboot its volume "
-    "could lead to another disk. Give it a GPT partition, and check that udevd runs"
+    "it has no link of its own in /dev/disk/by-partuuid or by-id, so after a reboot it could "
+    "not be told from another disk. Give it a GPT partition, and check that udevd runs"
 )
-_SHARED_LINK = "another disk has its link {}, so its volume could lead there; give one a new UUID"
+_SHARED_LINK = "another disk has its link {}, so its volume could mean either; give one a new UUID"
 
 
 def volume_name(identity: Identity) -> str:
@@ -78,13 +78,17 @@ def beside_volumes(
     return unit, notice
 
 
-def _links_to(disk: Device) -> list[str]:
-    """Those that are bound to its hardware and lead to it now, the best first."""
+def links_by_hardware(disk: Device) -> list[str]:
+    """Those of its links that no copy of its contents gets, the best first."""
     by_id = ids.links_by_id(disk) if serial_of(disk) or disk.wwid or disk.volume else []
     # This has the drive's own serial, also behind a USB dock or with a WWID that others share.
-    by_id.sort(key=lambda link: "/by-id/ata-" not in link)
+    return sorted(by_id, key=lambda link: "/by-id/ata-" not in link)
+
+
+def _links_to(disk: Device) -> list[str]:
+    """Those that it has after a reboot too, and that lead to it now, the best first."""
     by_uuid = [each for each in disk.live_links if "/by-partuuid/" in each]
-    return [each for each in (*by_uuid, *by_id) if each.startswith("/dev/disk/")]
+    return [each for each in (*by_uuid, *links_by_hardware(disk)) if each.startswith("/dev/disk/")]
 
 
 def _why_unfit(offer: VolumeOffer, disk: Device, volumes: Volumes) -> str:
@@ -92,6 +96,6 @@ def _why_unfit(offer: VolumeOffer, disk: Device, volumes: Volumes) -> str:
         shared = (each for each in disk.links if each in volumes.contested_links)
         return next(map(_SHARED_LINK.format, shared), _NO_LINK)
     known = volumes.by_name.get(offer.name)
-    if offer.identity.name in volumes.twins and not (known and known.path in offer.links):
+    if offer.identity.name in volumes.twins and not (known and known.found_by in offer.links):
         return "another disk has its WWID or serial number; give it a GPT partition, and offer that"
     return "" if offer.size else "its size is 0"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from chassis.state.volumes import Volume
+from chassis.state.volumes import Volume, path_of
 from plugins.cluster.client import Object
 from protos.bus_pb2 import WantedVolume
 
@@ -46,6 +46,7 @@ class SeenVolume:
             path,
             metadata["uid"],
             identity=(identity, notes.get("devherd/place", "")) if identity else None,
+            udev_link=notes.get("devherd/udev-link", "") if identity else "",
             resource=notes.get("devherd/resource", ""),
             device=notes.get("devherd/device", ""),
             phase=(found.get("status") or {}).get("phase", "Pending"),
@@ -85,7 +86,7 @@ class SeenVolume:
 
     def is_as(self, wanted: WantedVolume) -> bool:
         return (
-            self.volume.path in wanted.links
+            self.volume.udev_link in wanted.links
             and (self.volume.resource, self.storage_class)
             == (wanted.resource, wanted.storage_class)
             and self.size == wanted.size
@@ -113,8 +114,9 @@ def _bytes_in(quantity: str) -> int:
 def reservation(wanted: WantedVolume) -> Volume:
     return Volume(
         wanted.name,
-        wanted.links[0],
+        path_of(wanted.name),
         identity=(wanted.identity, wanted.place),
+        udev_link=wanted.links[0],
         resource=wanted.resource,
         device=wanted.device,
         is_ours=True,
@@ -124,7 +126,7 @@ def reservation(wanted: WantedVolume) -> Volume:
 def manifest(wanted: WantedVolume, hostname: str, instance: str) -> Object:
     here = {"key": HOSTNAME, "operator": "In", "values": [hostname]}
     notes = {key: getattr(wanted, key) for key in ("resource", "identity", "place", "device")}
-    notes["instance"] = instance
+    notes |= {"instance": instance, "udev-link": wanted.links[0]}
     return {
         "apiVersion": "v1",
         "kind": "PersistentVolume",
@@ -139,7 +141,7 @@ def manifest(wanted: WantedVolume, hostname: str, instance: str) -> Object:
             "accessModes": ["ReadWriteOnce"],
             "persistentVolumeReclaimPolicy": "Retain",
             "capacity": {"storage": str(wanted.size)},
-            "local": {"path": wanted.links[0]},
+            "local": {"path": path_of(wanted.name)},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
         },
     }

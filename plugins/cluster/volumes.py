@@ -84,7 +84,9 @@ class VolumeKeeper:
         records |= {name: reservation(each) for name, each in wanted.items()}
         for name, each in seen.items():
             volume = each.volume
-            plain = Volume(name, volume.path, volume.uid, identity=volume.identity)
+            plain = Volume(
+                name, volume.path, volume.uid, identity=volume.identity, udev_link=volume.udev_link
+            )
             if not each.is_on(self._settings.node_name, labels):
                 if volume.identity:
                     records[name] = replace(plain, other_node=each.node)
@@ -157,7 +159,7 @@ class VolumeKeeper:
             right = "create persistentvolumes"
             if await self._actions.once("volume_made", subject, right, call) is Outcome.DONE:
                 made += 1
-                fields = {"volume": wanted.name, "path": wanted.links[0]}
+                fields = {"volume": wanted.name, "udev_link": wanted.links[0]}
                 logger.info("volume made", resource=wanted.resource, **fields)
 
     async def _create(self, wanted: WantedVolume, hostname: str) -> None:

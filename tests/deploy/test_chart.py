@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from chassis.process.memory import CLUSTER_CLIENT, Budget
+from chassis.state.volumes import LINKS
 from devherd import __version__
 from tests.deploy.conftest import CHART, CHECKOUT, Refused
 from tests.rigs.machine import run
@@ -106,14 +107,16 @@ def test_by_default_the_pod_has_no_privilege(render):
         == f"{Budget(helpers=[CLUSTER_CLIENT], has_immortal_code=True).needed_mib(8)}Mi"
     )
     writable = {each["name"] for each in container["volumeMounts"] if not each.get("readOnly")}
-    assert writable == {"runtime", "state", "device-plugins", "cdi", "device-info"}
+    assert writable == {"runtime", "state", "device-plugins", "cdi", "device-info", "volume-links"}
 
 
-def test_dev_is_writable_where_there_can_be_volumes(render):
-    config = {"resources": [{"name": "db", "api": "volume", "match": {"subsystem": "block"}}]}
-    for values in ({"config": config}, {"existingConfigMap": "own"}):
-        mounts = pod_of(render(**values))["containers"][0]["volumeMounts"]
-        assert {"name": "dev", "mountPath": "/dev", "readOnly": False} in mounts
+def test_of_dev_only_the_volumes_links_are_writable(render):
+    def in_dev(**values):
+        mounts = pod_of(render(config=CONFIG, **values))["containers"][0]["volumeMounts"]
+        writable = (each["mountPath"] for each in mounts if not each.get("readOnly"))
+        return [each for each in writable if each.startswith("/dev")]
+
+    assert (in_dev(), in_dev(cluster={"enabled": False})) == ([LINKS], [])
 
 
 def rights(objects):

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from chassis.state.volumes import Volume
+from chassis.state.volumes import Volume, path_of
 from discovery.hardware.identity import identity_of
 from discovery.hardware.records import RecordOwners
 from discovery.hardware.scanner import Scanner
 from discovery.hardware.udev import UdevReader, open_context
-from discovery.hardware.volume_links import VolumeLinks
-from discovery.hardware.volumes import dead_mappings
+from discovery.hardware.volumes import Volumes, dead_mappings
+from discovery.output.volume_links import LinkKeeper
 from tests.hardware.disks import (
     mounted,
     node_of,
@@ -209,33 +209,42 @@ def test_the_mapping_of_a_raw_volume_is_dead_once_its_disk_has_been_unplugged(ha
 
 
 def test_a_volumes_link_stays_with_its_disk_by_any_path_and_never_goes_to_a_clone(hardware, undo):
-    def mended():
-        """As at a start, with no memory of which disk came first."""
+    def scanned(*volumes):
         settle()
-        return [each.leads_to for each in VolumeLinks(scanner.read_disk).mend([volume])]
+        scanner = Scanner(UdevReader(open_context(), RecordOwners({})), Path("/var/lib/kubelet"))
+        scanner.take_volumes(Volumes({each.name: each for each in volumes}))
+        return scanner
 
-    scanner = Scanner(UdevReader(open_context(), RecordOwners({})), Path("/var/lib/kubelet"))
+    def kept():
+        """As at a start, with no memory of which disk came first."""
+        LinkKeeper(scanned(volume)).keep()
+        return os.path.realpath(volume.path) if os.path.lexists(volume.path) else None
+
     image, copy = hardware.image("data"), hardware.image()
     shutil.copyfile(image.path, copy.path)
     link, paths = image.link("data"), [plug(hardware, image, "own", 0, wwn=0x5000000000000031)]
-    identity = identity_of(scanner.read_disk(os.stat(link).st_rdev))
-    volume = Volume("volume", link, identity=identity, is_ours=True, was_bound=True)
+    identity = identity_of(scanned().device_numbered(True, os.stat(link).st_rdev))
+    volume = Volume("volume", path_of("volume"), identity=identity, udev_link=link, is_ours=True)
     paths.append(plug(hardware, image, "own", 1, wwn=0x5000000000000031))
-    assert mended() == []
+    own = [f"{node}1" for _, node in paths]
+    assert kept() in own
 
     _, clone = plug(hardware, copy, "clone", 2, wwn=0x5000000000000032)
     assert os.path.realpath(link) == f"{clone}1"
-    assert mended() in ([f"{node}1"] for _, node in paths)
-    image.assert_reached_by(link, "data")
+    assert os.path.realpath(volume.path) in own
+    assert kept() in own
+    image.assert_reached_by(volume.path, "data")
 
     for device, node in paths:
         hardware.unplug(device)
         wait_until(lambda n=node: not os.path.exists(n), f"{node} to go")
-    assert mended() == [""]
-    assert not os.path.lexists(link)
+    _, stranger = plug(hardware, hardware.image("other"), "stranger", 3, wwn=0x5000000000000033)
+    assert f"{stranger}1" in own
+    assert not os.path.exists(volume.path)  # Although nobody has looked.
+    assert kept() is None
     plug(hardware, image, "own", 0, wwn=0x5000000000000031)
-    mended()
-    image.assert_reached_by(link, "data")
+    kept()
+    image.assert_reached_by(volume.path, "data")
 
 
 def test_each_nvme_namespace_has_its_own_link_and_its_own_use(hardware, undo, kubelet, service):

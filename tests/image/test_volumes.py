@@ -160,11 +160,19 @@ def test_a_replica_waits_for_its_unplugged_disk_and_leaves_the_spare(node, clust
     assert (node.versions(), stranger.read(4)) == (before, bytes(4))
 
 
-def test_a_replica_does_not_start_on_a_copy_that_udevd_gives_its_link(node, cluster):
-    partition, old = node.partition_with(b"db-1"), node.containers()["db-1"]
+def plug_copy(node, data):
+    """Of the partition with this data. udevd gives it the link that they share."""
+    partition = node.partition_with(data)
     node.udevd.add_rule('ENV{ID_PART_ENTRY_NAME}=="copy", OPTIONS+="link_priority=10"')
     [other] = (each for each in node.disks if each is not partition.disk)
     clone = other.plug("copy", guid=partition.guid)
+    node.udevd.settle()
+    assert partition.link.resolve() == clone.node
+    return clone
+
+
+def test_a_replica_does_not_start_on_a_copy_that_udevd_gives_its_link(node, cluster):
+    old, clone = node.containers()["db-1"], plug_copy(node, b"db-1")
     wait_until(lambda: "has a copy" in str(status(node.release)["warnings"]), "a warning", 60)
     cluster.kubectl("delete", "pod", "db-1", "--wait=false")
     node.wait_for_replicas(other_than=[old])
@@ -172,7 +180,9 @@ def test_a_replica_does_not_start_on_a_copy_that_udevd_gives_its_link(node, clus
     clone.discard()
 
 
-def test_replicas_find_their_names_after_a_reboot_that_renumbers_the_disks(node, cluster):
+def test_replicas_find_their_names_after_a_reboot_that_renumbers_the_disks_and_brings_a_copy(
+    node, cluster
+):
     before, old = node.versions(bound_only=True), node.containers().values()
     nodes = [each.node for each in node.partitions]
     cluster.stop_kubelet(9)
@@ -185,12 +195,15 @@ def test_replicas_find_their_names_after_a_reboot_that_renumbers_the_disks(node,
     node.udevd.start()
     node.disks[0].swap_kernel_names_with(node.disks[1])
     assert [each.node for each in node.partitions] == [nodes[1], nodes[0], nodes[3], nodes[2]]
-    node.udevd.settle()
+    clone = plug_copy(node, b"db-1")
+    pods = {pod["metadata"]["uid"] for pod in cluster.pods_of("db")}
     run(REBOOT, "on")
     cluster.start_kubelet()
     node.wait_for_replicas(other_than=old)
     node.check_names()
     assert node.versions(bound_only=True) == before
+    assert {pod["metadata"]["uid"] for pod in cluster.pods_of("db")} == pods  # None had the copy.
+    clone.discard()
 
 
 def test_a_released_volume_stays_until_it_is_deleted_and_its_data_stays_then_too(node, cluster):
@@ -219,7 +232,8 @@ def test_the_token_can_make_and_delete_only_unbound_local_volumes_of_its_node(no
     def like_ours(name="devherd-trial", **spec):
         metadata = {"name": name, "labels": free["metadata"]["labels"]}
         head = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata}
-        return head | {"spec": copy.deepcopy(free["spec"]) | spec}
+        own_path = {"local": {"path": f"/dev/disk/devherd/{name}"}}
+        return head | {"spec": copy.deepcopy(free["spec"]) | own_path | spec}
 
     far = local_volume("", "", "another")["spec"]["nodeAffinity"]
     both = copy.deepcopy(far)
@@ -235,6 +249,7 @@ def test_the_token_can_make_and_delete_only_unbound_local_volumes_of_its_node(no
         ("POST", VOLUMES, like_ours(nodeAffinity=far), own),
         ("POST", VOLUMES, like_ours(nodeAffinity=both), own),
         ("POST", VOLUMES, like_ours(local={"path": "/etc"}), local),
+        ("POST", VOLUMES, like_ours(local=bound["spec"]["local"]), local),
         ("POST", VOLUMES, like_ours(local=None, hostPath={"path": "/"}), local),
         ("POST", VOLUMES, like_ours(volumeMode="Filesystem"), local),
         ("POST", VOLUMES, like_ours(persistentVolumeReclaimPolicy="Delete"), local),

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import stat
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,20 @@ AS_POOL = {**AS_VOLUMES, "api": "device-plugin"}
 
 def name_of(volume):
     return volume["metadata"]["name"]
+
+
+def link_of(volume):
+    return Path(volume["spec"]["local"]["path"])
+
+
+def wait_for_link(volume, partition):
+    """Until the kubelet would map this partition, or with None nothing."""
+    link, wanted = link_of(volume), partition.node if partition else None
+
+    def target():
+        return link.resolve() if link.is_symlink() else None
+
+    wait_until(lambda: target() == wanted, lambda: f"a link to {wanted}, not {target()}")
 
 
 def writes(core):  # noqa: F811

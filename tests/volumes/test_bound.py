@@ -9,6 +9,7 @@ from tests.rigs.waiting import wait_until
 from tests.volumes.conftest import (
     CLAIMING,
     DB,
+    link_of,
     name_of,
     replace_node,
     wait_for_phases,
@@ -49,7 +50,7 @@ def test_its_own_use_is_not_the_hosts_and_the_commands_show_it(
         ] in rows
         for subject in ("db", str(partition.node), name_of(volume)):
             said = service.cli("explain", subject).stdout
-            assert f"volume: {name_of(volume)} (Bound), at {partition.link}" in said
+            assert f"volume: {name_of(volume)} (Bound), at {link_of(volume)}" in said
             assert "claim: default/data-db-0" in said
             assert "held by: default/db-0" in said
 
@@ -84,7 +85,8 @@ def test_a_missing_disk_is_told_of_and_nothing_takes_its_place(start, service, c
     )
     assert "partition db_1 is gone" in service.cli("explain", "db").stdout
     assert service.metric("devherd_volumes_missing", resource=DB) == 1
-    assert volumes.objects[name_of(volume)]["spec"]["local"] == {"path": str(partition.link)}
+    assert volumes.objects[name_of(volume)]["spec"]["local"] == volume["spec"]["local"]
+    assert not link_of(volume).is_symlink()
 
     partition.disk.plug("db_1", guid=partition.guid)
     for subject in ("db-0", "data-db-0"):

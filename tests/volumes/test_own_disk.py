@@ -12,8 +12,8 @@ from discovery.hardware.volumes import VolumeFinder, Volumes
 LINK = "/dev/disk/by-partuuid/1234"
 
 
-def partition(port, wwid=""):
-    disk = Device(f"/sys/{port}", "block", f"sd{port}", "disk", port=port, wwid=wwid)
+def partition(port, wwid="", node=""):
+    disk = Device(f"/sys/{port}", "block", f"sd{port}", "disk", node=node, port=port, wwid=wwid)
     described = {"whole": disk, "wwid": wwid, "links": (LINK,), "properties": {"PARTUUID": "1234"}}
     return Device(f"/sys/{port}/1", "block", f"sd{port}1", "partition", **described)
 
@@ -34,6 +34,16 @@ def test_disks_with_no_serial_number_go_by_their_ports(history):
     disk = OwnDisk(identity_of(partition("a")))
     for plugged, own in history:
         assert disk.among(list(map(partition, plugged))).own == tuple(map(partition, own))
+
+
+def test_a_kernel_name_does_not_tell_a_disk_from_its_copy():
+    own, copy = (partition("", node=f"/dev/nbd{number}") for number in (0, 1))
+    disk = OwnDisk(identity_of(own))
+    assert [disk.among(each).own for each in ([own, copy], [own], [own, copy])] == [
+        (),
+        (own,),
+        (own,),
+    ]
 
 
 def test_multipaths_device_comes_before_its_paths_and_a_copy_is_none():

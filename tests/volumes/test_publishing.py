@@ -15,6 +15,7 @@ from tests.safety.test_host_use import LUKS, sign, wait_for_own_signature
 from tests.volumes.conftest import (
     AS_VOLUMES,
     DB,
+    link_of,
     name_of,
     wait_for_phases,
     wait_for_problem,
@@ -36,18 +37,18 @@ def test_each_disk_has_a_volume_in_every_dialect(node, service, kubelet, volumes
         "accessModes": ["ReadWriteOnce"],
         "persistentVolumeReclaimPolicy": "Retain",
         "capacity": {"storage": str(2**20)},
-        "local": {"path": str(native.link)},
+        "local": {"path": f"/dev/disk/devherd/{name_of(made['db_1'])}"},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}},
     }
     assert {
-        (v["metadata"]["labels"]["devherd/resource"], v["spec"]["storageClassName"]): v["spec"][
-            "local"
-        ]
+        (v["metadata"]["labels"]["devherd/resource"], v["spec"]["storageClassName"]): link_of(
+            v
+        ).resolve()
         for v in made.values()
     } == {
-        ("db", "db.example.com"): {"path": str(native.link)},
-        ("part-1", "part-any.example.com"): {"path": str(labelled.link)},
-        ("it", "it.example.com"): {"path": str(generic.link)},
+        ("db", "db.example.com"): native.node,
+        ("part-1", "part-any.example.com"): labelled.node,
+        ("it", "it.example.com"): generic.node,
     }
     wait_for_phases(service, *["Available"] * 3)
     assert set(service.pids()) == {"discovery", "keeper", "cluster"}
@@ -67,10 +68,12 @@ def test_a_whole_disk_goes_by_a_link_that_is_its_own(offered, testbed):
         (testbed.root / testbed.syspath(name)[1:] / "size").write_text("2000")
     units = offered(resources=[{**AS_VOLUMES, "match": {"subsystem": "block"}}])
     without, named = sorted(units.values(), key=lambda unit: unit["healthy"])
-    assert named["volume"] | {"name": ""} == {
-        "name": "",
+    name = named["volume"]["name"]
+    assert named["volume"] == {
+        "name": name,
+        "path": f"/dev/disk/devherd/{name}",
         "storage_class": "db.example.com",
-        "path": "/dev/disk/by-id/ata-Maker_X1",
+        "udev_link": "/dev/disk/by-id/ata-Maker_X1",
         "size": "1000Ki",
         "labels": {"devherd/model": "A_B", "devherd/resource": "db", "devherd/serial": "X1"},
     }

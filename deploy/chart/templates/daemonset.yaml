@@ -5,9 +5,6 @@
 {{- /* An upgrade with --reuse-values may have no `cluster`. */}}
 {{- $usesCluster := (.Values.cluster).enabled | default false }}
 {{- $hasAccount := or $dra $usesCluster }}
-{{- /* A bound volume outlasts its entry, so an upgrade keeps what the last revision had. */}}
-{{- $keptLinks := eq (dig "metadata" "annotations" "devherd/volume-links" "" $running) "true" }}
-{{- $keepsLinks := and $usesCluster (or $outline.volumeFamilies .Values.existingConfigMap $keptLinks) | empty | not }}
 {{- $port := include "devherd.port" . }}
 {{- $isOpen := or .Values.http.listenOnAllAddresses .Values.podMonitor.enabled }}
 {{- $features := and (.Values.nodeFeatureDiscovery).enabled (.Values.nodeFeatureDiscovery.directory | default "/etc/kubernetes/node-feature-discovery/features.d") }}
@@ -32,10 +29,6 @@ metadata:
   annotations:
     # Tells the next upgrade whether it may overlap with these pods.
     devherd/device-plugins: {{ quote $outline.hasPlugins }}
-    {{- if $keepsLinks }}
-    # /dev is writable, to keep each bound volume's link from a copy of its disk.
-    devherd/volume-links: "true"
-    {{- end }}
 spec:
   selector:
     matchLabels:
@@ -150,7 +143,10 @@ spec:
             - {name: state, mountPath: /var/lib/devherd}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: "{{ $root }}/pod-resources", readOnly: true}
-            - {name: dev, mountPath: /dev, readOnly: {{ not $keepsLinks }}}
+            - {name: dev, mountPath: /dev, readOnly: true}
+            {{- if $usesCluster }}
+            - {name: volume-links, mountPath: /dev/disk/devherd}
+            {{- end }}
             - {name: udev, mountPath: /run/udev, readOnly: true}
             - {name: init, mountPath: /host/proc/1, readOnly: true}
             - {name: container-logs, mountPath: /var/log/containers, readOnly: true}
@@ -206,6 +202,11 @@ spec:
         # To see nodes and links come and go. The pod may not open them.
         - name: dev
           hostPath: {path: /dev, type: Directory}
+        {{- if $usesCluster }}
+        # The paths of its PersistentVolumes. A bound one outlasts its entry in the config.
+        - name: volume-links
+          hostPath: {path: /dev/disk/devherd, type: DirectoryOrCreate}
+        {{- end }}
         # Labels, serials and links. Without it udevd's events do not arrive either.
         - name: udev
           hostPath: {path: /run/udev, type: DirectoryOrCreate}

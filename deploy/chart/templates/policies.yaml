@@ -33,7 +33,8 @@ size(variables.ownNodes) == 1 && (!(params.metadata.name in variables.ownNodes) 
 {{- $isLocalDisk := `
 variables.subject.metadata.?labels[?"app.kubernetes.io/managed-by"].orValue("") == "devherd" &&
 variables.subject.metadata.name.startsWith("devherd-") &&
-variables.subject.spec.?local.?path.orValue("").matches("^/dev/disk/by-(id|partuuid)/[^/.][^/]*$") &&
+has(variables.subject.spec.local) &&
+(request.operation == "DELETE" || object.spec.local.path == "/dev/disk/devherd/" + object.metadata.name) &&
 variables.subject.spec.volumeMode == "Block" && variables.subject.spec.persistentVolumeReclaimPolicy == "Retain"` }}
 {{- $wasNeverBound := `
 !has(variables.subject.spec.claimRef) && !("pv.kubernetes.io/bound-by-controller" in variables.subject.metadata.?annotations.orValue({}))` }}

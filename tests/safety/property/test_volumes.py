@@ -73,23 +73,27 @@ class VolumeHistory(History):
         node = os.path.realpath(path)
         return frozenset().union(*(d.cells for d in self._machine.devices if d.node == node))
 
+    def _cells_of(self, volume):
+        """Also while its path leads nowhere."""
+        udev_link = volume["metadata"]["annotations"]["devherd/udev-link"]
+        return self._cells_at(volume["spec"]["local"]["path"]) or self._cells_at(udev_link)
+
     def _round(self, **news):
         self._devherd.cluster_round(**news)
         writes, self._devherd.writes = self._devherd.writes, []
         for verb, volume in writes:
-            name, path = volume["metadata"]["name"], volume["spec"]["local"]["path"]
-            self._note(verb, f"{name} at {path}")
+            self._note(verb, name := volume["metadata"]["name"])
             if name in self._bound:
                 raise Violation("a bound volume is deleted", name)
             self._cells.pop(name, None)
             if verb == "create":
-                self._cells[name] = self._cells_at(path)
+                self._cells[name] = self._cells_of(volume)
         self._check_volumes()
         return writes
 
     def _check_volumes(self):
         for name, volume in self._devherd.volumes.objects.items():
-            now = self._cells_at(volume["spec"]["local"]["path"])
+            now = self._cells_of(volume)
             cells = self._cells[name] = self._cells[name] or now
             if now and now != cells:
                 raise Violation("a volume leads to other hardware", name)
@@ -112,6 +116,9 @@ class VolumeHistory(History):
         self._devherd.wait(0.6)
         if writes := self._round():
             raise Violation("it writes at rest", writes)
+        for name, volume in self._devherd.volumes.objects.items():
+            if self._cells_at(volume["spec"]["local"]["path"]) != self._cells_of(volume):
+                raise Violation("a volume's path does not lead to its disk", name)
 
     def _clear(self):
         self._come_to_rest()

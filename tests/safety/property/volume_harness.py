@@ -27,6 +27,7 @@ class VolumeHarness(Harness):
 
     def start(self, text):
         self._follower = VolumeFollower(self._settings, {})
+        self._news = None
         super().start(text)
         self.restart_cluster()
 
@@ -68,4 +69,6 @@ class VolumeHarness(Harness):
     def _publish(self):
         self._follower.hand_to(self._scanner, self._now)
         super()._publish()
-        VolumeNews(self._settings, self._scanner, self).publish(self._pipeline)
+        self._news = self._news or VolumeNews(self._settings, self._scanner, self)
+        self._news.links.keep()
+        self._news.publish(self._pipeline)

@@ -1,0 +1,193 @@
+"""The kubelet maps whatever a volume's path leads to, so that must be the volume's own disk."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from chassis.names import DISCOVERY
+from chassis.state.volumes import LINKS
+from discovery.hardware.records import RECORDS
+from tests.rigs.hangs import freeze
+from tests.rigs.waiting import wait_until
+from tests.volumes.conftest import (
+    AS_VOLUMES,
+    CLAIMING,
+    link_of,
+    name_of,
+    wait_for_link,
+    wait_for_phases,
+    writes,
+)
+
+READ_ONLY_LINKS = [
+    *("unshare", "--mount", "sh", "-c"),
+    f'mkdir -p {LINKS} && mount --bind -o ro {LINKS} {LINKS} && exec "$0" "$@"',
+]
+
+
+@pytest.fixture
+def plug_copy(new_disk, udevd):
+    """udevd gives it the link, which it otherwise does for whichever came or changed last."""
+    udevd.add_rule('ENV{ID_PART_ENTRY_NAME}=="db_copy", OPTIONS+="link_priority=10"')
+
+    def plugged(partition):
+        copy = new_disk().plug("db_copy", guid=partition.guid)
+        udevd.settle()
+        assert partition.link.resolve() == copy.node
+        return copy
+
+    return plugged
+
+
+def test_a_copy_never_gets_a_bound_volumes_link(start, service, core, udevd, plug_copy):
+    partition, volume, _ = start()
+    freeze(discovery := service.pid(DISCOVERY))  # So it takes no quick mending.
+    copy = plug_copy(partition)
+    assert link_of(volume).resolve() == partition.node
+    os.kill(discovery, signal.SIGCONT)
+    service.wait_for_warning(f"{copy.node} may be taken for partition db_1")
+    assert not service.status().volumes[0]["problem"]
+
+    partition.unplug()
+    wait_for_link(volume, None)
+    core.wait_for_event("db-0", "DeviceGone")
+
+    partition.plug()
+    wait_for_link(volume, partition)
+    core.wait_for_event("db-0", "DeviceBack")
+    copy.unplug()
+    wait_until(lambda: not service.status().warnings, "the warning to clear")
+    assert (core.removed, len(writes(core))) == ({}, 1)
+
+
+def test_without_devherd_a_volume_leads_nowhere_and_then_not_to_a_copy(
+    start, node, service, plug_copy
+):
+    partition, volume, _ = start()
+    service.stop()
+    assert not link_of(volume).is_symlink()
+    plug_copy(partition)
+    shutil.rmtree(LINKS)  # As in a reboot.
+    with node.api.outage():
+        service.start()
+        wait_for_link(volume, partition)
+    assert {each["target"] for each in service.logs(message="volume link made")} == {
+        str(partition.node)
+    }
+
+
+def test_a_restart_tells_of_no_missing_disk(start, service, core):
+    partition, volume, _ = start()
+    service.stop()
+    service.start()
+    wait_for_link(volume, partition)
+    assert not wait_for_phases(service, "Bound").volumes[0]["problem"]
+    assert not core.events
+
+
+def test_the_link_is_kept_also_after_the_rule_has_gone(start, node, service):
+    partition, volume, _ = start()
+    node.configure({"name": "fuse", "match": {"path": "/dev/fuse"}}, api="device-plugin")
+    service.stop()
+    service.start()
+    wait_for_link(volume, partition)
+    partition.unplug()
+    wait_for_link(volume, None)
+    partition.plug()
+    wait_for_link(volume, partition)
+
+
+def test_the_link_goes_with_its_volume_and_leaves_others_alone(node, volumes, disk):
+    partition = disk.plug("db_1")
+    node.start(AS_VOLUMES)
+    volume = volumes.wait_for(1)["db_1"]
+    assert link_of(volume).resolve() == partition.node
+    (theirs := Path(LINKS, "devherd-another-releases")).symlink_to("/dev/null")
+    partition.relabel("other")
+    wait_for_link(volume, None)
+    node.service.stop()
+    assert theirs.is_symlink()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("by-diskseq/7-part1", "by-path/port-part1"), ("by-path/port-part1",)],
+    ids=lambda names: names[0],
+)
+def test_a_link_that_a_killed_devherd_leaves_does_not_reach_the_next_disk(
+    start, service, udevd, names
+):
+    links = " ".join(f"disk/{each}" for each in names)
+    udevd.add_rule(f'ENV{{ID_PART_ENTRY_NAME}}=="db_1", SYMLINK+="{links}"')
+    partition, volume, _ = start()
+    assert os.readlink(link_of(volume)) == f"../{names[0]}"
+    freeze(discovery := service.pid(DISCOVERY))
+    partition.replace("stranger")
+    udevd.settle()
+    assert (partition.node.exists(), link_of(volume).exists()) == (True, False)
+    os.kill(discovery, signal.SIGCONT)
+
+
+def test_a_link_stays_when_udevds_records_are_lost(start, service, disk, udevd, volumes):
+    partition, volume, _ = start()
+    udevd.settle()
+    record = Path(RECORDS, "b" + (partition.syspath / "dev").read_text().strip())
+    record.rename(f"{record}.tmp")  # As eudev names a draft.
+    disk.plug("db_2")
+    volumes.wait_for(2)
+    assert link_of(volume).resolve() == partition.node
+    assert not service.logs(message="volume link removed")
+
+
+def test_a_pod_that_has_a_copy_all_the_same_is_replaced(start, core, mapped, plug_copy):
+    partition, volume, uid = start()
+    other = core.add_pod("reader", spec=CLAIMING)
+    with mapped(volume, partition, other), mapped(volume, plug_copy(partition), uid):
+        said = core.wait_for_event("db-0", "StalePodDeleted")
+    assert f"{name_of(volume)}, held by default/db-0, was passed over for a copy" in said
+    assert core.removed == {"db-0": "delete"}
+
+
+def test_while_udevd_is_down_the_link_does_not_lead_to_the_next_disk(start, udevd):
+    partition, volume, _ = start()
+    udevd.settle()
+    udevd.stop()
+    stranger = partition.replace_under_same_number("stranger")
+    stranger.node.unlink()
+    os.mknod(stranger.node, 0o60600, stranger.device_number)  # As devtmpfs does.
+    wait_for_link(volume, None)
+
+
+def test_no_volume_is_made_whose_link_cannot_be(node, service, core, disk):
+    disk.plug("db_1")
+    node.configure(AS_VOLUMES).start(wrapper=READ_ONLY_LINKS)
+    service.wait_for_warning(f"(Read-only file system); let devherd write in {LINKS}")
+    service.wait_for_status(lambda status: "is yet to be made" in str(status), "the reason")
+    assert not writes(core)
+
+
+def test_a_volume_at_udevds_link_is_made_again_unless_it_is_bound(node, service, volumes, disk):
+    partitions = {each: disk.plug(each) for each in ("db_1", "db_2")}
+    node.start(AS_VOLUMES)
+    made = volumes.wait_for(2)
+    service.stop()
+    for label, volume in made.items():
+        volumes.delete(volume)
+        del volume["metadata"]["annotations"]["devherd/udev-link"]
+        volumes.create(
+            volume | {"spec": volume["spec"] | {"local": {"path": str(partitions[label].link)}}}
+        )
+    volumes.bind(made["db_1"], "data-db-0")
+    service.start()
+    wanted = {"db_1": partitions["db_1"].link, "db_2": link_of(made["db_2"])}
+    wait_until(
+        lambda: {label: link_of(each) for label, each in volumes.wait_for(2).items()} == wanted,
+        "the unbound volume to be made again",
+    )
+    service.wait_for_warning(f"{name_of(made['db_1'])} is at {partitions['db_1'].link}, which")
+    assert not any(
+        each["problem"] for each in wait_for_phases(service, "Available", "Bound").volumes
+    )
