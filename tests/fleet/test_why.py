@@ -217,7 +217,7 @@ def test_claims(claims, expected):
     assert (said(verdict), verdict.is_wanting) == (expected, bool(expected))
 
 
-def verdict_on_volume(of_claims, of_volume=None, phase="Available", problem=None):
+def verdict_on_volume(of_claims, of_volume=None, phase="Available", problem=None, runs=True):
     usual = {
         "storageClassName": "db.example.com",
         "volumeMode": "Block",
@@ -237,7 +237,7 @@ def verdict_on_volume(of_claims, of_volume=None, phase="Available", problem=None
     report = {"name": "pv", "resource": "", "device": "db_1", "phase": phase, "problem": problem}
     return verdict_on(
         pod(volumes=[{"persistentVolumeClaim": {"claimName": name}} for name in claims]),
-        status(offered("db", unit("a"), api="volume"), volumes=[report]),
+        status(offered("db", unit("a"), api="volume"), volumes=[report]) if runs else None,
         volume_claims=claims,
         volumes={"pv": volume},
         storage_classes={"db.example.com": {}},
@@ -257,6 +257,7 @@ def verdict_on_volume(of_claims, of_volume=None, phase="Available", problem=None
         ([[{"volumeName": "lost"}]], "which does not exist"),
         ([[{"volumeName": "pv"}], {"nodeAffinity": {"required": ON_TWO}}], "on another node"),
         ([[{"volumeName": "pv"}], {}, "Bound", "it is gone"], "c0, db_1: it is gone"),
+        ([[{"volumeName": "pv"}], {}, "Bound", None, False], "c0 needs devherd on the node"),
     ],
 )
 def test_a_volume_claim_that_cannot_be_met(arguments, expected):

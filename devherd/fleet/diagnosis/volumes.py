@@ -46,6 +46,8 @@ def _judge_bound(case: Case, verdict: Verdict, claim: Object, volume: Object | N
             reports = (v for status in case.statuses.get(node, ()) for v in status.volumes)
             if not _is_on(volume, found):
                 verdict.shortages[node].append(f"the claim {name} has a disk on another node")
+            elif node not in case.statuses and node not in case.silent:
+                verdict.shortages[node].append(f"the claim {name} needs devherd on the node")
             verdict.shortages[node] += [
                 f"the disk of the claim {name}, {each.device}: {each.problem}"
                 for each in reports
