@@ -63,7 +63,8 @@ class Discovery:
         self._store = Store(settings.state_dir)
         is_first_start = not self._store.memory.resources
         self._runtime = RuntimeFollower(settings, self._store.node_info, is_first_start)
-        self._tracker = Tracker(settings, self._store.records, self._runtime, self._wakeup)
+        stored = self._store.records, self._store.volume_pins
+        self._tracker = Tracker(settings, *stored, self._runtime, self._wakeup)
         self._scanner = self._tracker.scanner
         self._kubelet = HolderFollower(settings, self._scanner.footprint_of, self._wakeup)
         self._publisher = Publisher(settings.runtime_dir.bus)

@@ -151,7 +151,7 @@ def _of_volumes(status: Status) -> Iterator[Metric]:
         phases[each["resource"]][each["phase"]] += 1
         missing[each["resource"]] += bool(each["problem"]) and each["phase"] == BOUND
     yield _gauge("devherd_volumes", "PersistentVolumes by phase.", phases, "resource", "phase")
-    meaning = "Bound volumes whose disk is gone, or has lost its link."
+    meaning = "Bound volumes whose disk is gone, or cannot be told from a copy."
     yield _gauge("devherd_volumes_missing", meaning, missing, "resource")
 
 

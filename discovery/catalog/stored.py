@@ -107,6 +107,7 @@ class StoredMemory(Stored):
     udev_records: Sightings = {}
     node_info: NodeInfo = NodeInfo()
     node_labels: dict[str, str] | None = None
+    volume_pins: dict[str, str] = {}
 
     def __post_init__(self) -> None:
         if any(map(resource_fault, self.resources)):

@@ -19,7 +19,7 @@ from discovery.hardware.paths import PathFinder, examine
 from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.hardware.udev import UdevReader
 from discovery.hardware.view import Hardware, Needs
-from discovery.hardware.volume_disks import LinkedDisks
+from discovery.hardware.volume_disks import LinkedDisks, Pins
 from discovery.hardware.volumes import VolumeFinder, Volumes
 
 _SLICE = 0.005
@@ -28,7 +28,7 @@ _POLL_EVERY = 1.0
 
 
 class Scanner:
-    def __init__(self, reader: UdevReader, kubelet_root: Path) -> None:
+    def __init__(self, reader: UdevReader, kubelet_root: Path, pins: Pins | None = None) -> None:
         self._reader = reader
         self._host_use_reader = HostUseReader(kubelet_root, reader.read)
         self.inventory = Inventory(reader, frozenset())
@@ -37,7 +37,7 @@ class Scanner:
         self._reports: Mapping[str, object] = {}
         self._cdi_support = CdiSupport()
         self.needs_volumes = False  # until a rule asks, as only one that has matched a disk does
-        self._volume_finder = VolumeFinder(self._read_disk)
+        self._volume_finder = VolumeFinder(self._read_disk, {} if pins is None else pins)
         self._volumes = Volumes()
         self.adopt(Needs())
 

@@ -18,6 +18,7 @@ from discovery.hardware.scanner import Scanner
 from discovery.hardware.udev import UdevReader, open_context
 from discovery.hardware.uevents import EventsLost, UeventListener
 from discovery.hardware.view import Needs
+from discovery.hardware.volume_disks import Pins
 
 _CHECK_MONITORS_EVERY = 0.5
 
@@ -26,14 +27,19 @@ class Tracker:
     """Notifies `wakeup` when `take_in_changes` is due. Its owner runs `watcher`."""
 
     def __init__(
-        self, settings: Settings, records: RecordOwners, runtime: RuntimeFollower, wakeup: Wakeup
+        self,
+        settings: Settings,
+        records: RecordOwners,
+        pins: Pins,
+        runtime: RuntimeFollower,
+        wakeup: Wakeup,
     ) -> None:
         context = open_context()
         self._reader = UdevReader(context, records)
         self._records = records
         self._wakeup = wakeup
         self._next_scan = self._next_check = 0.0
-        self.scanner = Scanner(self._reader, settings.kubelet_root)
+        self.scanner = Scanner(self._reader, settings.kubelet_root, pins)
         self.scans: Counter[str] = Counter()  # by cause
         self.udevd_expected = self._reader.udevd_expected()
         # Listening starts before the first scan, so that nothing falls between the two.

@@ -17,6 +17,8 @@ from discovery.hardware.records import RECORDS, record_of_disk
 _OF_A_DISK = re.compile(r"b\d+:\d+")  # eudev's drafts lie beside the records.
 _CLOCK_TICK = 0.05
 
+Pins = dict[str, str]  # See `OwnDisk.pin`. By a volume's UID, and stored.
+
 
 class LinkedDisks(NamedTuple):
     own: tuple[Device, ...]  # its paths, the best first; empty if it is gone, or cannot be told
@@ -24,20 +26,29 @@ class LinkedDisks(NamedTuple):
 
 
 class VolumeDisks:
-    def __init__(self, read_disk: Callable[[int], Device | None]) -> None:
-        self._records = _LinkRecords(read_disk)
-        self._disks: dict[tuple[str, Identity], OwnDisk] = {}  # by volume
+    def __init__(self, read_disk: Callable[[int], Device | None], pins: Pins) -> None:
+        self._records, self._pins = _LinkRecords(read_disk), pins
+        self._disks: dict[tuple[str, str], OwnDisk] = {}  # by a volume's name and UID
 
-    def of(self, volumes: Iterable[Volume]) -> dict[str, LinkedDisks]:
-        """By the name of each that is ours."""
-        links = {
-            (each.name, Identity(*each.identity)): each.found_by
-            for each in volumes
-            if each.is_ours and each.identity
-        }
-        self._disks = {key: self._disks.get(key) or OwnDisk(key[1]) for key in links}
-        recorded = self._records.disks_with({*links.values()}) if links else {}
-        found = {key[0]: disk.among(recorded[links[key]]) for key, disk in self._disks.items()}
+    def of(self, volumes: Iterable[Volume], known: list[Device]) -> dict[str, LinkedDisks]:
+        """By the name of each that a devherd has made here. Its maker may have been removed."""
+        before, self._disks, found = self._disks, {}, {}
+        made = [(v, Identity(*v.identity)) for v in volumes if v.identity and not v.other_node]
+        recorded = self._records.disks_with({v.found_by for v, _ in made}) if made else {}
+        for volume, identity in made:
+            # Only its own devherd knows whether it has had a copy.
+            pin = self._pins.get(volume.uid) if volume.is_ours else identity.place
+            key = volume.name, volume.uid
+            self._disks[key] = disk = before.get(key) or OwnDisk(identity, pin)
+            # An upgrade of udev can rename a link.
+            unlinked = (each for each in known if identity_of(each) == identity)
+            found[volume.name] = disk.among(
+                recorded[volume.found_by] or [*filter(_is_present, unlinked)]
+            )
+            if volume.is_ours and volume.uid and disk.pin is not None:
+                self._pins[volume.uid] = disk.pin
+        for _, uid in before.keys() - self._disks.keys():
+            self._pins.pop(uid, None)
         # They are read again next time: a serial number that could not be read makes a copy.
         self._records.forget([copy for each in found.values() for copy in each.copies])
         return found
@@ -51,10 +62,8 @@ class _LinkRecords:
         self._readings: dict[tuple[str, int, int], Device] = {}
 
     def disks_with(self, paths: Set[str]) -> dict[str, list[Device]]:
-        try:
+        with contextlib.suppress(OSError):
             self._read_records()
-        except OSError:
-            self._links, self._read_as_of = {}, None
         earlier = self._readings
         # The lack of a record proves nothing, as after `udevadm info --cleanup-db`.
         self._readings = {k: disk for k, disk in earlier.items() if _has_lost_its_record(disk)}
@@ -92,32 +101,32 @@ class _LinkRecords:
 class OwnDisk:
     """A copy of a disk with no serial number differs only in its place, and a disk can move."""
 
-    def __init__(self, stored: Identity) -> None:
-        self._stored = stored
+    def __init__(self, stored: Identity, pin: str | None = None) -> None:
+        self.pin = pin  # its place when such a copy first came; it cannot move after that
+        self._stored = self._last = stored
         self._own: Identity | None = None
-        self._copies: set[Identity] = set()  # those that have been beside it, and are still there
 
     def among(self, disks: list[Device]) -> LinkedDisks:
-        identity = self._which_of(
-            {i for i in map(identity_of, disks) if i.name == self._stored.name}
-        )
+        twins = {each for each in map(identity_of, disks) if each.name == self._stored.name}
+        identity = self._own = self._which_of(twins)
+        self._last = identity or self._last
         over = [each for each in disks if self._is_over_it(each)]
         own = (*over, *(each for each in disks if identity_of(each) == identity))
         return LinkedDisks(own, tuple(each for each in disks if each not in own))
 
     def _which_of(self, twins: set[Identity]) -> Identity | None:
-        self._copies &= twins
-        if self._own not in twins:
-            others = twins - self._copies
-            alone = next(iter(others)) if len(others) == 1 else None
-            # A place that is only a kernel name may be the copy's after a reboot.
-            is_in_place = self._stored in others and not self._stored.place.startswith("/")
-            self._own = self._stored if is_in_place else alone
-        if self._own != self._stored and self._stored in twins:
-            return None  # Either it has moved and a copy has its place, or the copy came first.
-        if self._own:
-            self._copies = twins - {self._own}
-        return self._own
+        if self.pin is None and len(twins) > 1:
+            self.pin = self._last.place
+        fitting = [
+            each
+            for each in twins
+            if self.pin is None or each.place in (self.pin, self._stored.place)
+        ]
+        if len(fitting) != 1:
+            return None  # With two, it has moved and a copy has its place, or the copy came first.
+        # A place that is only a kernel name may be the copy's after a reboot.
+        is_lasting = not fitting[0].place.startswith("/")
+        return fitting[0] if is_lasting or len(twins) == 1 or fitting[0] == self._own else None
 
     def _is_over_it(self, disk: Device) -> bool:
         """As multipath's device is over each of its paths."""
@@ -127,7 +136,7 @@ class OwnDisk:
 
 def _is_present(disk: Device) -> bool:
     """The next disk with its kernel name gets a new node."""
-    return inode_of(disk.node) == disk.node_inode
+    return bool(disk.node_inode) and inode_of(disk.node) == disk.node_inode
 
 
 def _has_lost_its_record(disk: Device) -> bool:

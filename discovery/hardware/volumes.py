@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from chassis.files import inode_of, list_directory
-from chassis.state.volumes import Volume
+from chassis.state.volumes import Volume, path_of
 from discovery.hardware.devices import Device
 from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.identity import Identity, identity_of
 from discovery.hardware.records import RECORDS, record_of_disk
 from discovery.hardware.sysfs import BLOCK, read_attribute
-from discovery.hardware.volume_disks import LinkedDisks, VolumeDisks
+from discovery.hardware.volume_disks import LinkedDisks, Pins, VolumeDisks
 
 GONE = "is gone"
 _IN_DOUBT = "cannot be told from a copy of it"
@@ -40,11 +40,11 @@ class Volumes:
 
 
 class VolumeFinder:
-    def __init__(self, read_disk: Callable[[int], Device | None]) -> None:
-        self.disks: dict[str, LinkedDisks] = {}  # by the name of each of ours
+    def __init__(self, read_disk: Callable[[int], Device | None], pins: Pins) -> None:
+        self.disks: dict[str, LinkedDisks] = {}  # by the name of each that a devherd has made here
         self.faults: dict[str, str] = {}  # what has become of its disk, likewise
         self.placed: set[str] = set()  # the volumes whose disk we know, present or not
-        self._read_disk, self._volume_disks = read_disk, VolumeDisks(read_disk)
+        self._read_disk, self._volume_disks = read_disk, VolumeDisks(read_disk, pins)
         self._read: dict[tuple[int, ...], Device | None] = {}
         self._earlier = self._read
 
@@ -53,18 +53,22 @@ class VolumeFinder:
         linked = [(link, d) for d in disks for link in d.links if link.startswith(_LASTING_LINKS)]
         contested = _contested(linked)
         self._earlier, self._read, self.faults, self.placed = self._read, {}, {}, set()
-        self.disks = self._volume_disks.of(known.by_name.values())
+        self.disks = self._volume_disks.of(known.by_name.values(), disks)
         uses: list[tuple[Device | Identity, HostUse]] = [*self._of_other_nodes(known, disks)]
         for volume in (each for each in known.by_name.values() if not each.other_node):
-            ours = self.disks.get(volume.name)
-            if disk := next(iter(ours.own), None) if ours else self._disk_at(volume.found_by):
+            found = self.disks.get(volume.name)
+            if (
+                disk := next(iter(found.own), None)
+                if found and volume.is_ours
+                else self._disk_at(volume.found_by)
+            ):
                 uses.append((disk, use_by(volume)))
             if volume.identity:  # Its own disk counts too while the link is lost or a clone's.
                 uses.append((Identity(*volume.identity), use_by(volume)))
             if disk or volume.identity:
                 self.placed.add(volume.name)
-            if ours and not ours.own:
-                self.faults[volume.name] = _why_missing(volume, ours.copies)
+            if found and (fault := _fault_of(volume, found)):
+                self.faults[volume.name] = fault
         # A copy has the volume's data, and may be all that is left of it.
         bound = {each.found_by: each for each in known.by_name.values() if each.was_bound}
         uses += ((disk, use_by(bound[link])) for link, disk in linked if link in bound)
@@ -115,10 +119,16 @@ def _block_nodes(paths: list[str]) -> Iterator[os.stat_result]:
             yield status
 
 
-def _why_missing(volume: Volume, copies: Iterable[Device]) -> str:
+def _fault_of(volume: Volume, disks: LinkedDisks) -> str:
+    if disks.copies and volume.path != path_of(volume.name):
+        return f"may have lost its link {volume.path} to a copy"
+    if disks.own:
+        return ""
     if not os.path.isdir(RECORDS):
         return _NO_RECORDS
-    twins = [c for c in copies if volume.identity and identity_of(c).name == volume.identity[0]]
+    twins = [
+        c for c in disks.copies if volume.identity and identity_of(c).name == volume.identity[0]
+    ]
     return _IN_DOUBT if len(twins) > 1 else GONE
 
 

@@ -35,17 +35,18 @@ class LinkKeeper:
         self.notices, self._linked = set(), set()
         for name, disks in scanner.volume_disks.items():
             volume = scanner.known_volumes[name]
+            if volume.path != path_of(name):
+                if volume.is_ours:
+                    self.notices.add(_of_other_path(volume))
+                continue
             if volume.was_bound and disks.copies:
                 self.notices.add(_of_copies(volume, disks))
-            if volume.path != path_of(name):
-                self.notices.add(_of_other_path(volume))
-                continue
             try:
                 if disks.own:
                     shared = {link for copy in disks.copies for link in copy.links}
                     _point(volume, way_to(disks.own[0], shared | scanner.contested_links))
                     self._linked.add(name)
-                else:
+                elif volume.is_ours or name in before:  # Or its own devherd may know better.
                     _remove(volume)
             except OSError as error:
                 detail = f"{volume.path} ({error.strerror}); let devherd write in {LINKS}"
@@ -107,8 +108,8 @@ def _remove_quietly(volumes: Set[str]) -> None:
 
 
 def _of_other_path(volume: Volume) -> Notice:
-    detail = f"{volume.name} is at {volume.path}, which another disk can take; delete it and its "
-    detail += "claim, and create the claim again with that volumeName"
+    detail = f"{volume.name} is at {volume.path}, which another disk can take; create its claim "
+    detail += "again with that volumeName, and then delete the volume"
     return Notice("a volume's path is not devherd's link", detail, volume.resource)
 
 
@@ -118,5 +119,5 @@ def _of_copies(volume: Volume, disks: LinkedDisks) -> Notice:
     if disks.own:
         detail += "unplug the copy, or give it a new UUID"
     else:
-        detail += "new pods wait until that disk is there alone, connected as it was before"
+        detail += "new pods wait until that disk is back where it was, and alone"
     return Notice("a volume's disk has a copy", detail, volume.resource)

@@ -135,6 +135,7 @@ def test_a_kubelet_restart_and_an_upgrade_change_nothing(node, cluster):
     node.wait_for_phases("Available", "Bound", "Bound", "Bound")
     node.check_names()
     assert (node.versions(), node.containers()) == before
+    assert all(os.path.exists(each["spec"]["local"]["path"]) for each in node.volumes().values())
 
 
 def test_a_replica_waits_for_its_unplugged_disk_and_leaves_the_spare(node, cluster):

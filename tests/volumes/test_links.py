@@ -79,6 +79,38 @@ def test_without_devherd_a_volume_leads_nowhere_and_then_not_to_a_copy(
     }
 
 
+def test_a_copy_that_is_left_alone_is_still_known_after_a_restart(start, service, plug_copy):
+    partition, volume, _ = start()
+    plug_copy(partition)
+    service.wait_for_warning("may be taken for")
+    partition.unplug()
+    wait_for_link(volume, None)
+    service.stop()
+    service.start()
+    assert wait_for_phases(service, "Bound").volumes[0]["problem"] == "partition db_1 is gone"
+    assert not link_of(volume).is_symlink()
+
+
+def test_a_devherd_under_another_name_keeps_the_link(start, node, service):
+    partition, volume, _ = start()
+    service.stop()
+    shutil.rmtree(service.state_dir)
+    shutil.rmtree(service.runtime.path)
+    node.configure(AS_VOLUMES | {"name": "renamed"}).start("--instance", "another")
+    wait_for_link(volume, partition)
+    assert not wait_for_phases(service).warnings
+
+
+def test_a_disk_is_found_after_udevd_has_renamed_its_link(start, service, udevd):
+    partition, volume, _ = start()
+    service.stop()
+    udevd.add_rule('ENV{ID_PART_ENTRY_NAME}=="db_1", SYMLINK="disk/by-id/renamed"')
+    partition.announce()
+    wait_until(lambda: not partition.link.is_symlink(), "the old link to go")
+    service.start()
+    wait_for_link(volume, partition)
+
+
 def test_a_restart_tells_of_no_missing_disk(start, service, core):
     partition, volume, _ = start()
     service.stop()
@@ -169,7 +201,9 @@ def test_no_volume_is_made_whose_link_cannot_be(node, service, core, disk):
     assert not writes(core)
 
 
-def test_a_volume_at_udevds_link_is_made_again_unless_it_is_bound(node, service, volumes, disk):
+def test_a_volume_at_udevds_link_is_made_again_unless_it_is_bound(
+    node, service, core, volumes, disk, plug_copy
+):
     partitions = {each: disk.plug(each) for each in ("db_1", "db_2")}
     node.start(AS_VOLUMES)
     made = volumes.wait_for(2)
@@ -191,3 +225,5 @@ def test_a_volume_at_udevds_link_is_made_again_unless_it_is_bound(node, service,
     assert not any(
         each["problem"] for each in wait_for_phases(service, "Available", "Bound").volumes
     )
+    plug_copy(partitions["db_1"])
+    assert "may have lost its link" in core.wait_for_event("data-db-0", "DeviceFailed")

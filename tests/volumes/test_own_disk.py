@@ -25,8 +25,10 @@ def partition(port, wwid="", node=""):
         pytest.param([("b", "b"), ("bc", "b"), ("c", "")], id="moved, and then a copy"),
         pytest.param([("b", "b"), ("ab", ""), ("a", "a")], id="the copy came first"),
         pytest.param([("b", "b"), ("ab", ""), ("b", "b")], id="a copy in its old place"),
-        pytest.param([("bc", ""), ("c", "c")], id="neither in its place"),
-        pytest.param([("ab", "a"), ("a", "a"), ("", ""), ("b", "b")], id="moved to the copy's"),
+        pytest.param([("bc", ""), ("c", ""), ("a", "a")], id="neither in its place"),
+        pytest.param(
+            [("ab", "a"), ("a", "a"), ("", ""), ("b", ""), ("c", "")], id="the copy comes back"
+        ),
     ],
 )
 def test_disks_with_no_serial_number_go_by_their_ports(history):
@@ -55,5 +57,5 @@ def test_multipaths_device_comes_before_its_paths_and_a_copy_is_none():
 def test_a_copy_that_is_all_that_is_left_is_kept_from_other_pods():
     identity, copy = identity_of(partition("a", "naa.1")), partition("b", "naa.2")
     volume = Volume("own", LINK, identity=identity, is_ours=True, was_bound=True)
-    found = VolumeFinder(lambda _: None).look(Volumes({"own": volume}), [copy])
+    found = VolumeFinder(lambda _: None, {}).look(Volumes({"own": volume}), [copy])
     assert [use.volume for use in found.uses.touching(footprint([Member(copy)]))] == ["own"]
