@@ -25,6 +25,7 @@ from discovery.hardware.sysfs import BLOCK, read_attribute
 from discovery.hardware.volumes import volume_mapped_at
 
 _INITS = (Path("/proc/1"), Path("/host/proc/1"))
+WITNESSES = (Path("/proc/self"), *_INITS)  # whose mount tables we read
 # These name each device that they have mounted under /sys/fs.
 _REGISTERING = ("ext4", "xfs", "f2fs", "erofs", "nilfs2")
 _TRACEABLE = (*_REGISTERING, "ext2", "ext3", "btrfs")
@@ -38,7 +39,7 @@ _Found = Iterator[tuple[str, HostUse]]  # by kernel name
 
 
 class HostUseReader:
-    """Called every second, so it reads again only what can change with no other sign."""
+    """Called often, so it reads again only what can change with no other sign."""
 
     def __init__(self, kubelet_root: Path, read_device: Callable[[str], Device | None]) -> None:
         self._kubelet_root = kubelet_root
@@ -124,10 +125,9 @@ class HostUseReader:
         )
 
     def _of_each(self, disks: dict[str, str]) -> _Found:
-        registered, has_records = _registered_names(), os.path.isdir(RECORDS)
-        for holder in filterfalse(_HOLDS_NO_DISK.match, disks):
-            for name in list_directory(f"{BLOCK}/{holder}/slaves"):
-                yield name, _held_by(holder, name)
+        registered, has_records = registered_names(), os.path.isdir(RECORDS)
+        for holder, name in holders_among(disks):
+            yield name, _held_by(holder, name)
         for name, signature in self._signatures.of(disks):
             if name in registered:
                 yield name, HostUse(f"the host has {name} mounted ({registered[name]})", False)
@@ -158,7 +158,7 @@ def mapped_volumes() -> Iterator[tuple[str, str, str]]:
 
 
 def _mount_tables() -> Iterator[list[MountEntry]]:
-    for process in (Path("/proc/self"), *_INITS):
+    for process in WITNESSES:
         try:
             yield read_mounts(process)
         except OSError:
@@ -215,11 +215,18 @@ def _swap_names() -> list[str]:
     return [os.path.basename(os.fsdecode(row[0])) for row in rows if b"partition" in row]
 
 
-def _registered_names() -> dict[str, str]:
+def registered_names() -> dict[str, str]:
     names = {name: kind for kind in _REGISTERING for name in list_directory(f"/sys/fs/{kind}")}
     for volume in list_directory("/sys/fs/btrfs"):
         names |= dict.fromkeys(list_directory(f"/sys/fs/btrfs/{volume}/devices"), "btrfs")
     return names
+
+
+def holders_among(disks: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each with a disk that it is built on, by their kernel names."""
+    for holder in filterfalse(_HOLDS_NO_DISK.match, disks):
+        for name in list_directory(f"{BLOCK}/{holder}/slaves"):
+            yield holder, name
 
 
 def _held_by(holder: str, name: str) -> HostUse:

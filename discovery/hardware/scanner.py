@@ -13,6 +13,7 @@ from discovery.hardware.devices import Device
 from discovery.hardware.footprints import Footprint, footprint, members_at
 from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.host_use_reader import HostUseReader
+from discovery.hardware.host_use_signs import HostUseSigns
 from discovery.hardware.inventory import Inventory
 from discovery.hardware.nic_use import NicUseReader
 from discovery.hardware.paths import PathFinder, examine
@@ -31,6 +32,7 @@ class Scanner:
     def __init__(self, reader: UdevReader, kubelet_root: Path, pins: Pins | None = None) -> None:
         self._reader = reader
         self._host_use_reader = HostUseReader(kubelet_root, reader.read)
+        self._host_use_signs = HostUseSigns()
         self.inventory = Inventory(reader, frozenset())
         self._polled: Set[str] = frozenset()
         self._poll_at = self._left_busy_at = 0.0
@@ -93,6 +95,7 @@ class Scanner:
     def start_scan(self, *, counts_drift: bool) -> None:
         self.doubt_paths()
         self._host_use_reader.forget()
+        self._host_use_signs.forget()
         self._volume_finder.forget()
         self.inventory.start_scan(counts_drift=counts_drift)
 
@@ -135,7 +138,8 @@ class Scanner:
             if "/nvme-subsystem/" in syspath and Ancestry(syspath).numa_node() != device.numa_node:
                 self.inventory.read_again(syspath)
         self._find_volumes()
-        self._read_host_use_again()
+        if self.host_use is not None and self._host_use_signs.call_for_reading(now):
+            self._read_host_use_again()
         self._read_nic_use_again()
         self._all_changed |= self._host_use_reader.probes.refresh()
 
