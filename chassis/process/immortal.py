@@ -7,11 +7,11 @@ count itself, and only on an interpreter whose layout is tested.
 
 import gc
 import sys
-from itertools import compress
 from types import CodeType
 
 _IMMORTAL = 0xFFFFFFFF  # in the low half of an object's first word
 _WORDS_IN_MEMORY = 2**55
+_BATCH = 256  # So few objects are still in the CPU's cache when they are visited again.
 
 
 IS_POSSIBLE = (
@@ -30,13 +30,14 @@ def immortalize_loaded_objects() -> None:
     import ctypes  # Commands read IS_POSSIBLE, and are to stay small.
 
     counts = memoryview((ctypes.c_uint32 * _WORDS_IN_MEMORY).from_address(0)).cast("B").cast("I")
-    reached = gc.get_objects()
-    while reached:
+    reached, count_of = gc.get_objects(), sys.getrefcount
+    while batch := reached[-_BATCH:]:
+        del reached[-_BATCH:]
         found = []
-        # Each is tested only when its turn comes, so one that is reached twice is found once.
-        for each in compress(reached, map(_IMMORTAL.__gt__, map(sys.getrefcount, reached))):
-            counts[id(each) >> 2] = _IMMORTAL
-            found.append(each)
+        for each in batch:
+            if count_of(each) < _IMMORTAL:
+                counts[id(each) >> 2] = _IMMORTAL
+                found.append(each)
+        reached += gc.get_referents(*found)
         # The collector is not shown a code object's constants, which cannot be part of a cycle.
-        reached = gc.get_referents(*found)
         reached += [each.co_consts for each in found if type(each) is CodeType]

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, cast
 
 from prometheus_client import generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -15,6 +16,7 @@ from chassis.state.volumes import BOUND
 from devherd import __version__
 from devherd.keeper.status import Status
 
+CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 _PHASES = ("Available", BOUND, "Released")
 _UNIT_LABELS = ("resource", "device", "label", "serial", "health", "namespace", "pod")
 MOST_UNIT_SERIES = 1000

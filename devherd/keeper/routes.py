@@ -5,13 +5,10 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from http import HTTPStatus
 
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
-
 from chassis.errors import UserError
 from chassis.settings import RuntimeDirectory
 from chassis.text import printable
 from devherd.keeper.http import Response
-from devherd.keeper.metrics import render_metrics
 from devherd.keeper.status import collect_status
 from devherd.keeper.supervisord import Supervisord
 
@@ -86,8 +83,10 @@ class Routes:
         return Response(code, _lines([verdict, *status.problems, *in_sync]))
 
     def _render_metrics(self) -> Response:
-        body = render_metrics(collect_status(self._runtime))
-        return Response(HTTPStatus.OK, body, CONTENT_TYPE_PLAIN_0_0_4)
+        from devherd.keeper import metrics  # A node that nobody scrapes saves its library.
+
+        body = metrics.render_metrics(collect_status(self._runtime))
+        return Response(HTTPStatus.OK, body, metrics.CONTENT_TYPE)
 
 
 def _lines(lines: list[str]) -> bytes:

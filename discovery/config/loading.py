@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
 from chassis.names import Api
 from chassis.settings import Settings
@@ -40,6 +40,17 @@ def config_model() -> type[Config]:
     return model
 
 
+@functools.lru_cache(maxsize=16)
+def _model_without(absent: frozenset[str]) -> type[Config]:
+    """These keys keep their defaults. Most of a model's time and memory go to its kinds' keys."""
+    unchecked: dict[str, Any] = {
+        name: (Any, Field(each.default, alias=each.alias))
+        for name, each in config_model().model_fields.items()
+        if (each.alias or name) in absent
+    }
+    return create_model("Config", __base__=config_model(), **unchecked)
+
+
 def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedConfig:
     """`settings` brings --device and --domain, which override the text."""
     document = adapted(text, settings)
@@ -53,7 +64,8 @@ def load_config(text: ConfigText, settings: Settings | None = None) -> LoadedCon
     reading = Reading(text)
     plain = reading.bind_mapping(document, config_model(), (), tolerant=_is_borrowed(document))
     reading.errors += _errors_across_entries(plain, reading)
-    if config := reading.validated(config_model(), plain):
+    absent = frozenset(key for kind in KINDS for key in kind.keys if key not in plain)
+    if config := reading.validated(_model_without(absent), plain):
         _refuse_unfit_volumes(config, reading)
     if config is None or reading.errors:
         raise ConfigError(*reading.errors, *reading.warnings)
