@@ -56,6 +56,10 @@ class Config(Section):
     plugin_directory: str | None = Field(None, alias="plugin-directory")
 
     @property
+    def given_keys(self) -> set[str]:
+        return {type(self).model_fields[name].alias or name for name in self.model_fields_set}
+
+    @property
     def driver_name(self) -> str:
         """From the text alone, as it has to be the same on every node."""
         return self.dra_driver or dns_name(f"devherd.{self.domain or 'local'}", MAX_NAME)

@@ -36,7 +36,8 @@ class Kind:
 
     `section` names a subclass of `Config` that adds the kind's top-level keys. `rules` names a
     function of that config and a `Context`, which gives the kind's `Rule`s in order of precedence.
-    Discovery calls it at start and on each reload. It may assume a valid config, and does no I/O.
+    Discovery calls it at start and on each reload, if the config has one of `keys`. It may assume a
+    valid config, and does no I/O.
     """
 
     # The keys that give resources. None where only the hardware can tell how many.

@@ -82,8 +82,9 @@ class RuleSet:
                 evict_after=config.evict_after or 0.0,
             ),
         )
+        used = (kind for kind in KINDS if not config.given_keys.isdisjoint(kind.keys))
         kinds = {
-            r: kind for kind in KINDS for r in pkgutil.resolve_name(kind.rules)(config, context)
+            r: kind for kind in used for r in pkgutil.resolve_name(kind.rules)(config, context)
         }
         with_selectors = [rule for rule in kinds if rule.policy.node_selector]
         if node:
