@@ -108,16 +108,19 @@ class Evidence:
             return None
 
     def _read_neighbours(self) -> None:
-        """A pod may have several shares of a unit, and only its limits tell how many."""
+        """Only a pod's limits tell how many shares it has. And a node hears of a new pod late."""
         if self.case.pod["status"].get("phase") == "Running":
             return
         limits = limits_of(self.case.pod)
-        sharing = [
+        said = (each.get("message", "") for each in self.case.pod["status"].get("conditions") or ())
+        lacking = {name for message in said for name in limits if f"Insufficient {name}" in message}
+        in_doubt = [
             instance
             for instance, answer in self.survey.answers.items()
             if any(
-                resource.name in limits and 0 < len(unit.users) < len(unit.ids)
+                len(unit.users) < len(unit.ids) and (unit.users or resource.name in lacking)
                 for resource in answer.read.resources
+                if resource.name in limits
                 for unit in resource.units
             )
         ]
@@ -126,7 +129,7 @@ class Evidence:
             selector = f"--field-selector=spec.nodeName={instance.node},{_LIVE}"
             return self._kubectl.items("pods", "--all-namespaces", selector)
 
-        found = ask_all(sharing, pods_beside, self._parallel)
+        found = ask_all(in_doubt, pods_beside, self._parallel)
         self.case.neighbours = {instance.node: pods for instance, pods in found.answers.items()}
         self.gaps += list(found.unanswered.values())[:1]
 

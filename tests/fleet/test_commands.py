@@ -156,6 +156,19 @@ def test_why_counts_shares_and_names_the_nearest_device(server, laptop):
     ]
 
 
+def test_why_names_a_holder_that_the_node_has_yet_to_hear_of(server, laptop):
+    server.add_node("one", status(offered("fuse", unit("fuse"))))
+    message = "0/1 nodes are available: 1 Insufficient example.com/fuse."
+    refused = {"type": "PodScheduled", "status": "False", "message": message}
+    server.objects["pods"] += [
+        pod("first", limits={"fuse": 1}, nodeName="one"),
+        pod("late", limits={"fuse": 1}, status={"phase": "Pending", "conditions": [refused]}),
+    ]
+    done = laptop.run("why", "late")
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "0 of 1 free, 1 wanted; held by default/first" in done.stdout
+
+
 def test_why_says_what_it_could_not_read(server, laptop):
     server.add_node("one", STICK)
     server.objects["pods"].append(

@@ -75,13 +75,18 @@ def test_pods_that_hold_devices_are_named_to_those_that_wait(cluster):
 
     assert "0 of 4 free, 1 wanted; held by default/greedy" in why_unschedulable(cluster, "late")
     assert "0 of 1 free, 1 wanted; held by default/claiming" in why_unschedulable(cluster, "later")
-    assert "holds partition disk_one" in plugin("why", "claiming")
-    items = json.loads(plugin("get", "-o", "json"))["items"]
-    assert {each["resource"]: each["pods"] for each in items} == {
+
+    def holders():
+        items = json.loads(plugin("get", "-o", "json"))["items"]
+        return {each["resource"]: each["pods"] for each in items}
+
+    wanted = {
         resource("zero"): ["default/greedy"],
         resource("disk"): ["default/claiming"],
         resource("db"): [],
     }
+    wait_until(lambda: holders() == wanted, "the node to hear of its holders")
+    assert "holds partition disk_one" in plugin("why", "claiming")
 
 
 def test_a_misspelt_resource_and_a_rejected_pod(cluster):
