@@ -11,6 +11,7 @@ import time
 from concurrent.futures import Future
 from pathlib import Path
 
+from tests.rigs.procfs import pidfd_of
 from tests.rigs.waiting import wait_until
 
 _PTRACE_SEIZE, _PTRACE_INTERRUPT = 0x4206, 0x4207
@@ -45,7 +46,7 @@ def jam_loop(pid):
 
     def hold():
         libc = ctypes.CDLL(None, use_errno=True)
-        with open(os.pidfd_open(pid), "rb") as life:
+        with open(pidfd_of(pid), "rb") as life:
             failed = any(
                 libc.ptrace(request, pid, None, None)
                 for request in (_PTRACE_SEIZE, _PTRACE_INTERRUPT)

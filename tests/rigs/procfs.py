@@ -1,8 +1,19 @@
 """What /proc says of a process."""
 
 import contextlib
+import ctypes
 import os
 from pathlib import Path
+
+_PIDFD_OPEN = 434
+
+
+def pidfd_of(pid):
+    """conda-forge's Python has no os.pidfd_open."""
+    descriptor = ctypes.CDLL(None, use_errno=True).syscall(_PIDFD_OPEN, pid, 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def is_alive(pid):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.rigs import machine
 from tests.rigs.hangs import frozen
+from tests.rigs.procfs import pidfd_of
 
 KERNEL, UDEVD = 1, 2  # netlink groups
 # Wrappers for `Service.start`.
@@ -25,7 +26,7 @@ def monitors_of(pid):
     """The process's own uevent sockets, by the group that each listens to."""
     libc = ctypes.CDLL(None, use_errno=True)
     with contextlib.ExitStack() as stack:
-        pidfd = os.pidfd_open(pid)
+        pidfd = pidfd_of(pid)
         stack.callback(os.close, pidfd)
         monitors = {}
         for number in os.listdir(f"/proc/{pid}/fd"):
