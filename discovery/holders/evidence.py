@@ -38,7 +38,8 @@ class Evidence:
         times = {}
         for name in list_directory(self._notes):
             with contextlib.suppress(OSError):
-                times[name] = os.stat(self._notes / name).st_mtime_ns
+                # A Path interns its parts. So many would make Python rebuild its table, of MiB.
+                times[name] = os.stat(os.path.join(self._notes, name)).st_mtime_ns
         return times
 
     def note(self, name: str) -> StartNote | None:

@@ -84,14 +84,14 @@ def way_to(disk: Device, shared: Set[str]) -> str:
 
 
 def _point(volume: Volume, target: str) -> None:
-    link, relative = Path(volume.path), os.path.relpath(target, LINKS)
+    relative = os.path.relpath(target, LINKS)
     with contextlib.suppress(FileNotFoundError):
-        if os.readlink(link) == relative:
+        if os.readlink(volume.path) == relative:
             return
-        link.unlink()  # If the kubelet finds no link, it tries again.
-    link.parent.mkdir(parents=True, exist_ok=True)
+        os.unlink(volume.path)  # If the kubelet finds no link, it tries again.
+    os.makedirs(LINKS, exist_ok=True)
     with contextlib.suppress(FileExistsError):  # In an upgrade two of us can overlap.
-        link.symlink_to(relative)
+        os.symlink(relative, volume.path)
     logger.info("volume link made", resource=volume.resource, volume=volume.name, target=target)
 
 

@@ -49,6 +49,7 @@ def soak(world, plan, results):
     first = warm = census.take(world)
     for number, episode in enumerate(plan):
         if number == int(len(plan) * WARM_AT):
+            world.service.http("/metrics")  # The first scrape loads a library.
             warm = census.take(world)
         if number and number % 100 == 0:
             print(f"{results.faults} faults healed", file=sys.stderr)
