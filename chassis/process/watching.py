@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Set
 from pathlib import Path
 
-from inotify_simple import Event, INotify, flags
+from inotify_simple import Event, INotify, flags, parse_events
 from loguru import logger
 
 from chassis.files import list_directory, try_lock
@@ -19,6 +19,7 @@ Interests = Mapping[Path, NameFilter]
 POLL_INTERVAL = 0.1
 _RETRY_INOTIFY_AFTER = 10.0
 _DEAF_PER_PROCESS = 0.002
+_PIECE = 16384  # bytes
 
 _NAMES = flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
 _ITSELF = flags.DELETE_SELF | flags.MOVE_SELF
@@ -140,13 +141,19 @@ class DirectoryWatcher:
     def _read(self, inotify: INotify) -> None:
         if inotify.closed:
             return
-        batch = inotify.read(timeout=0)
-        events = [event for event in batch if self._matters(event)]
+        events: set[Event] = set()
+        has_read = False
+        # In pieces: a full queue would take MiB, and the process would keep them.
+        while data := _read_piece(inotify):
+            has_read = True
+            events.update(filter(self._matters, parse_events(data)))
+            if len(data) < _PIECE // 2:  # That was all.
+                break
         if any(event.mask & flags.Q_OVERFLOW for event in events):
             logger.warning("inotify overflowed; looking again")
         if any(not event.name or event.name in self._names_on_the_way for event in events):
             self._arm()
-        if batch and not events and self._deaf_after_noise:
+        if has_read and not events and self._deaf_after_noise:
             self._ignore_for_a_moment(inotify)
         if events:
             named = all(event.name for event in events)
@@ -174,6 +181,13 @@ class DirectoryWatcher:
         if (filters := self._filters.get(event.wd)) is None:
             return bool(event.mask & flags.Q_OVERFLOW)
         return not event.name or any(accepts(event.name) for accepts in filters)
+
+
+def _read_piece(inotify: INotify) -> bytes:
+    try:
+        return os.read(inotify.fileno(), _PIECE)
+    except BlockingIOError:
+        return b""
 
 
 def _take_slot(runtime: RuntimeDirectory) -> int:
