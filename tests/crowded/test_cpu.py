@@ -98,6 +98,15 @@ def _under_sigstop(herd, folder):
     yield stopped
 
 
+def _put_last_in_line(pid, behind):
+    """A beat takes so little that a fair share, or a CPU to itself, would be enough for it."""
+    threads = [int(each) for each in os.listdir(f"/proc/{pid}/task")]
+    for each in (*threads, *behind):
+        os.sched_setaffinity(each, {max(os.sched_getaffinity(0))})
+    for each in threads:
+        os.sched_setscheduler(each, os.SCHED_IDLE, os.sched_param(0))
+
+
 @contextlib.contextmanager
 def _with_a_starved_plugin(herd, folder):
     """Greedy neighbours take what little CPU its cgroup has."""
@@ -113,6 +122,7 @@ def _with_a_starved_plugin(herd, folder):
         try:
             for each in (pid, *(each.pid for each in greedy)):
                 cpu.set("cgroup.procs", each)
+            _put_last_in_line(pid, behind=[each.pid for each in greedy])
             cpu.set("cpu.cfs_period_us", 1_000_000)
             cpu.limit_cpu(1)
             for each in greedy:
