@@ -36,6 +36,7 @@ from discovery.output.bus import Announcer, catalog_message, differences
 from discovery.output.device_info import DeviceInfoFiles
 from discovery.output.features import FeatureFile
 from discovery.output.holders import HolderNews
+from discovery.output.link_lock import remove_abandoned_links
 from discovery.output.report import Report
 from discovery.output.requests import Handler, answer_requests
 from discovery.output.store import Store
@@ -87,7 +88,7 @@ class Discovery:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGHUP})
         with contextlib.closing(self._tracker), contextlib.ExitStack() as at_exit:
             at_exit.callback(self._announcer.log_changes)
-            at_exit.callback(self._volume_news.links.remove_all)
+            at_exit.callback(self._volume_news.links.close)
             async with asyncio.TaskGroup() as tasks:
                 start = tasks.create_task
                 start(self._tracker.watcher.run())
@@ -278,6 +279,7 @@ class Discovery:
 async def serve(settings: Settings) -> None:
     if try_lock(settings.runtime_dir.lock(DISCOVERY)) is None:
         raise UserError(f"another discovery process is using {settings.runtime_dir}")
+    remove_abandoned_links()
     reserve_threads(_THREADS)
     reserve_grpc_threads()
     await Discovery(replace(settings, config=find_config(settings))).run()

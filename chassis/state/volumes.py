@@ -15,6 +15,7 @@ FILE_NAME = "volumes.json"
 BOUND = "Bound"
 # In memory, so after a reboot a volume leads nowhere until discovery has found its disk.
 LINKS = "/dev/disk/devherd"
+PLACE = "devherd/place"  # the annotation by which an operator says that a disk has moved
 
 
 def path_of(volume: str) -> str:
@@ -44,6 +45,11 @@ class Volume(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def found_by(self) -> str:
         return self.udev_link or self.path
+
+    @property
+    def has_own_link(self) -> bool:
+        """Or else its path is udevd's link. The API server lets nobody change a path."""
+        return self.path == path_of(self.name)
 
 
 class StoredVolumes(msgspec.Struct):

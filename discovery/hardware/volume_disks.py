@@ -17,18 +17,19 @@ from discovery.hardware.records import RECORDS, record_of_disk
 _OF_A_DISK = re.compile(r"b\d+:\d+")  # eudev's drafts lie beside the records.
 _CLOCK_TICK = 0.05
 
-Pins = dict[str, str]  # See `OwnDisk.pin`. By a volume's UID, and stored.
+Pins = dict[str, str]  # See `OwnDisk.pin`. By `_key_of` a volume, and stored.
 
 
 class LinkedDisks(NamedTuple):
     own: tuple[Device, ...]  # its paths, the best first; empty if it is gone, or cannot be told
     copies: tuple[Device, ...]
+    other_places: tuple[str, ...] = ()  # of the copies that differ from it in nothing else
 
 
 class VolumeDisks:
     def __init__(self, read_disk: Callable[[int], Device | None], pins: Pins) -> None:
         self._records, self._pins = _LinkRecords(read_disk), pins
-        self._disks: dict[tuple[str, str], OwnDisk] = {}  # by a volume's name and UID
+        self._disks: dict[str, OwnDisk] = {}  # by `_key_of` a volume
 
     def of(self, volumes: Iterable[Volume], known: list[Device]) -> dict[str, LinkedDisks]:
         """By the name of each that a devherd has made here. Its maker may have been removed."""
@@ -36,9 +37,9 @@ class VolumeDisks:
         made = [(v, Identity(*v.identity)) for v in volumes if v.identity and not v.other_node]
         recorded = self._records.disks_with({v.found_by for v, _ in made}) if made else {}
         for volume, identity in made:
+            key = _key_of(volume, identity)
             # Only its own devherd knows whether it has had a copy.
-            pin = self._pins.get(volume.uid) if volume.is_ours else identity.place
-            key = volume.name, volume.uid
+            pin = self._pins.get(key) if volume.is_ours else identity.place
             self._disks[key] = disk = before.get(key) or OwnDisk(identity, pin)
             # An upgrade of udev can rename a link.
             unlinked = (each for each in known if identity_of(each) == identity)
@@ -46,12 +47,17 @@ class VolumeDisks:
                 recorded[volume.found_by] or [*filter(_is_present, unlinked)]
             )
             if volume.is_ours and volume.uid and disk.pin is not None:
-                self._pins[volume.uid] = disk.pin
-        for _, uid in before.keys() - self._disks.keys():
-            self._pins.pop(uid, None)
+                self._pins[key] = disk.pin
+        for key in before.keys() - self._disks.keys():
+            self._pins.pop(key, None)
         # They are read again next time: a serial number that could not be read makes a copy.
         self._records.forget([copy for each in found.values() for copy in each.copies])
         return found
+
+
+def _key_of(volume: Volume, identity: Identity) -> str:
+    """An operator who gives a volume another place overrules all that we have seen."""
+    return f"{volume.uid or volume.name} {identity.place}"
 
 
 class _LinkRecords:
@@ -99,20 +105,27 @@ class _LinkRecords:
 
 
 class OwnDisk:
-    """A copy of a disk with no serial number differs only in its place, and a disk can move."""
+    """A copy can differ only in its place, as serial numbers are missing or repeated.
+
+    So a disk may move only if it has a serial number, and no such copy has ever been seen.
+    """
 
     def __init__(self, stored: Identity, pin: str | None = None) -> None:
-        self.pin = pin  # its place when such a copy first came; it cannot move after that
+        self.pin = pin  # where it must be, once it may not move
         self._stored = self._last = stored
         self._own: Identity | None = None
 
     def among(self, disks: list[Device]) -> LinkedDisks:
-        twins = {each for each in map(identity_of, disks) if each.name == self._stored.name}
+        alike = [each for each in disks if identity_of(each).name == self._stored.name]
+        if self.pin is None and any(not (each.serial or each.wwid) for each in alike):
+            self.pin = self._stored.place
+        twins = set(map(identity_of, alike))
         identity = self._own = self._which_of(twins)
         self._last = identity or self._last
         over = [each for each in disks if self._is_over_it(each)]
         own = (*over, *(each for each in disks if identity_of(each) == identity))
-        return LinkedDisks(own, tuple(each for each in disks if each not in own))
+        copies = tuple(each for each in disks if each not in own)
+        return LinkedDisks(own, copies, tuple(sorted(each.place for each in twins - {identity})))
 
     def _which_of(self, twins: set[Identity]) -> Identity | None:
         if self.pin is None and len(twins) > 1:

@@ -2,12 +2,13 @@
 
 import os
 import re
+import shlex
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from chassis.files import inode_of, list_directory
-from chassis.state.volumes import Volume, path_of
+from chassis.state.volumes import PLACE, Volume
 from discovery.hardware.devices import Device
 from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.identity import Identity, identity_of
@@ -56,18 +57,13 @@ class VolumeFinder:
         self.disks = self._volume_disks.of(known.by_name.values(), disks)
         uses: list[tuple[Device | Identity, HostUse]] = [*self._of_other_nodes(known, disks)]
         for volume in (each for each in known.by_name.values() if not each.other_node):
-            found = self.disks.get(volume.name)
-            if (
-                disk := next(iter(found.own), None)
-                if found and volume.is_ours
-                else self._disk_at(volume.found_by)
-            ):
+            if disk := self._disk_of(volume):
                 uses.append((disk, use_by(volume)))
             if volume.identity:  # Its own disk counts too while the link is lost or a clone's.
                 uses.append((Identity(*volume.identity), use_by(volume)))
             if disk or volume.identity:
                 self.placed.add(volume.name)
-            if found and (fault := _fault_of(volume, found)):
+            if (found := self.disks.get(volume.name)) and (fault := _fault_of(volume, found)):
                 self.faults[volume.name] = fault
         # A copy has the volume's data, and may be all that is left of it.
         bound = {each.found_by: each for each in known.by_name.values() if each.was_bound}
@@ -87,6 +83,12 @@ class VolumeFinder:
         for disk in (*disks, *filter(None, linked)):
             if volume := theirs.get(identity_of(disk).name):
                 yield disk, use_by(volume)
+
+    def _disk_of(self, volume: Volume) -> Device | None:
+        """Whoever else has made a volume may take for its disk whatever the link leads to."""
+        if volume.is_ours and (found := self.disks.get(volume.name)):
+            return found.own[0] if found.own else None
+        return self._disk_at(volume.found_by)
 
     def _disk_at(self, path: str) -> Device | None:
         paths = [path]
@@ -120,16 +122,20 @@ def _block_nodes(paths: list[str]) -> Iterator[os.stat_result]:
 
 
 def _fault_of(volume: Volume, disks: LinkedDisks) -> str:
-    if disks.copies and volume.path != path_of(volume.name):
+    may_mend = volume.has_own_link or os.access(os.path.dirname(volume.path), os.W_OK)
+    if disks.copies and not may_mend:
         return f"may have lost its link {volume.path} to a copy"
     if disks.own:
         return ""
     if not os.path.isdir(RECORDS):
         return _NO_RECORDS
-    twins = [
-        c for c in disks.copies if volume.identity and identity_of(c).name == volume.identity[0]
-    ]
-    return _IN_DOUBT if len(twins) > 1 else GONE
+    match disks.other_places:
+        case []:
+            return GONE
+        case [place]:
+            command = ["kubectl", "annotate", "--overwrite", "pv", volume.name, f"{PLACE}={place}"]
+            return f"{GONE}, or has moved; to accept what may be a copy, run {shlex.join(command)}"
+    return _IN_DOUBT
 
 
 def _contested(names: Iterable[tuple[str, Device]]) -> set[str]:

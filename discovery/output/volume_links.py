@@ -11,12 +11,13 @@ from pathlib import Path
 
 from loguru import logger
 
-from chassis.state.volumes import LINKS, Volume, path_of
+from chassis.state.volumes import Volume, path_of
 from chassis.text import some_of
 from discovery.hardware.devices import Device
 from discovery.hardware.host_use_reader import mapped_volumes
 from discovery.hardware.scanner import Scanner
 from discovery.hardware.volume_disks import LinkedDisks
+from discovery.output.link_lock import LinkLock
 from discovery.rules.unit import Notice
 from discovery.rules.volumes import links_by_hardware
 
@@ -24,8 +25,8 @@ from discovery.rules.volumes import links_by_hardware
 class LinkKeeper:
     def __init__(self, scanner: Scanner) -> None:
         self.notices: set[Notice] = set()
-        self._scanner = scanner
-        self._linked: set[str] = set()  # the volumes whose link is in place
+        self._scanner, self._lock = scanner, LinkLock()
+        self._linked: set[str] = set()  # the volumes whose path leads to their disk
 
     def has(self, volume: str) -> bool:
         return volume in self._linked
@@ -35,27 +36,42 @@ class LinkKeeper:
         self.notices, self._linked = set(), set()
         for name, disks in scanner.volume_disks.items():
             volume = scanner.known_volumes[name]
-            if volume.path != path_of(name):
-                if volume.is_ours:
-                    self.notices.add(_of_other_path(volume))
-                continue
             if volume.was_bound and disks.copies:
                 self.notices.add(_of_copies(volume, disks))
             try:
-                if disks.own:
-                    shared = {link for copy in disks.copies for link in copy.links}
-                    _point(volume, way_to(disks.own[0], shared | scanner.contested_links))
-                    self._linked.add(name)
-                elif volume.is_ours or name in before:  # Or its own devherd may know better.
-                    _remove(volume)
+                if volume.has_own_link:
+                    self._keep_own(volume, disks, was_linked=name in before)
+                elif volume.is_ours:
+                    self.notices.add(_of_other_path(volume))
+                    self._mend_udevds(volume, disks, was_linked=name in before)
             except OSError as error:
-                detail = f"{volume.path} ({error.strerror}); let devherd write in {LINKS}"
+                folder = os.path.dirname(volume.path)
+                detail = f"{volume.path} ({error.strerror}); let devherd write in {folder}"
                 self.notices.add(Notice("cannot keep a volume's link", detail, volume.resource))
-        _remove_quietly(before - scanner.volume_disks.keys())
+        _remove_own(before - scanner.volume_disks.keys())
 
-    def remove_all(self) -> None:
-        """For a stop: nobody would see a disk change."""
-        _remove_quietly(self._linked)
+    def _keep_own(self, volume: Volume, disks: LinkedDisks, *, was_linked: bool) -> None:
+        if not disks.own:
+            if volume.is_ours or was_linked:  # Or its own devherd may know better.
+                _remove(volume)
+        elif self._lock.hold():
+            shared = {link for copy in disks.copies for link in copy.links}
+            _point(volume, _way_to(disks.own[0], shared | self._scanner.contested_links))
+            self._linked.add(volume.name)
+
+    def _mend_udevds(self, volume: Volume, disks: LinkedDisks, *, was_linked: bool) -> None:
+        """Only on evidence, as udevd makes a link a moment before the record that we go by."""
+        if own := [each for each in disks.own if volume.path in each.links]:
+            if not any(_leads_to(volume.path, each) for each in own):
+                _point(volume, own[0].node)
+            self._linked.add(volume.name)
+        elif (was_linked and not disks.own) or any(_leads_to(volume.path, c) for c in disks.copies):
+            _remove(volume)
+
+    def close(self) -> None:
+        """Nobody would see a disk change."""
+        _remove_own(self._linked)
+        self._lock.release()
 
     def mapped_to_copies(self) -> set[tuple[str, str]]:
         """Volumes, each with the UID of a pod that has a copy where a new one would not."""
@@ -67,8 +83,8 @@ class LinkKeeper:
         return {(volume, pod) for volume, pod, node in mapped if (volume, node) in copies}
 
 
-def way_to(disk: Device, shared: Set[str]) -> str:
-    """The name of a disk that is least likely to pass to another if devherd is killed.
+def _way_to(disk: Device, shared: Set[str]) -> str:
+    """The name of a disk that is least likely to pass to another before we notice.
 
     Until a reboot, by-diskseq never does. A port or a kernel name does only once the disk has gone.
     """
@@ -76,20 +92,25 @@ def way_to(disk: Device, shared: Set[str]) -> str:
     def links_in(folder: str) -> list[str]:
         return [each for each in disk.live_links if each.startswith(f"/dev/disk/{folder}/")]
 
-    for link in (*links_in("by-diskseq"), *links_by_hardware(disk), *links_in("by-path")):
-        with contextlib.suppress(OSError):
-            if link not in shared and os.stat(link).st_rdev == disk.number:
-                return link
-    return disk.node
+    links = *links_in("by-diskseq"), *links_by_hardware(disk), *links_in("by-path")
+    return next((each for each in links if each not in shared and _leads_to(each, disk)), disk.node)
+
+
+def _leads_to(link: str, disk: Device) -> bool:
+    try:
+        return os.stat(link).st_rdev == disk.number
+    except OSError:
+        return False
 
 
 def _point(volume: Volume, target: str) -> None:
-    relative = os.path.relpath(target, LINKS)
+    folder = os.path.dirname(volume.path)
+    relative = os.path.relpath(target, folder)
     with contextlib.suppress(FileNotFoundError):
         if os.readlink(volume.path) == relative:
             return
         os.unlink(volume.path)  # If the kubelet finds no link, it tries again.
-    os.makedirs(LINKS, exist_ok=True)
+    os.makedirs(folder, exist_ok=True)
     with contextlib.suppress(FileExistsError):  # In an upgrade two of us can overlap.
         os.symlink(relative, volume.path)
     logger.info("volume link made", resource=volume.resource, volume=volume.name, target=target)
@@ -101,15 +122,15 @@ def _remove(volume: Volume) -> None:
         logger.info("volume link removed", resource=volume.resource, volume=volume.name)
 
 
-def _remove_quietly(volumes: Set[str]) -> None:
+def _remove_own(volumes: Set[str]) -> None:
     for name in volumes:
         with contextlib.suppress(OSError):
             os.unlink(path_of(name))
 
 
 def _of_other_path(volume: Volume) -> Notice:
-    detail = f"{volume.name} is at {volume.path}, which another disk can take; create its claim "
-    detail += "again with that volumeName, and then delete the volume"
+    detail = f"{volume.name} is at {volume.path}, which a copy can take while devherd is down; "
+    detail += "create its claim again with that volumeName, and then delete the volume"
     return Notice("a volume's path is not devherd's link", detail, volume.resource)
 
 
@@ -119,5 +140,5 @@ def _of_copies(volume: Volume, disks: LinkedDisks) -> Notice:
     if disks.own:
         detail += "unplug the copy, or give it a new UUID"
     else:
-        detail += "new pods wait until that disk is back where it was, and alone"
+        detail += "new pods wait, and the volume's line in `devherd status` says why"
     return Notice("a volume's disk has a copy", detail, volume.resource)

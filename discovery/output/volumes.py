@@ -25,12 +25,7 @@ _BACK_SHOWN_FOR = 60.0
 _LOOK_AT_MAPPINGS_EVERY = 1.0
 _REPLUGGED = "has been replugged, and only a new pod can reach it"
 _PASSED_OVER = "was passed over for a copy when the pod started, and only a new pod can reach it"
-_CONDITIONS = {
-    "": Holder.FINE,
-    GONE: Holder.GONE,
-    _REPLUGGED: Holder.MOVED,
-    _PASSED_OVER: Holder.MOVED,
-}
+_CONDITIONS = {"": Holder.FINE, _REPLUGGED: Holder.MOVED, _PASSED_OVER: Holder.MOVED}
 
 
 class _Condition(NamedTuple):
@@ -112,13 +107,14 @@ def _offers(pipeline: Pipeline) -> Iterator[tuple[str, Rule, Unit, VolumeOffer]]
 
 
 def _holder(volume: Volume, condition: _Condition, pod: str = "", pod_uid: str = "") -> Holder:
+    trouble = Holder.GONE if condition.fault.startswith(GONE) else Holder.FAILED
     return Holder(
         resource=volume.resource,
         volume=volume.name,
         pod=pod,
         pod_uid=pod_uid,
         device=f"{volume.device} of the volume {volume.name}",
-        condition=_CONDITIONS.get(condition.fault, Holder.FAILED),
+        condition=_CONDITIONS.get(condition.fault, trouble),
         what=condition.fault or "is back",
         since=condition.since,
     )

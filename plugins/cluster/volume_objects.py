@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from chassis.state.volumes import Volume, path_of
+from chassis.state.volumes import PLACE, Volume, path_of
 from plugins.cluster.client import Object
 from protos.bus_pb2 import WantedVolume
 
@@ -45,7 +45,7 @@ class SeenVolume:
             metadata["name"],
             path,
             metadata["uid"],
-            identity=(identity, notes.get("devherd/place", "")) if identity else None,
+            identity=(identity, notes.get(PLACE, "")) if identity else None,
             udev_link=notes.get("devherd/udev-link", "") if identity else "",
             resource=notes.get("devherd/resource", ""),
             device=notes.get("devherd/device", ""),
@@ -87,6 +87,7 @@ class SeenVolume:
     def is_as(self, wanted: WantedVolume) -> bool:
         return (
             self.volume.udev_link in wanted.links
+            and self.volume.identity == (wanted.identity, wanted.place)
             and (self.volume.resource, self.storage_class)
             == (wanted.resource, wanted.storage_class)
             and self.size == wanted.size

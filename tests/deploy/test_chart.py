@@ -110,13 +110,31 @@ def test_by_default_the_pod_has_no_privilege(render):
     assert writable == {"runtime", "state", "device-plugins", "cdi", "device-info", "volume-links"}
 
 
-def test_of_dev_only_the_volumes_links_are_writable(render):
-    def in_dev(**values):
-        mounts = pod_of(render(config=CONFIG, **values))["containers"][0]["volumeMounts"]
+WITH_VOLUMES = CONFIG | {"resources": [{"name": "db", "api": "volume", "match": {"label": "db"}}]}
+
+
+def test_of_dev_only_the_links_that_volumes_need_are_writable(render):
+    def in_dev(config, **values):
+        mounts = pod_of(render(config=config, **values))["containers"][0]["volumeMounts"]
         writable = (each["mountPath"] for each in mounts if not each.get("readOnly"))
         return [each for each in writable if each.startswith("/dev")]
 
-    assert (in_dev(), in_dev(cluster={"enabled": False})) == ([LINKS], [])
+    assert in_dev(WITH_VOLUMES) == ["/dev/disk", LINKS]
+    assert (in_dev(CONFIG), in_dev(CONFIG, cluster={"enabled": False})) == ([LINKS], [])
+
+
+@pytest.mark.parametrize("limits", [{}, {"memory": "1Gi"}, {"memory": "1Gi", "cpu": "1"}])
+def test_with_volumes_a_second_container_changes_neither_kubectls_default_nor_the_qos_class(
+    render, limits
+):
+    objects = render(config=WITH_VOLUMES, resources={"limits": limits}, podAnnotations={"a": "b"})
+    template = objects["DaemonSet"][0]["spec"]["template"]
+    first, sweeper = template["spec"]["containers"]
+    default = {"kubectl.kubernetes.io/default-container": first["name"]}
+    assert template["metadata"]["annotations"] == {"a": "b", **default}
+    resources = sweeper["resources"]
+    assert resources.get("limits", {}) == {key: resources["requests"][key] for key in limits}
+    assert sweeper["securityContext"] == first["securityContext"]
 
 
 def rights(objects):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from chassis.names import process_name
+from chassis.state.volumes import LINKS
 from tests.conftest import leave_out
 from tests.rigs import cdi, claims
 from tests.rigs.api_objects import NODE
@@ -94,7 +95,10 @@ def test_the_unit_serves_a_new_node_from_boot_to_stop(systemd, disk, api):
     with running_kubelet() as (kubelet, _):
         kubelet.wait_for_list(LATE, ["late"])
         assert list(KUBELET_ROOT.glob("*/devherd*.sock"))
+        systemd.run("mkdir", "-p", LINKS)
+        systemd.run("ln", "--symbolic", "/dev/null", f"{LINKS}/as-a-kill-leaves-it")
         systemd.run("systemctl", "stop", UNIT)
+        assert not systemd.run("ls", LINKS)
         assert list(KUBELET_ROOT.glob("*/devherd*.sock")) == []
     assert (systemd.show(UNIT, "Result"), systemd.show(UNIT, "ExecMainStatus")) == ("success", "0")
 

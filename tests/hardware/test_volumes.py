@@ -217,7 +217,8 @@ def test_a_volumes_link_stays_with_its_disk_by_any_path_and_never_goes_to_a_clon
 
     def kept():
         """As at a start, with no memory of which disk came first."""
-        LinkKeeper(scanned(volume)).keep()
+        (keeper := LinkKeeper(scanned(volume))).keep()
+        undo.callback(keeper.close)
         return os.path.realpath(volume.path) if os.path.lexists(volume.path) else None
 
     image, copy = hardware.image("data"), hardware.image()

@@ -10,7 +10,8 @@ import os
 import pytest
 import yaml
 
-from tests.image.checks import status
+from chassis.state.volumes import LINKS
+from tests.image.checks import life, status
 from tests.image.configs import NEXT_IMAGE, NEXT_TAG
 from tests.rigs import disks
 from tests.rigs.api_volumes import local_volume
@@ -136,6 +137,25 @@ def test_a_kubelet_restart_and_an_upgrade_change_nothing(node, cluster):
     node.check_names()
     assert (node.versions(), node.containers()) == before
     assert all(os.path.exists(each["spec"]["local"]["path"]) for each in node.volumes().values())
+
+
+def test_no_link_outlasts_a_devherd_that_is_killed(node, cluster):
+    def links():
+        return sorted(os.listdir(LINKS))
+
+    before, containers = links(), node.containers()
+    assert len(before) == len(node.partitions)
+    task = life(node.release).removeprefix("containerd://")
+    cluster.stop_kubelet(9)  # So that devherd stays down.
+    try:
+        run("ctr", "tasks", "kill", "--signal", "KILL", task)
+        wait_until(lambda: not links(), "the links to go")
+    finally:
+        cluster.start_kubelet()
+    wait_until(lambda: links() == before, "the links to be back", 90)
+    node.release.wait_until_ready(NEXT_IMAGE)
+    node.check_names()
+    assert node.containers() == containers
 
 
 def test_a_replica_waits_for_its_unplugged_disk_and_leaves_the_spare(node, cluster):

@@ -53,6 +53,12 @@ class Volumes:
         """As an operator does, to let another claim have the data."""
         self._change(volume, "Available", claimRef=None)
 
+    def annotate(self, volume, key, value):
+        with self._api.changed:
+            found = copy.deepcopy(self.objects[volume["metadata"]["name"]])
+            found["metadata"]["annotations"][key] = value
+            self._record("MODIFIED", found)
+
     def delete(self, volume):
         self._record("DELETED", copy.deepcopy(self.objects[volume["metadata"]["name"]]))
 

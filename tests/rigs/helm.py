@@ -113,7 +113,8 @@ def answers_probe(port):
 
 
 def is_ready(pod):
-    return any(status["ready"] for status in pod["status"].get("containerStatuses", []))
+    statuses = pod["status"].get("containerStatuses", [])
+    return bool(statuses) and all(status["ready"] for status in statuses)
 
 
 def _image(pod):

@@ -62,6 +62,26 @@ def wait_for_problem(service, text):
     return service.wait_for_status(has_it, f"a unit with {text!r}")
 
 
+def with_read_only(folder):
+    """A wrapper for devherd."""
+    script = f'mkdir -p {folder} && mount --bind -o ro {folder} {folder} && exec "$0" "$@"'
+    return ["unshare", "--mount", "sh", "-c", script]
+
+
+@pytest.fixture
+def plug_copy(new_disk, udevd):
+    """udevd gives it the link, which it otherwise does for whichever came or changed last."""
+    udevd.add_rule('ENV{ID_PART_ENTRY_NAME}=="db_copy", OPTIONS+="link_priority=10"')
+
+    def plugged(partition):
+        copy = new_disk().plug("db_copy", guid=partition.guid)
+        udevd.settle()
+        assert partition.link.resolve() == copy.node
+        return copy
+
+    return plugged
+
+
 @pytest.fixture
 def volumes(core):  # noqa: F811
     return core.volumes

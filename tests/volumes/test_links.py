@@ -1,8 +1,10 @@
 """The kubelet maps whatever a volume's path leads to, so that must be the volume's own disk."""
 
 import os
+import shlex
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -19,27 +21,9 @@ from tests.volumes.conftest import (
     name_of,
     wait_for_link,
     wait_for_phases,
+    with_read_only,
     writes,
 )
-
-READ_ONLY_LINKS = [
-    *("unshare", "--mount", "sh", "-c"),
-    f'mkdir -p {LINKS} && mount --bind -o ro {LINKS} {LINKS} && exec "$0" "$@"',
-]
-
-
-@pytest.fixture
-def plug_copy(new_disk, udevd):
-    """udevd gives it the link, which it otherwise does for whichever came or changed last."""
-    udevd.add_rule('ENV{ID_PART_ENTRY_NAME}=="db_copy", OPTIONS+="link_priority=10"')
-
-    def plugged(partition):
-        copy = new_disk().plug("db_copy", guid=partition.guid)
-        udevd.settle()
-        assert partition.link.resolve() == copy.node
-        return copy
-
-    return plugged
 
 
 def test_a_copy_never_gets_a_bound_volumes_link(start, service, core, udevd, plug_copy):
@@ -87,8 +71,80 @@ def test_a_copy_that_is_left_alone_is_still_known_after_a_restart(start, service
     wait_for_link(volume, None)
     service.stop()
     service.start()
-    assert wait_for_phases(service, "Bound").volumes[0]["problem"] == "partition db_1 is gone"
+    assert "partition db_1 is gone" in wait_for_phases(service, "Bound").volumes[0]["problem"]
     assert not link_of(volume).is_symlink()
+
+
+def test_a_disk_with_no_serial_number_in_another_place_waits_for_the_operators_word(
+    start, service, core, volumes, folder
+):
+    partition, volume, _ = start()
+    with partition.disk.detached():  # A loop device's place is its file.
+        core.wait_for_event("db-0", "DeviceGone")
+        partition.disk.image = partition.disk.image.rename(folder / "it's $(moved).img")
+
+    def advice():
+        return (service.status().volumes[0]["problem"] or "").partition(", run ")[2]
+
+    *command, annotation = shlex.split(wait_until(advice, "a way to accept the disk"))
+    assert command == ["kubectl", "annotate", "--overwrite", "pv", name_of(volume)]
+    assert not link_of(volume).is_symlink()
+    wait_until(lambda: "kubectl annotate" in str(core.events), "an Event with the command")
+    volumes.annotate(volume, *annotation.split("=", 1))
+    wait_for_link(volume, partition)
+    core.wait_for_event("db-0", "DeviceBack")
+    service.stop()
+    service.start()
+    wait_for_link(volume, partition)
+    assert len(writes(core)) == 1
+
+
+def test_an_unbound_volume_follows_its_disk_to_another_place(node, service, volumes, disk, folder):
+    partition = disk.plug("db_1")
+    node.start(AS_VOLUMES)
+    volume = volumes.wait_for(1)["db_1"]
+    service.stop()
+    with disk.detached():
+        disk.image = disk.image.rename(folder / "moved.img")
+    wait_until(partition.link.exists, "udevd")
+    service.start()
+    wait_for_link(volume, partition)
+    wait_for_phases(service, "Available")
+    assert "moved.img" in volumes.wait_for(1)["db_1"]["metadata"]["annotations"]["devherd/place"]
+
+
+def is_locked():
+    return subprocess.run(["flock", "--nonblock", LINKS, "true"], check=False).returncode == 1
+
+
+def test_the_folder_is_locked_for_just_as_long_as_its_links_are_kept(start, service):
+    partition, volume, _ = start()
+    assert is_locked()
+    shutil.rmtree(LINKS, ignore_errors=True)
+    wait_for_link(volume, partition)
+    assert is_locked()
+    discovery = service.pid(DISCOVERY)
+    freeze(service.process.pid)  # So that no other discovery comes.
+    os.kill(discovery, signal.SIGKILL)
+    wait_until(lambda: not is_locked(), "the lock to be free")
+    os.kill(service.process.pid, signal.SIGCONT)
+
+
+def test_a_new_discovery_removes_the_links_that_a_killed_one_has_left(start, service):
+    partition, volume, _ = start()
+    (left := Path(LINKS, "devherd-deleted-meanwhile")).symlink_to(partition.node)
+    os.kill(service.pid(DISCOVERY), signal.SIGKILL)
+    wait_until(lambda: not left.is_symlink(), "the link to go")
+    wait_for_link(volume, partition)
+
+
+def test_a_start_leaves_the_links_of_a_devherd_that_runs(node, service):
+    os.makedirs(LINKS, exist_ok=True)
+    (theirs := Path(LINKS, "devherd-of-one-that-runs")).symlink_to("/dev/null")
+    node.configure(AS_VOLUMES).start(wrapper=["flock", "--shared", "--no-fork", LINKS])
+    wait_for_phases(service)
+    assert theirs.is_symlink()
+    theirs.unlink()
 
 
 def test_a_devherd_under_another_name_keeps_the_link(start, node, service):
@@ -149,7 +205,7 @@ def test_the_link_goes_with_its_volume_and_leaves_others_alone(node, volumes, di
     [("by-diskseq/7-part1", "by-path/port-part1"), ("by-path/port-part1",)],
     ids=lambda names: names[0],
 )
-def test_a_link_that_a_killed_devherd_leaves_does_not_reach_the_next_disk(
+def test_a_link_that_a_hung_devherd_leaves_does_not_reach_the_next_disk(
     start, service, udevd, names
 ):
     links = " ".join(f"disk/{each}" for each in names)
@@ -195,35 +251,7 @@ def test_while_udevd_is_down_the_link_does_not_lead_to_the_next_disk(start, udev
 
 def test_no_volume_is_made_whose_link_cannot_be(node, service, core, disk):
     disk.plug("db_1")
-    node.configure(AS_VOLUMES).start(wrapper=READ_ONLY_LINKS)
+    node.configure(AS_VOLUMES).start(wrapper=with_read_only(LINKS))
     service.wait_for_warning(f"(Read-only file system); let devherd write in {LINKS}")
     service.wait_for_status(lambda status: "is yet to be made" in str(status), "the reason")
     assert not writes(core)
-
-
-def test_a_volume_at_udevds_link_is_made_again_unless_it_is_bound(
-    node, service, core, volumes, disk, plug_copy
-):
-    partitions = {each: disk.plug(each) for each in ("db_1", "db_2")}
-    node.start(AS_VOLUMES)
-    made = volumes.wait_for(2)
-    service.stop()
-    for label, volume in made.items():
-        volumes.delete(volume)
-        del volume["metadata"]["annotations"]["devherd/udev-link"]
-        volumes.create(
-            volume | {"spec": volume["spec"] | {"local": {"path": str(partitions[label].link)}}}
-        )
-    volumes.bind(made["db_1"], "data-db-0")
-    service.start()
-    wanted = {"db_1": partitions["db_1"].link, "db_2": link_of(made["db_2"])}
-    wait_until(
-        lambda: {label: link_of(each) for label, each in volumes.wait_for(2).items()} == wanted,
-        "the unbound volume to be made again",
-    )
-    service.wait_for_warning(f"{name_of(made['db_1'])} is at {partitions['db_1'].link}, which")
-    assert not any(
-        each["problem"] for each in wait_for_phases(service, "Available", "Bound").volumes
-    )
-    plug_copy(partitions["db_1"])
-    assert "may have lost its link" in core.wait_for_event("data-db-0", "DeviceFailed")

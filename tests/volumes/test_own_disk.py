@@ -18,6 +18,17 @@ def partition(port, wwid="", node=""):
     return Device(f"/sys/{port}/1", "block", f"sd{port}1", "partition", **described)
 
 
+def check(history, **described):
+    """Each step has the ports that are plugged, and the one that is taken for the disk in "a"."""
+
+    def plugged_in(ports):
+        return [partition(each, **described) for each in ports]
+
+    disk = OwnDisk(identity_of(partition("a", **described)))
+    for plugged, own in history:
+        assert list(disk.among(plugged_in(plugged)).own) == plugged_in(own)
+
+
 @pytest.mark.parametrize(
     "history",
     [
@@ -31,11 +42,12 @@ def partition(port, wwid="", node=""):
         ),
     ],
 )
-def test_disks_with_no_serial_number_go_by_their_ports(history):
-    """Each step has the ports that are plugged, and the one that is taken for the disk in "a"."""
-    disk = OwnDisk(identity_of(partition("a")))
-    for plugged, own in history:
-        assert disk.among(list(map(partition, plugged))).own == tuple(map(partition, own))
+def test_disks_that_share_a_serial_number_go_by_their_ports(history):
+    check(history, wwid="t10.shared")
+
+
+def test_a_disk_with_no_serial_number_is_taken_only_in_its_own_port():
+    check([("b", ""), ("ab", "a"), ("a", "a"), ("", ""), ("c", ""), ("bc", ""), ("a", "a")])
 
 
 def test_a_kernel_name_does_not_tell_a_disk_from_its_copy():
@@ -51,7 +63,7 @@ def test_a_kernel_name_does_not_tell_a_disk_from_its_copy():
 def test_multipaths_device_comes_before_its_paths_and_a_copy_is_none():
     path, copy = partition("a", "naa.1"), partition("b", "naa.2")
     over = Device("/sys/dm-1", "block", "dm-1", "disk", volume="part1", backing=(path.whole,))
-    assert OwnDisk(identity_of(path)).among([path, copy, over]) == ((over, path), (copy,))
+    assert OwnDisk(identity_of(path)).among([path, copy, over]) == ((over, path), (copy,), ())
 
 
 def test_a_copy_that_is_all_that_is_left_is_kept_from_other_pods():

@@ -5,6 +5,9 @@
 {{- /* An upgrade with --reuse-values may have no `cluster`. */}}
 {{- $usesCluster := (.Values.cluster).enabled | default false }}
 {{- $hasAccount := or $dra $usesCluster }}
+{{- /* A bound volume outlasts its entry, so an upgrade keeps what the last revision had. */}}
+{{- $hadVolumes := eq (dig "metadata" "annotations" "devherd/volume-links" "" $running) "true" }}
+{{- $hasVolumes := and $usesCluster (or $outline.volumeFamilies .Values.existingConfigMap $hadVolumes) | empty | not }}
 {{- $port := include "devherd.port" . }}
 {{- $isOpen := or .Values.http.listenOnAllAddresses .Values.podMonitor.enabled }}
 {{- $features := and (.Values.nodeFeatureDiscovery).enabled (.Values.nodeFeatureDiscovery.directory | default "/etc/kubernetes/node-feature-discovery/features.d") }}
@@ -29,6 +32,10 @@ metadata:
   annotations:
     # Tells the next upgrade whether it may overlap with these pods.
     devherd/device-plugins: {{ quote $outline.hasPlugins }}
+    {{- if $hasVolumes }}
+    # Tells it that these pods may have volumes, whatever the config says by then.
+    devherd/volume-links: "true"
+    {{- end }}
 spec:
   selector:
     matchLabels:
@@ -49,7 +56,7 @@ spec:
     metadata:
       labels:
         {{- include "devherd.labelsWith" (list . .Values.podLabels) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with merge (dict) (.Values.podAnnotations | default dict) (ternary (dict "kubectl.kubernetes.io/default-container" "devherd") (dict) $hasVolumes) }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -144,6 +151,9 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: "{{ $root }}/pod-resources", readOnly: true}
             - {name: dev, mountPath: /dev, readOnly: true}
+            {{- if $hasVolumes }}
+            - {name: disk-links, mountPath: /dev/disk}
+            {{- end }}
             {{- if $usesCluster }}
             - {name: volume-links, mountPath: /dev/disk/devherd}
             {{- end }}
@@ -177,6 +187,31 @@ spec:
             {{- end }}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+        {{- if $hasVolumes }}
+        # Removes the volumes' links if devherd is killed, as nothing would keep them on their disks.
+        # devherd shares the folder's lock while it runs.
+        - name: link-sweeper
+          image: {{ include "devherd.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command:
+            - sh
+            - -c
+            - |
+              trap exit TERM
+              while :; do
+                flock /links find /links -type l -delete & wait
+                sleep 2 & wait
+              done
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+            {{- with .Values.resources.limits }}
+            # So that the pod keeps its QoS class.
+            limits: {memory: 32Mi{{ if .cpu }}, cpu: 10m{{ end }}}
+            {{- end }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+          volumeMounts:
+            - {name: volume-links, mountPath: /links}
+        {{- end }}
       volumes:
         # As a folder, which the kubelet updates in place. devherd reloads it.
         - name: config
@@ -202,6 +237,11 @@ spec:
         # To see nodes and links come and go. The pod may not open them.
         - name: dev
           hostPath: {path: /dev, type: Directory}
+        {{- if $hasVolumes }}
+        # To keep a copy of a disk from a volume whose path is one of udevd's links.
+        - name: disk-links
+          hostPath: {path: /dev/disk, type: DirectoryOrCreate}
+        {{- end }}
         {{- if $usesCluster }}
         # The paths of its PersistentVolumes. A bound one outlasts its entry in the config.
         - name: volume-links

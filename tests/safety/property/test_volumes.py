@@ -31,6 +31,12 @@ class VolumeHistory(History):
         self._cells, self._bound = {}, set()  # by the volume's name
         self._move_to_volumes(0.7)
 
+    def play(self):
+        try:
+            super().play()
+        finally:
+            self._devherd.close()
+
     def _move_to_volumes(self, chance):
         for index, entry in enumerate(entries := self._oracle.entries):
             if can_give_volumes(entry) and self._random.random() < chance:

@@ -23,13 +23,18 @@ class VolumeHarness(Harness):
         self._settings = replace(self._settings, cluster="true", node_name=NODE)
         self._settings.runtime_dir.path.mkdir()
         self._settings.runtime_dir.state_copies.symlink_to(self._settings.state_dir)
-        self._published = None
+        self._published = self._news = None
 
     def start(self, text):
+        self.close()
         self._follower = VolumeFollower(self._settings, {})
-        self._news = None
         super().start(text)
         self.restart_cluster()
+
+    def close(self):
+        if self._news:
+            self._news.links.close()
+        self._news = None
 
     def restart_cluster(self):
         troubles, self._heard = (
