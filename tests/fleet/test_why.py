@@ -217,7 +217,8 @@ def test_claims(claims, expected):
     assert (said(verdict), verdict.is_wanting) == (expected, bool(expected))
 
 
-def verdict_on_volume(of_claims, of_volume=None, phase="Available", problem=None, runs=True):
+def verdict_on_volume(of_claims, of_volume=None, phase="Available", problem=None, events=None):
+    """With `events`, no devherd pod runs."""
     usual = {
         "storageClassName": "db.example.com",
         "volumeMode": "Block",
@@ -237,7 +238,10 @@ def verdict_on_volume(of_claims, of_volume=None, phase="Available", problem=None
     report = {"name": "pv", "resource": "", "device": "db_1", "phase": phase, "problem": problem}
     return verdict_on(
         pod(volumes=[{"persistentVolumeClaim": {"claimName": name}} for name in claims]),
-        status(offered("db", unit("a"), api="volume"), volumes=[report]) if runs else None,
+        status(offered("db", unit("a"), api="volume"), volumes=[report])
+        if events is None
+        else None,
+        events=[{"reason": each} for each in events or ()],
         volume_claims=claims,
         volumes={"pv": volume},
         storage_classes={"db.example.com": {}},
@@ -257,7 +261,7 @@ def verdict_on_volume(of_claims, of_volume=None, phase="Available", problem=None
         ([[{"volumeName": "lost"}]], "which does not exist"),
         ([[{"volumeName": "pv"}], {"nodeAffinity": {"required": ON_TWO}}], "on another node"),
         ([[{"volumeName": "pv"}], {}, "Bound", "it is gone"], "c0, db_1: it is gone"),
-        ([[{"volumeName": "pv"}], {}, "Bound", None, False], "c0 needs devherd on the node"),
+        ([[{"volumeName": "pv"}], {}, "Bound", None, ["FailedMapVolume"]], "c0 needs devherd on"),
     ],
 )
 def test_a_volume_claim_that_cannot_be_met(arguments, expected):
@@ -266,6 +270,11 @@ def test_a_volume_claim_that_cannot_be_met(arguments, expected):
     assert expected in said(verdict)
 
 
-def test_a_volume_claim_that_fits():
-    verdict = verdict_on_volume([{}])
+@pytest.mark.parametrize(
+    "arguments",
+    [[[{}]], [[{"volumeName": "pv"}], {}, "Bound", None, []]],
+    ids=["unbound", "devherd may run on the host"],
+)
+def test_a_volume_claim_that_fits(arguments):
+    verdict = verdict_on_volume(*arguments)
     assert (verdict.is_about_devherd, verdict.is_wanting) == (True, False)

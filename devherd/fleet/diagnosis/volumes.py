@@ -42,12 +42,15 @@ def _judge_bound(case: Case, verdict: Verdict, claim: Object, volume: Object | N
         verdict.is_about_devherd = True
         if claim.get("status", {}).get("phase") != "Bound" and (misfit := _misfit(claim, volume)):
             verdict.causes.append(f"the claim {name} names the volume {wanted}, which {misfit}")
+        # We find only pods, and devherd may run on the host.
+        is_unmapped = any(each.get("reason") == "FailedMapVolume" for each in case.events)
         for node, found in case.nodes.items():
             reports = (v for status in case.statuses.get(node, ()) for v in status.volumes)
             if not _is_on(volume, found):
                 verdict.shortages[node].append(f"the claim {name} has a disk on another node")
-            elif node not in case.statuses and node not in case.silent:
-                verdict.shortages[node].append(f"the claim {name} needs devherd on the node")
+            elif is_unmapped and node not in case.statuses and node not in case.silent:
+                lack = f"the claim {name} needs devherd on the node, which has no devherd pod"
+                verdict.shortages[node].append(lack)
             verdict.shortages[node] += [
                 f"the disk of the claim {name}, {each.device}: {each.problem}"
                 for each in reports

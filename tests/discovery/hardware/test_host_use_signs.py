@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from discovery.hardware import host_use_signs
+from discovery.hardware import host_use_reader, host_use_signs
 from discovery.hardware.host_use_signs import HostUseSigns
 from tests.rigs.machine import run
 from tests.rigs.waiting import wait_until
@@ -38,6 +38,13 @@ def test_a_mount_and_an_unmount_are_signs(assert_noticed, folder):
     (point := folder / "point").mkdir()
     assert_noticed(lambda: run("mount", "-t", "tmpfs", "none", point))
     assert_noticed(lambda: run("umount", point))
+
+
+def test_a_disk_that_joins_an_array_is_a_sign(assert_noticed, folder, monkeypatch):
+    (members := folder / "block/md0/slaves").mkdir(parents=True)
+    for module in (host_use_signs, host_use_reader):
+        monkeypatch.setattr(module, "BLOCK", str(folder / "block"))
+    assert_noticed((members / "sdb").touch)
 
 
 def test_a_new_record_of_udevds_is_a_sign(assert_noticed, disk, udevd):
