@@ -64,7 +64,7 @@ class Discovery:
         self._store = Store(settings.state_dir)
         is_first_start = not self._store.memory.resources
         self._runtime = RuntimeFollower(settings, self._store.node_info, is_first_start)
-        stored = self._store.records, self._store.volume_pins
+        stored = self._store.records, self._store.volume_places
         self._tracker = Tracker(settings, *stored, self._runtime, self._wakeup)
         self._scanner = self._tracker.scanner
         self._kubelet = HolderFollower(settings, self._scanner.footprint_of, self._wakeup)

@@ -15,7 +15,7 @@ FILE_NAME = "volumes.json"
 BOUND = "Bound"
 # In memory, so after a reboot a volume leads nowhere until discovery has found its disk.
 LINKS = "/dev/disk/devherd"
-PLACE = "devherd/place"  # the annotation by which an operator says that a disk has moved
+MOVED_TO = "devherd/moved-to"  # An operator annotates a volume so, with its disk's place.
 
 
 def path_of(volume: str) -> str:
@@ -31,6 +31,7 @@ class Volume(msgspec.Struct, frozen=True, omit_defaults=True):
     # These are set if some devherd has made it.
     identity: tuple[str, str] | None = None  # of its disk
     udev_link: str = ""  # which its disk has, and any copy of that
+    moved_to: str = ""
     resource: str = ""
     device: str = ""  # such as "partition db_3"
     is_ours: bool = False  # and not another release's

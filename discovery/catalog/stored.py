@@ -12,7 +12,7 @@ from discovery.catalog.grants import Grant, UnitKey
 from discovery.catalog.known import KnownResource, KnownUnit
 from discovery.catalog.memory import Memory
 from discovery.hardware.footprints import Footprint, Part, Role
-from discovery.hardware.identity import Identity
+from discovery.hardware.identity import Identity, Places
 from discovery.hardware.records import Sightings
 from discovery.hardware.sharing import Terms
 from discovery.rules.unit import Unit
@@ -107,7 +107,7 @@ class StoredMemory(Stored):
     udev_records: Sightings = {}
     node_info: NodeInfo = NodeInfo()
     node_labels: dict[str, str] | None = None
-    volume_pins: dict[str, str] = {}
+    volume_places: Places = {}
 
     def __post_init__(self) -> None:
         if any(map(resource_fault, self.resources)):

@@ -35,6 +35,16 @@ class Identity(NamedTuple):
         return not self.name.startswith("/")
 
 
+class Place(NamedTuple):
+    """Where a volume's disk was last."""
+
+    name: str
+    is_fixed: bool = False  # It has had a twin, or an operator has said so.
+
+
+Places = dict[str, Place]  # by the volume's UID, and stored
+
+
 def kind_of(device: Device) -> str:
     """The kernel's name without the number that it hands out in order of arrival."""
     if device.subsystem in ("block", "net", "usb", "pci"):

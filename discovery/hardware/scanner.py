@@ -14,13 +14,14 @@ from discovery.hardware.footprints import Footprint, footprint, members_at
 from discovery.hardware.host_use import HostUse, HostUses
 from discovery.hardware.host_use_reader import HostUseReader
 from discovery.hardware.host_use_signs import HostUseSigns
+from discovery.hardware.identity import Places
 from discovery.hardware.inventory import Inventory
 from discovery.hardware.nic_use import NicUseReader
 from discovery.hardware.paths import PathFinder, examine
 from discovery.hardware.sysfs import Ancestry, link_name
 from discovery.hardware.udev import UdevReader
 from discovery.hardware.view import Hardware, Needs
-from discovery.hardware.volume_disks import LinkedDisks, Pins
+from discovery.hardware.volume_disks import LinkedDisks
 from discovery.hardware.volumes import VolumeFinder, Volumes
 
 _SLICE = 0.005
@@ -29,7 +30,9 @@ _POLL_EVERY = 1.0
 
 
 class Scanner:
-    def __init__(self, reader: UdevReader, kubelet_root: Path, pins: Pins | None = None) -> None:
+    def __init__(
+        self, reader: UdevReader, kubelet_root: Path, places: Places | None = None
+    ) -> None:
         self._reader = reader
         self._host_use_reader = HostUseReader(kubelet_root, reader.read)
         self._host_use_signs = HostUseSigns()
@@ -39,7 +42,7 @@ class Scanner:
         self._reports: Mapping[str, object] = {}
         self._cdi_support = CdiSupport()
         self.needs_volumes = False  # until a rule asks, as only one that has matched a disk does
-        self._volume_finder = VolumeFinder(self._read_disk, {} if pins is None else pins)
+        self._volume_finder = VolumeFinder(self._read_disk, {} if places is None else places)
         self._volumes = Volumes()
         self.adopt(Needs())
 

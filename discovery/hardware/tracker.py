@@ -12,13 +12,13 @@ from chassis.kubelet.runtime import RuntimeFollower
 from chassis.process.wakeup import Wakeup, next_tick
 from chassis.process.watching import DirectoryWatcher
 from chassis.settings import Settings
+from discovery.hardware.identity import Places
 from discovery.hardware.links import LinkListener
 from discovery.hardware.records import RecordOwners
 from discovery.hardware.scanner import Scanner
 from discovery.hardware.udev import UdevReader, open_context
 from discovery.hardware.uevents import EventsLost, UeventListener
 from discovery.hardware.view import Needs
-from discovery.hardware.volume_disks import Pins
 
 _CHECK_MONITORS_EVERY = 0.5
 
@@ -30,7 +30,7 @@ class Tracker:
         self,
         settings: Settings,
         records: RecordOwners,
-        pins: Pins,
+        places: Places,
         runtime: RuntimeFollower,
         wakeup: Wakeup,
     ) -> None:
@@ -39,7 +39,7 @@ class Tracker:
         self._records = records
         self._wakeup = wakeup
         self._next_scan = self._next_check = 0.0
-        self.scanner = Scanner(self._reader, settings.kubelet_root, pins)
+        self.scanner = Scanner(self._reader, settings.kubelet_root, places)
         self.scans: Counter[str] = Counter()  # by cause
         self.udevd_expected = self._reader.udevd_expected()
         # Listening starts before the first scan, so that nothing falls between the two.

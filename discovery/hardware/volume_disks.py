@@ -11,13 +11,12 @@ from typing import NamedTuple
 from chassis.files import inode_of
 from chassis.state.volumes import Volume
 from discovery.hardware.devices import Device
-from discovery.hardware.identity import Identity, backing_of, identity_of
+from discovery.hardware.identity import Identity, Place, Places, backing_of, identity_of
 from discovery.hardware.records import RECORDS, record_of_disk
+from discovery.hardware.titles import serial_of
 
 _OF_A_DISK = re.compile(r"b\d+:\d+")  # eudev's drafts lie beside the records.
 _CLOCK_TICK = 0.05
-
-Pins = dict[str, str]  # See `OwnDisk.pin`. By `_key_of` a volume, and stored.
 
 
 class LinkedDisks(NamedTuple):
@@ -27,9 +26,9 @@ class LinkedDisks(NamedTuple):
 
 
 class VolumeDisks:
-    def __init__(self, read_disk: Callable[[int], Device | None], pins: Pins) -> None:
-        self._records, self._pins = _LinkRecords(read_disk), pins
-        self._disks: dict[str, OwnDisk] = {}  # by `_key_of` a volume
+    def __init__(self, read_disk: Callable[[int], Device | None], places: Places) -> None:
+        self._records, self._places = _LinkRecords(read_disk), places
+        self._disks: dict[tuple[str, str], OwnDisk] = {}  # by a volume's name and UID
 
     def of(self, volumes: Iterable[Volume], known: list[Device]) -> dict[str, LinkedDisks]:
         """By the name of each that a devherd has made here. Its maker may have been removed."""
@@ -37,27 +36,30 @@ class VolumeDisks:
         made = [(v, Identity(*v.identity)) for v in volumes if v.identity and not v.other_node]
         recorded = self._records.disks_with({v.found_by for v, _ in made}) if made else {}
         for volume, identity in made:
-            key = _key_of(volume, identity)
             # Only its own devherd knows whether it has had a copy.
-            pin = self._pins.get(key) if volume.is_ours else identity.place
-            self._disks[key] = disk = before.get(key) or OwnDisk(identity, pin)
+            first = Place(identity.place, is_fixed=not volume.is_ours)
+            key, place = (volume.name, volume.uid), self._places.get(volume.uid, first)
+            # Until it is made, a volume follows its disk.
+            kept = before.get(key) if volume.uid else None
+            self._disks[key] = disk = kept or OwnDisk(identity, place)
+            if volume.moved_to:
+                disk.place = Place(volume.moved_to, is_fixed=True)
             # An upgrade of udev can rename a link.
-            unlinked = (each for each in known if identity_of(each) == identity)
+            unlinked = (each for each in known if identity_of(each).name == identity.name)
             found[volume.name] = disk.among(
                 recorded[volume.found_by] or [*filter(_is_present, unlinked)]
             )
-            if volume.is_ours and volume.uid and disk.pin is not None:
-                self._pins[key] = disk.pin
-        for key in before.keys() - self._disks.keys():
-            self._pins.pop(key, None)
+            if (
+                volume.is_ours
+                and volume.uid
+                and (disk.place != first or volume.uid in self._places)
+            ):
+                self._places[volume.uid] = disk.place
+        for _, uid in before.keys() - self._disks.keys():
+            self._places.pop(uid, None)
         # They are read again next time: a serial number that could not be read makes a copy.
         self._records.forget([copy for each in found.values() for copy in each.copies])
         return found
-
-
-def _key_of(volume: Volume, identity: Identity) -> str:
-    """An operator who gives a volume another place overrules all that we have seen."""
-    return f"{volume.uid or volume.name} {identity.place}"
 
 
 class _LinkRecords:
@@ -110,36 +112,33 @@ class OwnDisk:
     So a disk may move only if it has a serial number, and no such copy has ever been seen.
     """
 
-    def __init__(self, stored: Identity, pin: str | None = None) -> None:
-        self.pin = pin  # where it must be, once it may not move
-        self._stored = self._last = stored
+    def __init__(self, stored: Identity, place: Place | None = None) -> None:
+        self.place = place or Place(stored.place)
+        self._stored = stored
         self._own: Identity | None = None
 
     def among(self, disks: list[Device]) -> LinkedDisks:
         alike = [each for each in disks if identity_of(each).name == self._stored.name]
-        if self.pin is None and any(not (each.serial or each.wwid) for each in alike):
-            self.pin = self._stored.place
-        twins = set(map(identity_of, alike))
-        identity = self._own = self._which_of(twins)
-        self._last = identity or self._last
+        self._follow({identity_of(each).place for each in alike if self._has_its_serial(each)})
+        twins, placed = set(map(identity_of, alike)), self._stored._replace(place=self.place.name)
+        # A place that is only a kernel name may be the copy's after a reboot.
+        is_told = not placed.place.startswith("/") or len(twins) == 1 or placed == self._own
+        identity = self._own = placed if placed in twins and is_told else None
         over = [each for each in disks if self._is_over_it(each)]
         own = (*over, *(each for each in disks if identity_of(each) == identity))
         copies = tuple(each for each in disks if each not in own)
         return LinkedDisks(own, copies, tuple(sorted(each.place for each in twins - {identity})))
 
-    def _which_of(self, twins: set[Identity]) -> Identity | None:
-        if self.pin is None and len(twins) > 1:
-            self.pin = self._last.place
-        fitting = [
-            each
-            for each in twins
-            if self.pin is None or each.place in (self.pin, self._stored.place)
-        ]
-        if len(fitting) != 1:
-            return None  # With two, it has moved and a copy has its place, or the copy came first.
-        # A place that is only a kernel name may be the copy's after a reboot.
-        is_lasting = not fitting[0].place.startswith("/")
-        return fitting[0] if is_lasting or len(twins) == 1 or fitting[0] == self._own else None
+    def _follow(self, places: set[str]) -> None:
+        if len(places) > 1:
+            self.place = self.place._replace(is_fixed=True)
+        elif places and not self.place.is_fixed:
+            self.place = Place(places.pop())
+
+    def _has_its_serial(self, disk: Device) -> bool:
+        """One that only udevd knows is no part of a partition's name, but of its place."""
+        serial, (name, place) = serial_of(disk.whole or disk), self._stored
+        return bool(disk.serial or disk.wwid or (serial and f" {serial} " in f"{name} {place} "))
 
     def _is_over_it(self, disk: Device) -> bool:
         """As multipath's device is over each of its paths."""

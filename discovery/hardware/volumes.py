@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 
 from chassis.files import inode_of, list_directory
-from chassis.state.volumes import PLACE, Volume
+from chassis.state.volumes import MOVED_TO, Volume
 from discovery.hardware.devices import Device
 from discovery.hardware.host_use import HostUse, HostUses
-from discovery.hardware.identity import Identity, identity_of
+from discovery.hardware.identity import Identity, Places, identity_of
 from discovery.hardware.records import RECORDS, record_of_disk
 from discovery.hardware.sysfs import BLOCK, read_attribute
-from discovery.hardware.volume_disks import LinkedDisks, Pins, VolumeDisks
+from discovery.hardware.volume_disks import LinkedDisks, VolumeDisks
 
 GONE = "is gone"
 _IN_DOUBT = "cannot be told from a copy of it"
@@ -41,11 +41,11 @@ class Volumes:
 
 
 class VolumeFinder:
-    def __init__(self, read_disk: Callable[[int], Device | None], pins: Pins) -> None:
+    def __init__(self, read_disk: Callable[[int], Device | None], places: Places) -> None:
         self.disks: dict[str, LinkedDisks] = {}  # by the name of each that a devherd has made here
         self.faults: dict[str, str] = {}  # what has become of its disk, likewise
         self.placed: set[str] = set()  # the volumes whose disk we know, present or not
-        self._read_disk, self._volume_disks = read_disk, VolumeDisks(read_disk, pins)
+        self._read_disk, self._volume_disks = read_disk, VolumeDisks(read_disk, places)
         self._read: dict[tuple[int, ...], Device | None] = {}
         self._earlier = self._read
 
@@ -122,9 +122,8 @@ def _block_nodes(paths: list[str]) -> Iterator[os.stat_result]:
 
 
 def _fault_of(volume: Volume, disks: LinkedDisks) -> str:
-    may_mend = volume.has_own_link or os.access(os.path.dirname(volume.path), os.W_OK)
-    if disks.copies and not may_mend:
-        return f"may have lost its link {volume.path} to a copy"
+    if not volume.has_own_link and (fault := _fault_of_udevds_link(volume.path, disks)):
+        return fault
     if disks.own:
         return ""
     if not os.path.isdir(RECORDS):
@@ -133,9 +132,17 @@ def _fault_of(volume: Volume, disks: LinkedDisks) -> str:
         case []:
             return GONE
         case [place]:
-            command = ["kubectl", "annotate", "--overwrite", "pv", volume.name, f"{PLACE}={place}"]
-            return f"{GONE}, or has moved; to accept what may be a copy, run {shlex.join(command)}"
+            words = "kubectl", "annotate", "--overwrite", "pv", volume.name, f"{MOVED_TO}={place}"
+            return f"{GONE}, or has moved; to accept what may be a copy, run {shlex.join(words)}"
     return _IN_DOUBT
+
+
+def _fault_of_udevds_link(path: str, disks: LinkedDisks) -> str:
+    if disks.copies and not os.access(os.path.dirname(path), os.W_OK):
+        return f"may have lost its link {path} to a copy"
+    if disks.own and not (os.path.exists(path) or any(path in each.links for each in disks.own)):
+        return f"{GONE} from {path}, a link that udevd no longer makes"
+    return ""
 
 
 def _contested(names: Iterable[tuple[str, Device]]) -> set[str]:

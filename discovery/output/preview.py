@@ -41,7 +41,7 @@ def preview(config: Config, settings: Settings, *, also: Needs | None = None) ->
     node = ThisNode(labels) if labels else None
     rules = RuleSet.of(config, history, allow_host_use=settings.allows_host_use, node=node)
     reader = UdevReader(open_context(), store.records)
-    scanner = Scanner(reader, settings.kubelet_root, store.volume_pins)
+    scanner = Scanner(reader, settings.kubelet_root, store.volume_places)
     scanner.adopt(rules.needs | (also or Needs()))
     followers = {role: pkgutil.resolve_name(n)(settings) for role, n in rules.followers.items()}
     questions = rules.needs.questions

@@ -41,7 +41,7 @@ class Store:
         self.records = RecordOwners(dict(stored.udev_records))
         self.node_info = stored.node_info
         self.node_labels = stored.node_labels
-        self.volume_pins, self._saved_pins = dict(stored.volume_pins), stored.volume_pins
+        self.volume_places, self._saved_places = dict(stored.volume_places), stored.volume_places
         self._saved_records: Sightings | None = None
 
     @property
@@ -49,12 +49,13 @@ class Store:
         return self._notices | {Notice(*each) for each in self.kept.troubles}
 
     def save_soon(self, memory: Memory, node_info: NodeInfo, labels: dict[str, str] | None) -> None:
-        saved = self.memory, self._saved_records, self._saved_pins, self.node_info, self.node_labels
-        if (memory, self.records.seen, self.volume_pins, node_info, labels) != saved:
-            pins = self._saved_pins = dict(self.volume_pins)
+        saved = self.memory, self._saved_records, self.node_info, self.node_labels
+        has_changed = (memory, self.records.seen, node_info, labels) != saved
+        if has_changed or self.volume_places != self._saved_places:
+            places = self._saved_places = dict(self.volume_places)
             stored = StoredMemory.of(memory, self.records.seen, self._clock_offset)
             self.kept.set(
-                replace(stored, node_info=node_info, node_labels=labels, volume_pins=pins)
+                replace(stored, node_info=node_info, node_labels=labels, volume_places=places)
             )
             self._saved_records = stored.udev_records
         self.memory, self.node_info, self.node_labels = memory, node_info, labels

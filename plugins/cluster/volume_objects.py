@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from chassis.state.volumes import PLACE, Volume, path_of
+from chassis.state.volumes import MOVED_TO, Volume, path_of
 from plugins.cluster.client import Object
 from protos.bus_pb2 import WantedVolume
 
@@ -45,8 +45,9 @@ class SeenVolume:
             metadata["name"],
             path,
             metadata["uid"],
-            identity=(identity, notes.get(PLACE, "")) if identity else None,
+            identity=(identity, notes.get("devherd/place", "")) if identity else None,
             udev_link=notes.get("devherd/udev-link", "") if identity else "",
+            moved_to=notes.get(MOVED_TO, "") if identity else "",
             resource=notes.get("devherd/resource", ""),
             device=notes.get("devherd/device", ""),
             phase=(found.get("status") or {}).get("phase", "Pending"),

@@ -85,7 +85,12 @@ class VolumeKeeper:
         for name, each in seen.items():
             volume = each.volume
             plain = Volume(
-                name, volume.path, volume.uid, identity=volume.identity, udev_link=volume.udev_link
+                name,
+                volume.path,
+                volume.uid,
+                identity=volume.identity,
+                udev_link=volume.udev_link,
+                moved_to=volume.moved_to,
             )
             if not each.is_on(self._settings.node_name, labels):
                 if volume.identity:

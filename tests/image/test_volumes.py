@@ -286,3 +286,13 @@ def test_the_token_can_make_and_delete_only_unbound_local_volumes_of_its_node(no
     assert answer("POST", VOLUMES, like_ours()) == "ok"
     assert answer("DELETE", f"{VOLUMES}/{free['metadata']['name']}") == "ok"
     assert free["metadata"]["labels"]["kubernetes.io/hostname"] == NODE
+
+
+def test_the_pod_stays_as_it_is_when_the_last_rule_with_volumes_goes(node):
+    def template():
+        found = node.cluster.get("/apis/apps/v1/namespaces/kube-system/daemonsets/devherd")
+        return found["spec"]["template"]
+
+    before = template()
+    node.release.upgrade(configText=(ROOT / "examples/fuse/config.yaml").read_text())
+    assert template() == before
