@@ -49,11 +49,7 @@ class VolumeDisks:
             found[volume.name] = disk.among(
                 recorded[volume.found_by] or [*filter(_is_present, unlinked)]
             )
-            if (
-                volume.is_ours
-                and volume.uid
-                and (disk.place != first or volume.uid in self._places)
-            ):
+            if volume.is_ours and volume.uid and disk.place != place:
                 self._places[volume.uid] = disk.place
         for _, uid in before.keys() - self._disks.keys():
             self._places.pop(uid, None)

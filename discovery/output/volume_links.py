@@ -1,7 +1,8 @@
 """The links that are our volumes' paths. Each is there only while it leads to the volume's disk.
 
 The kubelet maps whatever a path leads to, and no link of udevd's is safe for that: a copy of a disk
-takes by-partuuid, and after a new partition table another partition has by-id.
+takes by-partuuid, and after a new partition table another partition has by-id. Where a stored
+volume has one of those as its path all the same, the most that we can do is to take it back.
 """
 
 import contextlib

@@ -197,7 +197,7 @@ spec:
             - sh
             - -c
             - |
-              trap exit TERM
+              trap 'exit 0' TERM
               while :; do
                 flock /links find /links -type l -delete & wait
                 sleep 2 & wait
