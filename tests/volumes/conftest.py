@@ -131,3 +131,9 @@ def replace_node(partition):
     """As devtmpfs does in a replug. The kernel lets nobody remove a loop partition that is open."""
     partition.node.unlink()
     os.mknod(partition.node, stat.S_IFBLK | 0o600, partition.device_number)
+
+
+def swap_while_udevd_is_down(partition, udevd):
+    udevd.settle()
+    udevd.stop()
+    replace_node(partition.replace_under_same_number("stranger"))

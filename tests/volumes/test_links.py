@@ -19,6 +19,7 @@ from tests.volumes.conftest import (
     CLAIMING,
     link_of,
     name_of,
+    swap_while_udevd_is_down,
     wait_for_link,
     wait_for_phases,
     with_read_only,
@@ -241,11 +242,7 @@ def test_a_pod_that_has_a_copy_all_the_same_is_replaced(start, core, mapped, plu
 
 def test_while_udevd_is_down_the_link_does_not_lead_to_the_next_disk(start, udevd):
     partition, volume, _ = start()
-    udevd.settle()
-    udevd.stop()
-    stranger = partition.replace_under_same_number("stranger")
-    stranger.node.unlink()
-    os.mknod(stranger.node, 0o60600, stranger.device_number)  # As devtmpfs does.
+    swap_while_udevd_is_down(partition, udevd)
     wait_for_link(volume, None)
 
 

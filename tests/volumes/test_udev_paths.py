@@ -15,6 +15,7 @@ from tests.volumes.conftest import (
     CLAIMING,
     link_of,
     name_of,
+    swap_while_udevd_is_down,
     wait_for_link,
     wait_for_phases,
     with_read_only,
@@ -94,11 +95,7 @@ def test_while_udevd_is_down_its_link_does_not_lead_to_the_next_disk(bound, serv
     partition, volume = bound
     service.start()
     wait_for_phases(service, "Bound")
-    udevd.settle()
-    udevd.stop()
-    stranger = partition.replace_under_same_number("stranger")
-    stranger.node.unlink()
-    os.mknod(stranger.node, 0o60600, stranger.device_number)  # As devtmpfs does.
+    swap_while_udevd_is_down(partition, udevd)
     wait_for_link(volume, None)
 
 
