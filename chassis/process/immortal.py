@@ -31,13 +31,13 @@ def immortalize_loaded_objects() -> None:
 
     counts = memoryview((ctypes.c_uint32 * _WORDS_IN_MEMORY).from_address(0)).cast("B").cast("I")
     reached, count_of = gc.get_objects(), sys.getrefcount
+    for each in reached:
+        counts[id(each) >> 2] = _IMMORTAL
     while batch := reached[-_BATCH:]:
         del reached[-_BATCH:]
-        found = []
-        for each in batch:
+        # The collector is not shown a code object's constants, which cannot be part of a cycle.
+        constants = [each.co_consts for each in batch if type(each) is CodeType]
+        for each in gc.get_referents(*batch) + constants:
             if count_of(each) < _IMMORTAL:
                 counts[id(each) >> 2] = _IMMORTAL
-                found.append(each)
-        reached += gc.get_referents(*found)
-        # The collector is not shown a code object's constants, which cannot be part of a cycle.
-        reached += [each.co_consts for each in found if type(each) is CodeType]
+                reached.append(each)
