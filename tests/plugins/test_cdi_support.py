@@ -28,7 +28,7 @@ def test_an_unseen_containerd_1_gets_only_what_the_config_vouches_for(node, api,
     doubted, vouched = sticks.plug("cow"), sticks.plug("goat")
     node.start(sticks.rule("cow"), sticks.rule("goat", cdi=True))
     node.wait_for_units(vouched)
-    assert service.wait_for_warning("add `cdi: true`").ready
+    service.wait_for_warning("add `cdi: true`", while_ready=True)
     assert "cannot see its config" in service.cli("explain", "cow").stdout
     assert doubted not in str(api.events), "it was on offer for a moment"
     node.configure(sticks.rule("cow"), sticks.rule("goat"), cdi=True)

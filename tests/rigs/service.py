@@ -125,11 +125,16 @@ class Service:
     def wait_until_ready(self):
         return self.wait_for_status(lambda status: status.ready, "readiness")
 
-    def wait_for_warning(self, text):
-        def has_it(status):
-            return any(text in warning for warning in status.warnings)
+    def wait_for_warning(self, text, *, while_ready=False):
+        """What has caused it may put a resource out of sync for a moment."""
 
-        return self.wait_for_status(has_it, f"a warning with {text!r}")
+        def has_it(status):
+            is_shown = any(text in warning for warning in status.warnings)
+            return is_shown and (status.ready or not while_ready)
+
+        return self.wait_for_status(
+            has_it, f"a warning with {text!r}{', while ready' * while_ready}"
+        )
 
     def process_of(self, name):
         """supervisord's name for a resource's plugin, or for discovery or the keeper."""

@@ -89,7 +89,7 @@ def test_a_bad_file_changes_nothing_and_is_reported_until_it_is_mended(running, 
         running.config.unlink()
     else:
         running.config.write_text(damage)
-    assert running.wait_for_warning("the config is bad").ready
+    running.wait_for_warning("the config is bad", while_ready=True)
     assert running.metric("devherd_config_valid") == 0
     done = running.cli("reload")
     assert (done.returncode, str(running.config) in done.stderr) == (2, True)

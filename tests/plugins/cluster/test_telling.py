@@ -69,7 +69,7 @@ def test_each_missing_right_is_named_once_and_serving_goes_on(
     sticks.unplug("cow")
     wait_until(lambda: sum(c.part == "eviction" for c in core.calls) >= 2, "a second attempt")
     for right in core.forbidden:
-        assert service.wait_for_warning(f"devherd may not {right}").ready
+        service.wait_for_warning(f"devherd may not {right}", while_ready=True)
         assert len(service.logs(message="a right is missing", right=right)) == 1
     core.forbidden.clear()
     service.wait_for_log(message="a right is granted", right="create pods/eviction")
@@ -84,7 +84,7 @@ def test_what_happens_while_the_api_server_is_away_is_told_later(
         service.configure(resources=[sticks.rule("cow")]).start()
         run_pod("user", "cow", message="a line\u2028separator")
         sticks.unplug("cow")
-        assert service.wait_for_warning("cannot watch the cluster").ready
+        service.wait_for_warning("cannot watch the cluster", while_ready=True)
     core.wait_for_event("user", "DeviceGone")
     service.wait_for_status(lambda status: "cluster" not in str(status.warnings), "no warning")
 
