@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from tests.conftest import leave_out
 from tests.rigs import cdi, claims
 from tests.rigs.api_objects import NODE
 from tests.rigs.api_server import ApiServer
+from tests.rigs.folders import remove_folder
 from tests.rigs.kubelet import Kubelet
 from tests.rigs.plugin_watcher import PluginWatcher
 from tests.rigs.service import DOMAIN, NO_PERIODIC_SCAN, resource
@@ -89,7 +89,7 @@ def test_the_unit_serves_a_new_node_from_boot_to_stop(systemd, disk, api):
         assert "1 claim prepared" in systemd.run("devherd", "status")
 
     # As `kubeadm reset` does. The unit's writable paths are mounts, which go with them.
-    shutil.rmtree(KUBELET_ROOT / "device-plugins")
+    remove_folder(KUBELET_ROOT / "device-plugins")
     wait_until(lambda: systemd.show(UNIT, "NRestarts") == "1", "devherd to start afresh")
     systemd.run("systemctl", "start", UNIT)
     with running_kubelet() as (kubelet, _):

@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import json
 import os
-import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +12,7 @@ import pytest
 from chassis.names import DISCOVERY
 from tests.faults.test_kubelet_directory import in_namespace
 from tests.plugins.conftest import api, node, watcher  # noqa: F401
+from tests.rigs.folders import remove_folder
 from tests.rigs.hangs import freeze, frozen
 from tests.rigs.herd import COWS, Herd
 from tests.rigs.machine import run
@@ -49,7 +49,7 @@ def assert_withheld_until_the_holder_goes(service, kubelet, old_pid):
 
 
 def test_a_removed_directory_is_written_again_with_a_warning(relabelled, service, kubelet):
-    shutil.rmtree(service.state_dir, ignore_errors=True)
+    remove_folder(service.state_dir, ignore_errors=True)
     service.wait_for_warning("a state file was removed")
     wait_for_files(service)
     assert b"part-old" in (service.state_dir / "catalog.json").read_bytes()
@@ -60,7 +60,7 @@ def test_a_removed_directory_is_written_again_with_a_warning(relabelled, service
 def test_if_the_state_is_lost_all_the_same_a_holder_is_traced(relabelled, service, kubelet):
     freeze(pid := service.pid(DISCOVERY))
     for each in (service.state_dir, service.runtime.state_copies):
-        shutil.rmtree(each)
+        remove_folder(each)
     os.kill(pid, signal.SIGKILL)
     assert_withheld_until_the_holder_goes(service, kubelet, pid)
 
@@ -86,7 +86,7 @@ def test_a_claimed_partition_stays_withheld(node, service, disk, loss):  # noqa:
             for each in (service.state_dir, service.runtime.state_copies):
                 (each / "catalog.json").unlink()
         else:
-            shutil.rmtree(service.state_dir, ignore_errors=True)
+            remove_folder(service.state_dir, ignore_errors=True)
             service.cli("status")  # Discovery reads the holders for it.
         for pid in {"all files": [], "all files and processes": [driver, discovery]}.get(
             loss, [discovery]
@@ -115,7 +115,7 @@ def test_a_mounted_directory_that_the_host_removes_is_restored_by_a_restart(
     node.prepare(node.claim("holder", node.wait_for_units(unit)[unit]))
     wait_for_files(service, {*FILES, "claims.json"})
 
-    wait_until(lambda: shutil.rmtree(on_host, ignore_errors=True) or not on_host.exists(), "it")
+    wait_until(lambda: remove_folder(on_host, ignore_errors=True) or not on_host.exists(), "it")
     assert service.process.wait(30) == 1
     assert service.logs()[-1]["message"] == "exiting so that the state directory is mounted afresh"
     service.start(wrapper=container)
@@ -124,7 +124,7 @@ def test_a_mounted_directory_that_the_host_removes_is_restored_by_a_restart(
     service.wait_for_status(lambda s: s.driver and s.driver["claims"] == 1 and s.ready, "the claim")
 
     service.stop()
-    shutil.rmtree(on_host)
+    remove_folder(on_host)
     service.start(wrapper=container)
     service.wait_for_status(lambda s: s.driver and not s.driver["claims"] and s.ready, "no claim")
 

@@ -1,11 +1,10 @@
 """`cdi: true` with the device-plugin API."""
 
-import shutil
-
 import pytest
 
 from devherd.demo.kubelet import Rejected
 from tests.rigs import cdi, gadgets
+from tests.rigs.folders import remove_folder
 from tests.rigs.service import resource
 from tests.rigs.waiting import wait_until
 
@@ -61,7 +60,7 @@ def test_the_spec_follows_its_device_and_goes_with_its_pod(pod, partition, servi
 @pytest.mark.parametrize("still_on", [True, False], ids=["on", "turned off meanwhile"])
 def test_specs_are_back_before_we_register(pod, partition, service, kubelet, still_on):
     service.stop()
-    shutil.rmtree(service.cdi_dir)
+    remove_folder(service.cdi_dir)
     at_registration = []
     kubelet.before_register = lambda *_: at_registration.append(container(service, pod.answer))
     service.configure(resources=[rule(cdi=still_on)], cdi=True).start()
@@ -84,7 +83,7 @@ def test_a_restart_follows_a_usb_bus_node_but_never_to_other_hardware(service, k
     kubelet.start_container("nut")
 
     service.stop()
-    shutil.rmtree(service.state_dir)  # The stored answer alone must tell.
+    remove_folder(service.state_dir)  # The stored answer alone must tell.
     testbed.remove(testbed.syspath("1-1"))
     testbed.add(gadgets.usb_device(1, "0764:0501", "OTHER", address=6))
     service.start().wait_until_ready()

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import stat
 
 from chassis.files import try_lock
@@ -18,6 +17,7 @@ from tests.rigs.device_metadata import (
     mounted,
     path_of,
 )
+from tests.rigs.folders import remove_folder
 from tests.rigs.volumes import Volume
 from tests.rigs.waiting import wait_until
 
@@ -109,7 +109,7 @@ def test_a_pod_with_a_read_only_volume_over_the_file_gets_none(node, service, st
     wait_until(lambda: not mounted(service.cdi_dir, answer), "the mount to go")
     with api.outage():
         service.stop()
-        shutil.rmtree(service.cdi_dir)
+        remove_folder(service.cdi_dir)
         service.start()
         node.wait_for_container(answer, sticks.folder / "cow0")
         assert not mounted(service.cdi_dir, answer)
@@ -150,7 +150,7 @@ def test_the_file_follows_its_device_also_in_a_running_container_and_through_a_r
 
     # A reboot empties the CDI directory, and the API server may be late.
     service.stop()
-    shutil.rmtree(service.cdi_dir)
+    remove_folder(service.cdi_dir)
     plug(numa_node=0)
     (stray := file.with_name(file.name.replace(claim.uid, "ended"))).touch()
     (foreign := file.with_name(file.name.replace(DRIVER, f"{DRIVER}.other"))).touch()

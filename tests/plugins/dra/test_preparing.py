@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from protos.dra_pb2 import Claim
 from tests.rigs import cdi
 from tests.rigs.claims import DRIVER, cdi_ids, result
 from tests.rigs.dra_node import DRA
+from tests.rigs.folders import remove_folder
 from tests.rigs.service import resource
 from tests.rigs.volumes import Volume
 from tests.rigs.waiting import wait_until
@@ -115,14 +115,14 @@ def test_a_kill_at_any_point_of_prepare_is_mended_by_the_retry(node, cows, api, 
 
 def test_an_emptied_cdi_directory_is_filled_again(node, cows, api, service, sticks):
     answer = node.prepare(claim := node.claim("mine", cows[0]))
-    shutil.rmtree(service.cdi_dir)
+    remove_folder(service.cdi_dir)
     assert node.container(node.prepare(claim))
 
     # A container's restart brings no call, and after a reboot the API server may be late.
-    shutil.rmtree(service.cdi_dir, ignore_errors=True)
+    remove_folder(service.cdi_dir, ignore_errors=True)
     node.wait_for_container(answer, sticks.folder / "cow0")
     service.stop()
-    shutil.rmtree(service.cdi_dir)
+    remove_folder(service.cdi_dir)
     with api.outage():
         service.start()
         node.wait_for_container(answer, sticks.folder / "cow0")

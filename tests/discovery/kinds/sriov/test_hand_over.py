@@ -1,7 +1,6 @@
 """What a pod gets, and what Multus reads."""
 
 import json
-import shutil
 import stat
 
 import pytest
@@ -10,6 +9,7 @@ from devherd.demo.kubelet import Rejected
 from protos import deviceplugin_pb2 as api
 from tests.discovery.kinds.sriov.cards import BY_DRIVER, DPDK, NET, PF_NAME, VFS, checked, pool
 from tests.rigs import nics
+from tests.rigs.folders import remove_folder
 from tests.rigs.foreign import ForeignPlugin
 from tests.rigs.waiting import wait_until
 
@@ -65,7 +65,7 @@ def test_the_recorded_vfs_have_the_plugins_ids_nodes_variables_and_files(service
     vfio = json.loads(answer.envs["PCIDEVICE_INTEL_COM_DPDK_INFO"])[VFS[3]]["vfio"]
     assert vfio == {"mount": "/dev/vfio/vfio", "dev-mount": "/dev/vfio/23"}
 
-    shutil.rmtree(service.device_info_dir)
+    remove_folder(service.device_info_dir)
     service.configure(resourceList=[dpdk]).cli("reload")
     wait_until(lambda: device_info(service, DPDK, VFS[3]), "the file to be written again")
     assert len(list(service.device_info_dir.iterdir())) == 1
