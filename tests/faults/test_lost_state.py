@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -49,7 +50,7 @@ def assert_withheld_until_the_holder_goes(service, kubelet, old_pid):
 
 
 def test_a_removed_directory_is_written_again_with_a_warning(relabelled, service, kubelet):
-    remove_folder(service.state_dir, ignore_errors=True)
+    shutil.rmtree(service.state_dir, ignore_errors=True)
     service.wait_for_warning("a state file was removed")
     wait_for_files(service)
     assert b"part-old" in (service.state_dir / "catalog.json").read_bytes()
@@ -86,7 +87,7 @@ def test_a_claimed_partition_stays_withheld(node, service, disk, loss):  # noqa:
             for each in (service.state_dir, service.runtime.state_copies):
                 (each / "catalog.json").unlink()
         else:
-            remove_folder(service.state_dir, ignore_errors=True)
+            shutil.rmtree(service.state_dir, ignore_errors=True)
             service.cli("status")  # Discovery reads the holders for it.
         for pid in {"all files": [], "all files and processes": [driver, discovery]}.get(
             loss, [discovery]
@@ -115,7 +116,7 @@ def test_a_mounted_directory_that_the_host_removes_is_restored_by_a_restart(
     node.prepare(node.claim("holder", node.wait_for_units(unit)[unit]))
     wait_for_files(service, {*FILES, "claims.json"})
 
-    wait_until(lambda: remove_folder(on_host, ignore_errors=True) or not on_host.exists(), "it")
+    wait_until(lambda: shutil.rmtree(on_host, ignore_errors=True) or not on_host.exists(), "it")
     assert service.process.wait(30) == 1
     assert service.logs()[-1]["message"] == "exiting so that the state directory is mounted afresh"
     service.start(wrapper=container)

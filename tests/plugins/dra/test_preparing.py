@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from protos.dra_pb2 import Claim
@@ -119,7 +120,7 @@ def test_an_emptied_cdi_directory_is_filled_again(node, cows, api, service, stic
     assert node.container(node.prepare(claim))
 
     # A container's restart brings no call, and after a reboot the API server may be late.
-    remove_folder(service.cdi_dir, ignore_errors=True)
+    shutil.rmtree(service.cdi_dir, ignore_errors=True)
     node.wait_for_container(answer, sticks.folder / "cow0")
     service.stop()
     remove_folder(service.cdi_dir)
